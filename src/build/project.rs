@@ -1,0 +1,69 @@
+//! Where a project's manifest, outputs, cache and tools are.
+
+use std::path::{Path, PathBuf};
+
+use crate::engine::{FilePath, Locations};
+use crate::manifest::Manifest;
+use crate::model::{Code, Finding};
+use crate::toolchain;
+
+const MANIFEST: &str = "mobile.kdl";
+const OUT: &str = "out";
+
+pub struct Project {
+    pub locations: Locations,
+    /// Where handheld unpacks tools itself.
+    pub tools: PathBuf,
+    /// Nothing, outside a project.
+    file: Option<FilePath>,
+}
+
+impl Project {
+    /// Without a `file`, looks in the current folder and those above it.
+    pub fn locate(file: Option<&Path>) -> Result<Self, Vec<Finding>> {
+        let refuse = |message: String| vec![Finding::error(Code::BadInput, message)];
+        let here =
+            std::env::current_dir().map_err(|error| refuse(format!("cannot use the current folder: {error}")))?;
+        let path = match file {
+            Some(file) if file.is_dir() => Some(here.join(file).join(MANIFEST)),
+            Some(file) => Some(here.join(file)),
+            None => here.ancestors().map(|folder| folder.join(MANIFEST)).find(|path| path.exists()),
+        };
+        let root = match path.as_ref().and_then(|path| path.parent()) {
+            Some(folder) => {
+                folder.canonicalize().map_err(|error| refuse(format!("cannot use {}: {error}", folder.display())))?
+            }
+            None => here,
+        };
+        let folder = |variable: &str, base: Option<PathBuf>| {
+            let chosen = std::env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from);
+            let path =
+                chosen.or(base.map(|base| base.join("handheld"))).and_then(|path| std::path::absolute(path).ok());
+            path.ok_or_else(|| refuse(format!("there is no home folder; set {variable}")))
+        };
+        Ok(Self {
+            locations: Locations {
+                root,
+                out: FilePath::new(OUT),
+                cache: folder("HANDHELD_CACHE_DIR", dirs::cache_dir())?,
+            },
+            tools: folder("HANDHELD_TOOLS_DIR", dirs::data_dir())?,
+            file: path.and_then(|path| Some(FilePath::new(&path.file_name()?.to_string_lossy()))),
+        })
+    }
+
+    pub fn has_manifest(&self) -> bool {
+        self.file.is_some()
+    }
+
+    pub fn manifest_file(&self) -> Result<&FilePath, Vec<Finding>> {
+        self.file.as_ref().ok_or_else(|| {
+            let message = format!("there is no {MANIFEST} in this folder or any above it");
+            vec![Finding::error(Code::Manifest, message).fix("write one, or name it with `-f FILE` or `-C DIR`")]
+        })
+    }
+
+    pub fn manifest(&self) -> Result<Manifest, Vec<Finding>> {
+        Manifest::load(&self.locations.root, self.manifest_file()?, &self.locations.out, &toolchain::specs())
+    }
+}

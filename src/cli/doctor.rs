@@ -1,0 +1,30 @@
+use clap::Args;
+
+use super::Answer;
+use super::options::{self, Cells, Jobs, Machine};
+use crate::build::{self, Project};
+use crate::model::Finding;
+use crate::report::{Reporter, doctor};
+
+/// Show which tools a build would use, and which are missing
+#[derive(Args)]
+#[command(after_help = "Examples:
+  handheld doctor
+  handheld doctor -d arch:arm64 --install-missing
+
+Outside a project, it looks for the tools of every toolchain.")]
+pub struct Doctor {
+    #[command(flatten)]
+    cells: Cells,
+    #[command(flatten)]
+    machine: Machine,
+}
+
+impl Doctor {
+    pub(super) fn execute(self, project: &Project) -> Result<Answer, Vec<Finding>> {
+        let request = options::request(self.cells.selection()?, &self.machine, &Jobs::default());
+        let diagnosis = build::doctor(project, &request, &Reporter::new())?;
+        let (json, text) = (doctor::json(&diagnosis), doctor::text(&diagnosis));
+        Ok(Answer::new(diagnosis.findings, json, &text))
+    }
+}

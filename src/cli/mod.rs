@@ -1,0 +1,117 @@
+//! The command line: one file for each command, and no logic.
+
+mod build;
+mod check;
+mod clean;
+mod devices;
+mod doctor;
+mod options;
+mod run;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use serde_json::Value;
+
+use crate::build::Project;
+use crate::model::{Code, Finding, Report};
+use crate::report::{json, text};
+
+/// Builds wasm, AOT and native code for every device in mobile.kdl, and runs each output under that device's limits
+#[derive(Parser)]
+#[command(version, after_help = AFTER_HELP)]
+struct Cli {
+    /// Start in this folder
+    #[arg(short = 'C', value_name = "DIR", global = true, help_heading = "Global options")]
+    directory: Option<PathBuf>,
+    /// The manifest [default: the nearest mobile.kdl, here or above]
+    #[arg(short, long, global = true, help_heading = "Global options")]
+    file: Option<PathBuf>,
+    /// Print one JSON document on stdout, and nothing else
+    #[arg(long, global = true, help_heading = "Global options")]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+const AFTER_HELP: &str = "Example:
+  handheld build --install-missing
+
+Exit codes: 0 all well, 1 a build or a check failed, 2 bad manifest or usage, 3 a tool is missing, 130 interrupted";
+
+#[derive(Subcommand)]
+enum Command {
+    Build(build::Build),
+    Run(run::Run),
+    Check(check::Check),
+    Devices(devices::Devices),
+    Doctor(doctor::Doctor),
+    Clean(clean::Clean),
+}
+
+/// What a command has to say, in both forms.
+struct Answer {
+    report: Report,
+    /// The fields that this command adds to the JSON document.
+    json: Value,
+    text: String,
+}
+
+impl Answer {
+    /// `text` follows the findings.
+    fn new(findings: Vec<Finding>, json: Value, text: &str) -> Self {
+        let report = Report::from(findings);
+        let findings = text::findings(&report);
+        let gap = if findings.is_empty() || text.is_empty() { "" } else { "\n" };
+        Self { text: format!("{findings}{gap}{text}"), report, json }
+    }
+
+    /// A reader that has gone away is no reason to change the exit code.
+    fn print(self, as_json: bool) -> ExitCode {
+        let _ = anstream::stderr().write_all(text::remarks(&self.report).as_bytes());
+        let _ = match as_json {
+            true => writeln!(std::io::stdout(), "{:#}", json::document(&self.report, self.json)),
+            false => anstream::stdout().write_all(self.text.as_bytes()),
+        };
+        self.report.exit_code().into()
+    }
+}
+
+impl From<Vec<Finding>> for Answer {
+    fn from(findings: Vec<Finding>) -> Self {
+        Self::new(findings, Value::Null, "")
+    }
+}
+
+fn usage(message: impl Into<String>) -> Vec<Finding> {
+    vec![Finding::error(Code::BadInput, message)]
+}
+
+/// Runs handheld with this process's arguments.
+pub fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error)
+            if error.use_stderr() && std::env::args_os().take_while(|arg| arg != "--").any(|arg| arg == "--json") =>
+        {
+            return Answer::from(usage(error.to_string().trim_start_matches("error: ").trim_end())).print(true);
+        }
+        Err(error) => error.exit(),
+    };
+    let enter = |folder: &PathBuf| {
+        std::env::set_current_dir(folder).map_err(|error| usage(format!("cannot enter {}: {error}", folder.display())))
+    };
+    let project = cli.directory.as_ref().map_or(Ok(()), enter).and_then(|()| Project::locate(cli.file.as_deref()));
+    let answer = match cli.command {
+        Command::Run(run) if !cli.json => return run.execute(project),
+        Command::Run(_) => Err(usage("`run` gives no report, so it takes no `--json`")),
+        Command::Build(build) => Ok(build.execute(project)),
+        Command::Check(check) => project.and_then(|project| check.execute(&project)),
+        Command::Devices(devices) => project.and_then(|project| devices.execute(&project)),
+        Command::Doctor(doctor) => project.and_then(|project| doctor.execute(&project)),
+        Command::Clean(clean) => project.and_then(|project| clean.execute(&project)),
+    };
+    answer.unwrap_or_else(Answer::from).print(cli.json)
+}

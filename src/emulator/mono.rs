@@ -1,0 +1,79 @@
+//! Assemblies and their images on the Mono runtime for the device's architecture.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Emulator, not_enforced, qemu, verdict};
+use crate::engine::{Arg, Command, File, Outcome};
+use crate::host::{Finder, Mono, Qemu};
+use crate::model::units::{GIB, MIB};
+use crate::model::{Arch, Cell, Failures, Finding, Key, Product, Run};
+
+/// The collector raises a lower cap to this.
+const LEAST_HEAP: u64 = 16 * MIB;
+const GC_PARAMETERS: &str = "MONO_GC_PARAMS";
+
+struct Runtime {
+    mono: Mono,
+    qemu: Option<Qemu>,
+    name: String,
+}
+
+pub fn find(cell: &Cell, finder: &mut Finder) -> Option<Arc<dyn Emulator>> {
+    let arch = cell.settings.arch()?;
+    let mono = Mono::find(finder, arch);
+    // The JIT for x86_64 needs `MAP_32BIT`, which qemu-user does not honour.
+    let runs_directly = arch == Arch::X86_64 && arch.is_host() && !cell.settings.flag(Key::AotOnly);
+    let qemu = if runs_directly { None } else { Some(qemu::for_device(cell, finder)?) };
+    let mono = mono?;
+    let name = format!("mono {} on {}", mono.version, qemu.as_ref().map_or("this machine", |qemu| &qemu.name));
+    Some(Arc::new(Runtime { mono, qemu, name }))
+}
+
+impl Emulator for Runtime {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn default_timeout(&self) -> Duration {
+        if self.qemu.is_some() { super::TIMEOUT_UNDER_QEMU } else { super::TIMEOUT }
+    }
+
+    fn unenforced(&self, cell: &Cell) -> Vec<Finding> {
+        let heap = match cell.settings.cap() < LEAST_HEAP {
+            true => "Mono raises a heap cap below 16MiB to 16MiB",
+            false => "the heap is capped, but an OutOfMemoryException that the program catches goes unseen",
+        };
+        let cpu = match &self.qemu {
+            Some(qemu) => qemu::unenforced_cpu(qemu),
+            None if cell.settings.is_default(Key::Cpu) => None,
+            None => Some(not_enforced(Key::Cpu, "Mono's JIT for x86_64 runs on this machine's own CPU")),
+        };
+        let always =
+            [not_enforced(cell.settings.cap_key(), heap), not_enforced(Key::Stack, "Mono is not held to `stack`")];
+        always.into_iter().chain(cpu).collect()
+    }
+
+    fn command(&self, product: &Product, cell: &Cell, run: &Run) -> (Command, Vec<File>) {
+        let settings = &cell.settings;
+        let largest = if settings.arch() == Some(Arch::Armv7) { 2 * GIB } else { u64::MAX };
+        // The default collector, which is concurrent, dies in ways that do not say that memory ran out.
+        let gc = format!("major=marksweep,max-heap-size={}", settings.cap().clamp(LEAST_HEAP, largest));
+        let own = run.env.iter().find(|(name, _)| name == GC_PARAMETERS).map(|(_, value)| format!("{value},"));
+
+        let command =
+            self.mono.command(self.qemu.as_ref()).env("MONO_DEBUG", "no-gdb-backtrace").env("MONO_CRASH_NOFILE", "1");
+        let command = (run.env.iter().fold(command, |command, (name, value)| command.env(name, value)))
+            .env(GC_PARAMETERS, own.unwrap_or_default() + &gc)
+            .env("MONO_PATH", Arg::in_scratch(""))
+            .args(settings.flag(Key::AotOnly).then_some("--full-aot"))
+            .arg(Arg::in_scratch(&product.files[0].name));
+        (command, Vec::new())
+    }
+
+    fn causes(&self, outcome: &Outcome, cell: &Cell) -> Vec<Finding> {
+        let table = include_str!("../../toolchains/mono/run-failures.kdl");
+        let recognise = || Failures::recognise(table, &verdict::printed(outcome), cell);
+        (!outcome.succeeded()).then(recognise).into_iter().flatten().collect()
+    }
+}

@@ -1,0 +1,172 @@
+//! One unit of work, described fully enough that equal descriptions give equal results.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::{ActionId, Digest, FilePath, Outcome};
+
+/// Where a file's contents come from.
+#[derive(Clone, PartialEq, Eq, Hash, Debug)]
+pub enum Artifact {
+    Source(FilePath),
+    Output(ActionId, u16),
+    /// Data inside this program.
+    Embedded(&'static str),
+}
+
+/// An artifact under the name by which an action, or the user, sees it.
+#[derive(Clone, PartialEq, Eq, Hash, Debug)]
+pub struct File {
+    pub name: FilePath,
+    pub artifact: Artifact,
+}
+
+impl File {
+    pub fn source(path: &FilePath) -> Self {
+        Self { name: path.clone(), artifact: Artifact::Source(path.clone()) }
+    }
+
+    pub fn named(&self, name: &str) -> Self {
+        Self { name: FilePath::new(name), artifact: self.artifact.clone() }
+    }
+
+    pub fn producer(&self) -> Option<ActionId> {
+        match self.artifact {
+            Artifact::Output(action, _) => Some(action),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Action {
+    /// For people, such as "compile main.c". No part of the key.
+    pub label: String,
+    pub inputs: Vec<File>,
+    /// Relative to the scratch folder.
+    pub outputs: Vec<FilePath>,
+    pub work: Work,
+    /// A guess at how long it takes, so that long chains start first.
+    pub estimate: Duration,
+}
+
+impl Action {
+    pub fn new(label: String, inputs: Vec<File>, outputs: &[&str], work: Work) -> Self {
+        let outputs = outputs.iter().map(|name| FilePath::new(name)).collect();
+        Self { label, inputs, outputs, work, estimate: Duration::from_millis(300) }
+    }
+
+    /// Covers everything that decides the result, except the inputs' contents.
+    pub(super) fn description(&self) -> Digest {
+        let names: Vec<_> = self.inputs.iter().map(|input| &input.name).collect();
+        match &self.work {
+            Work::Spawn(command) => Digest::of_value(&("spawn", command, names, &self.outputs)),
+            Work::Call(builtin) => Digest::of_value(&("call", builtin.identity(), names)),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub enum Work {
+    Spawn(Command),
+    Call(Arc<dyn Builtin>),
+}
+
+/// Work done inside this process, and cached like any other.
+pub trait Builtin: Send + Sync {
+    /// Differs between any two calls that could answer differently for the same inputs.
+    fn identity(&self) -> Digest;
+
+    /// Returns the outcome's report.
+    fn call(&self, inputs: &[(&FilePath, Vec<u8>)]) -> anyhow::Result<Vec<u8>>;
+}
+
+/// Decides whether an outcome counts as a success, and may be cached. Without one, exit code 0 does.
+pub trait Accept: Send + Sync {
+    fn accepts(&self, outcome: &Outcome) -> bool;
+}
+
+/// A program on this machine. Keys hold what it is, not where.
+#[derive(Clone, Debug, Serialize)]
+pub struct Tool {
+    #[serde(skip)]
+    pub path: Arc<Path>,
+    /// Covers its contents, and those of the programs and data that it relies on.
+    pub identity: Digest,
+    /// Folders that lead its `PATH`, so that it finds those programs.
+    #[serde(skip)]
+    pub search: Arc<[PathBuf]>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub enum Arg {
+    Text(String),
+    /// The scratch folder's path between two texts. The path differs from run to run, so keys leave it out.
+    Scratch(String, String),
+}
+
+impl Arg {
+    pub fn in_scratch(name: &str) -> Self {
+        Self::Scratch(String::new(), format!("/{name}"))
+    }
+}
+
+impl<T: Into<String>> From<T> for Arg {
+    fn from(text: T) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize)]
+pub enum Dir {
+    /// A folder that holds the declared inputs and nothing else.
+    Scratch,
+    /// The project's folder, for a tool that lists what it read in a depfile.
+    Project,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Command {
+    pub tool: Tool,
+    pub args: Vec<Arg>,
+    /// Added to a fixed environment.
+    pub env: Vec<(String, Arg)>,
+    pub dir: Dir,
+    pub timeout: Option<Duration>,
+    /// Files in the scratch folder, in make's syntax, that name further inputs.
+    pub depfiles: Vec<FilePath>,
+    /// A small file in the scratch folder that becomes the outcome's report, if the command writes it.
+    pub report: Option<FilePath>,
+}
+
+impl Command {
+    pub fn new(tool: &Tool) -> Self {
+        Self {
+            tool: tool.clone(),
+            args: Vec::new(),
+            env: Vec::new(),
+            dir: Dir::Scratch,
+            timeout: None,
+            depfiles: Vec::new(),
+            report: None,
+        }
+    }
+
+    pub fn arg(mut self, arg: impl Into<Arg>) -> Self {
+        self.args.push(arg.into());
+        self
+    }
+
+    pub fn args(mut self, args: impl IntoIterator<Item = impl Into<Arg>>) -> Self {
+        self.args.extend(args.into_iter().map(Into::into));
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl Into<Arg>) -> Self {
+        self.env.push((name.into(), value.into()));
+        self
+    }
+}

@@ -1,0 +1,42 @@
+//! SHA-256, the one digest: remote execution servers use it too.
+
+use std::fmt;
+use std::io::{self, Read, Write};
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, Serialize, Deserialize)]
+pub struct Digest([u8; 32]);
+
+impl Digest {
+    pub fn of_bytes(bytes: &[u8]) -> Self {
+        Self(Sha256::digest(bytes).into())
+    }
+
+    /// The encoding gives every string and list its length, so different values of one type never collide.
+    pub fn of_value(value: &(impl Serialize + ?Sized)) -> Self {
+        Self::of_bytes(&postcard::to_stdvec(value).expect("keys are plain data"))
+    }
+
+    /// Copies a stream, and returns the digest and length of what passed.
+    pub fn of_copy(mut from: impl Read, mut to: impl Write) -> io::Result<(Self, u64)> {
+        let (mut hasher, mut size) = (Sha256::new(), 0);
+        let mut buffer = [0; 32 * 1024];
+        loop {
+            let count = from.read(&mut buffer)?;
+            if count == 0 {
+                return Ok((Self(hasher.finalize().into()), size));
+            }
+            hasher.update(&buffer[..count]);
+            to.write_all(&buffer[..count])?;
+            size += count as u64;
+        }
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|byte| write!(f, "{byte:02x}"))
+    }
+}

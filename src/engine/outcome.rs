@@ -1,0 +1,70 @@
+//! What came of running an action.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::Digest;
+
+/// A file's contents, by reference.
+#[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize, Deserialize)]
+pub struct Blob {
+    pub digest: Digest,
+    pub size: u64,
+    pub executable: bool,
+}
+
+#[derive(Clone, PartialEq, Eq, Debug, Serialize, Deserialize)]
+pub enum Ending {
+    Exit(i32),
+    Signal(i32),
+    TimedOut,
+    /// It could not be started, or its results could not be collected.
+    Error(String),
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Exit(code) => write!(f, "exited with {code}"),
+            Self::Signal(number) => match signal_hook::low_level::signal_name(*number) {
+                Some(name) => write!(f, "was killed by {name}"),
+                None => write!(f, "was killed by signal {number}"),
+            },
+            Self::TimedOut => f.write_str("was stopped at its time limit"),
+            Self::Error(cause) => write!(f, "failed: {cause}"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Outcome {
+    pub ending: Ending,
+    pub stdout: String,
+    pub stderr: String,
+    /// The middle of stdout or stderr was dropped, for its length.
+    pub truncated: bool,
+    pub report: Option<Vec<u8>>,
+    /// One for each of the action's outputs, or none if it failed without writing them all.
+    pub outputs: Vec<Blob>,
+    pub duration: Duration,
+}
+
+impl Outcome {
+    pub fn new(ending: Ending) -> Self {
+        Self {
+            ending,
+            stdout: String::new(),
+            stderr: String::new(),
+            truncated: false,
+            report: None,
+            outputs: Vec::new(),
+            duration: Duration::ZERO,
+        }
+    }
+
+    pub fn succeeded(&self) -> bool {
+        self.ending == Ending::Exit(0)
+    }
+}

@@ -1,0 +1,171 @@
+//! Runs one command in a process group of its own, within a time limit and a bound on its output.
+
+use std::collections::VecDeque;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::OwnedFd;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{self, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Pid, Resource, Signal, WaitId, WaitIdOptions, getrlimit, setrlimit, waitid};
+
+use super::interrupt::Group;
+use super::scratch::Scratch;
+use super::{Arg, Command, Dir, Ending, Outcome};
+
+/// How much is kept from each end of stdout and of stderr.
+const KEPT: usize = 4 << 20;
+/// How often to look whether the child has ended while something else holds its pipes open.
+const PATIENCE: Duration = Duration::from_millis(100);
+const SYSTEM_PATH: [&str; 3] = ["/usr/local/bin", "/usr/bin", "/bin"];
+
+/// Children inherit this. A crash under an emulator would otherwise write gigabytes.
+pub fn forbid_core_dumps() -> io::Result<()> {
+    let mut limit = getrlimit(Resource::Core);
+    limit.current = Some(0);
+    Ok(setrlimit(Resource::Core, limit)?)
+}
+
+/// What every command starts from. Nothing of the user's environment is in it, as no key would hold that.
+pub fn fixed_environment(search: &[PathBuf]) -> [(&'static str, OsString); 3] {
+    let folders = search.iter().map(|folder| folder.as_os_str()).chain(SYSTEM_PATH.map(OsStr::new));
+    [("PATH", folders.collect::<Vec<_>>().join(":".as_ref())), ("LANG", "C.UTF-8".into()), ("TZ", "UTC".into())]
+}
+
+fn prepare(command: &Command, scratch: &Path) -> process::Command {
+    let expand = |arg: &Arg| match arg {
+        Arg::Text(text) => OsString::from(text),
+        Arg::Scratch(before, after) => [before.as_ref(), scratch.as_os_str(), after.as_ref()].into_iter().collect(),
+    };
+    let mut process = process::Command::new(&*command.tool.path);
+    process.args(command.args.iter().map(expand));
+    process.envs(command.env.iter().map(|(name, value)| (name, expand(value))));
+    process
+}
+
+/// Runs with this process's terminal, folder and environment.
+pub fn run_attached(command: &Command, scratch: &Scratch) -> io::Result<Ending> {
+    prepare(command, scratch.path()).status().map(ending)
+}
+
+pub fn run(command: &Command, project: &Path, scratch: &Scratch) -> io::Result<Outcome> {
+    let (dir, way_to_scratch) = match command.dir {
+        Dir::Scratch => (scratch.path(), Path::new(".")),
+        Dir::Project => (project, scratch.path()),
+    };
+    let own = prepare(command, way_to_scratch);
+    let mut process = process::Command::new(own.get_program());
+    process.args(own.get_args()).current_dir(dir).process_group(0).env_clear();
+    process.envs(fixed_environment(&command.tool.search)).env("TMPDIR", scratch.temporary());
+    // Compilers write this into debug information in place of the checkout's path.
+    process.env("PWD", "/proc/self/cwd");
+    process.envs(own.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    process.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    if command.timeout.is_some() {
+        // It may never end by itself, so it must not outlive a handheld that is killed.
+        let die_with_parent = || Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?);
+        // SAFETY: the closure makes one system call, and neither allocates nor locks.
+        unsafe { process.pre_exec(die_with_parent) };
+    }
+
+    let started = Instant::now();
+    let mut child = process.spawn()?;
+    let pid = Pid::from_child(&child);
+    let group = Group::of(pid);
+    let mut streams = [Capture::new(child.stdout.take()), Capture::new(child.stderr.take())];
+    let in_time = follow(pid, &mut streams, command.timeout.map(|limit| started + limit));
+    drop(group);
+    let status = child.wait()?;
+    let [stdout, stderr] = streams;
+    Ok(Outcome {
+        truncated: stdout.dropped + stderr.dropped > 0,
+        stdout: stdout.into_text(),
+        stderr: stderr.into_text(),
+        duration: started.elapsed(),
+        ..Outcome::new(if in_time? { ending(status) } else { Ending::TimedOut })
+    })
+}
+
+fn ending(status: ExitStatus) -> Ending {
+    status.code().map_or_else(|| Ending::Signal(status.signal().unwrap_or_default()), Ending::Exit)
+}
+
+/// Reads the child's output until it ends, without reaping it. False if the deadline came first.
+fn follow(pid: Pid, streams: &mut [Capture; 2], deadline: Option<Instant>) -> io::Result<bool> {
+    let has_ended = |options| waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT | options);
+    let mut pause = Duration::from_micros(100);
+    loop {
+        let open = streams.iter().any(|stream| stream.pipe.is_some());
+        if !open && deadline.is_none() {
+            rustix::io::retry_on_intr(|| has_ended(WaitIdOptions::empty()))?;
+            return Ok(true);
+        }
+        if has_ended(WaitIdOptions::NOHANG)?.is_some() {
+            // What it wrote last is still in the pipes. The bound is for a grandchild that keeps writing.
+            let give_up = Instant::now() + 10 * PATIENCE;
+            while read_ready(streams, Duration::ZERO)? && Instant::now() < give_up {}
+            return Ok(true);
+        }
+        if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            return Ok(false);
+        }
+        pause = if open { pause } else { PATIENCE.min(pause * 2) };
+        read_ready(streams, if open { PATIENCE } else { pause })?;
+    }
+}
+
+/// Waits for either pipe, and says whether there was anything to do.
+fn read_ready(streams: &mut [Capture; 2], wait: Duration) -> io::Result<bool> {
+    let pipes = streams.iter().filter_map(|stream| stream.pipe.as_ref());
+    let mut waits: Vec<_> = pipes.map(|pipe| PollFd::new(pipe, PollFlags::IN)).collect();
+    let wait = Timespec::try_from(wait).map_err(io::Error::other)?;
+    rustix::io::retry_on_intr(|| poll(&mut waits, Some(&wait)))?;
+    let ready: Vec<bool> = waits.iter().map(|wait| !wait.revents().is_empty()).collect();
+    for (stream, &ready) in streams.iter_mut().filter(|stream| stream.pipe.is_some()).zip(&ready) {
+        if ready {
+            stream.read()?;
+        }
+    }
+    Ok(ready.contains(&true))
+}
+
+struct Capture {
+    pipe: Option<File>,
+    head: Vec<u8>,
+    tail: VecDeque<u8>,
+    dropped: usize,
+}
+
+impl Capture {
+    fn new(pipe: Option<impl Into<OwnedFd>>) -> Self {
+        Self { pipe: pipe.map(|pipe| File::from(pipe.into())), head: Vec::new(), tail: VecDeque::new(), dropped: 0 }
+    }
+
+    fn read(&mut self) -> io::Result<()> {
+        let Some(pipe) = &mut self.pipe else { return Ok(()) };
+        let mut buffer = [0; 16 * 1024];
+        let count = pipe.read(&mut buffer)?;
+        if count == 0 {
+            self.pipe = None;
+        }
+        let (head, tail) = buffer[..count].split_at(count.min(KEPT - self.head.len()));
+        self.head.extend(head);
+        self.tail.extend(tail);
+        let excess = self.tail.len().saturating_sub(KEPT);
+        self.tail.drain(..excess);
+        self.dropped += excess;
+        Ok(())
+    }
+
+    fn into_text(mut self) -> String {
+        if self.dropped > 0 {
+            self.head.extend(format!("\n[{} bytes left out]\n", self.dropped).bytes());
+        }
+        self.head.extend(self.tail);
+        String::from_utf8_lossy(&self.head).into_owned()
+    }
+}

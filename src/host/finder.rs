@@ -1,0 +1,94 @@
+//! Looks for the tools of one cell, and keeps a list of what it found and what it did not.
+//!
+//! Callers ask for all their tools before they give up on any, so that one pass names everything that is missing.
+
+use std::path::{Path, PathBuf};
+
+use super::{Host, Remedy, install};
+use crate::model::{Code, Finding, Located, ToolChoices};
+
+#[derive(Clone, PartialEq)]
+pub struct Found {
+    pub name: String,
+    pub path: PathBuf,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Missing {
+    pub name: String,
+    pub finding: Finding,
+    pub remedies: Vec<Remedy>,
+}
+
+pub struct Finder<'a> {
+    pub host: &'a Host<'a>,
+    choices: ToolChoices,
+    pub found: Vec<Found>,
+    pub missing: Vec<Missing>,
+}
+
+impl<'a> Finder<'a> {
+    pub fn new(host: &'a Host<'a>, choices: ToolChoices) -> Self {
+        Self { host, choices, found: Vec::new(), missing: Vec::new() }
+    }
+
+    /// What the manifest's `toolchain` block names for this role.
+    pub fn choice(&self, role: &str) -> Option<&Located<String>> {
+        self.choices.tools.get(role)
+    }
+
+    /// The program that the manifest chose for `role`, or else `default`.
+    pub fn chosen(&mut self, role: &str, default: &str) -> Option<PathBuf> {
+        let name = self.choice(role).map_or(default, |choice| &choice.value).to_owned();
+        self.for_role(role, &name)
+    }
+
+    /// A program whose name follows from the manifest's choice for `role`, which is blamed if it is missing.
+    pub fn for_role(&mut self, role: &str, name: &str) -> Option<PathBuf> {
+        let path = self.host.which(name);
+        match &path {
+            Some(path) => self.have(name, path),
+            None => {
+                let place = self.choice(role).map(|choice| choice.place.clone());
+                let whereabouts = if name.contains('/') { "is no executable file" } else { "is not on PATH" };
+                let finding = Finding::error(Code::ToolMissing, format!("`{name}` {whereabouts}")).at(place.as_ref());
+                self.lack(name, finding, Remedy::for_program(name));
+            }
+        }
+        path
+    }
+
+    pub fn program(&mut self, name: &str) -> Option<PathBuf> {
+        self.for_role("", name)
+    }
+
+    pub fn have(&mut self, name: &str, path: &Path) {
+        self.found.push(Found { name: name.into(), path: path.into() });
+    }
+
+    pub fn lack(&mut self, name: &str, mut finding: Finding, remedies: Vec<Remedy>) {
+        finding.fix = finding.fix.or_else(|| Some(install::advice(&remedies)));
+        let missing = Missing { name: name.into(), finding, remedies };
+        if !self.missing.contains(&missing) {
+            self.missing.push(missing);
+        }
+    }
+
+    /// Holds a toolchain's main program to the manifest's `version`, in which "3.1" admits 3.1.6.
+    pub fn version(&mut self, program: &Path) -> Option<String> {
+        let (name, wanted) = (program.display().to_string(), self.choices.version.clone());
+        let finding = match (self.host.version(program), wanted) {
+            (Some(version), Some(wanted)) if !format!("{version}.").starts_with(&format!("{}.", wanted.value)) => {
+                Finding::error(Code::ToolMissing, format!("{name} is version {version}, not {}", wanted.value))
+                    .fix(format!("put version {} first on PATH, or write `version \"{version}\"`", wanted.value))
+                    .at(&wanted.place)
+            }
+            (None, Some(wanted)) => Finding::error(Code::ToolMissing, format!("`{name} --version` gives no version"))
+                .fix("mend its installation, or remove `version`")
+                .at(&wanted.place),
+            (version, _) => return Some(version.unwrap_or_default()),
+        };
+        self.lack(&name, finding, Vec::new());
+        None
+    }
+}

@@ -1,0 +1,68 @@
+//! The Mono runtime for one architecture. It is the AOT compiler too.
+
+use std::path::{Path, PathBuf};
+
+use super::{Finder, Qemu, Remedy};
+use crate::engine::{Command, Tool};
+use crate::model::{Arch, Code, Finding, Named, Sysroot};
+
+pub struct Mono {
+    pub version: String,
+    /// This machine's class library, which serves every architecture.
+    pub framework: PathBuf,
+    /// This machine's runtime, which runs the C# compiler.
+    pub on_host: Tool,
+    program: PathBuf,
+    system: Sysroot,
+}
+
+impl Mono {
+    pub fn find(finder: &mut Finder, arch: Arch) -> Option<Self> {
+        let link = finder.chosen("mono", "mono")?;
+        let version = finder.version(&link)?;
+        let on_host = link.canonicalize().ok()?;
+        let prefix = on_host.parent()?.parent()?.to_owned();
+        let (program, root) = if arch.is_host() {
+            (on_host.clone(), None)
+        } else {
+            let name = format!("Mono for {}", arch.name());
+            let root = unpacked_root(finder.host.unpacked, arch, &version);
+            let program = root.join("usr/bin/mono-sgen");
+            if !program.is_file() {
+                let finding = Finding::error(Code::ToolMissing, format!("{name} has not been unpacked"));
+                finder.lack(&name, finding, vec![Remedy::MonoRuntime(arch, version)]);
+                return None;
+            }
+            finder.have(&name, &program);
+            (program, Some(root))
+        };
+        let system_root = root.as_deref().unwrap_or(Path::new("/"));
+        let parts = [
+            program.clone(),
+            program.parent()?.join("../lib/libmono-native.so"),
+            system_root.join("etc/mono/config"),
+            system_root.join(format!("lib/{}/libc.so.6", arch.triple())),
+        ];
+        let system = Sysroot { identity: finder.host.identity(&parts), path: root };
+        let framework = prefix.join("lib/mono/4.5");
+        Some(Self { version, framework, on_host: finder.host.tool(&on_host, &[]), program, system })
+    }
+
+    /// The start of a command line for the runtime. Without qemu, it must be this machine's.
+    pub fn command(&self, qemu: Option<&Qemu>) -> Command {
+        let command = match qemu {
+            Some(qemu) => qemu.command(&self.system).arg(self.program.to_string_lossy()),
+            None => Command::new(&self.on_host),
+        };
+        match &self.system.path {
+            // A runtime that has been moved would look in `usr/etc`, and then be unable to open files.
+            Some(root) => command.env("MONO_CFG_DIR", root.join("etc").to_string_lossy()),
+            None => command,
+        }
+    }
+}
+
+/// A runtime takes only the class library of its own version, so each version has a folder.
+pub(super) fn unpacked_root(tools: &Path, arch: Arch, version: &str) -> PathBuf {
+    tools.join(format!("mono-{version}-{}", arch.name()))
+}

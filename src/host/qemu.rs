@@ -1,0 +1,50 @@
+//! qemu-user, pinned to one CPU model. Its default model has every instruction, so it is never used.
+
+use std::path::Path;
+
+use super::Finder;
+use crate::engine::{Command, Digest, Tool};
+use crate::model::{Arch, Code, Cpu, Finding, Key, Sysroot, Version};
+
+pub struct Qemu {
+    tool: Tool,
+    pub name: String,
+    cpu: String,
+    /// False if d16 to d31 should be missing, but this version of qemu always has them.
+    pub holds_d32: bool,
+}
+
+impl Qemu {
+    pub fn find(finder: &mut Finder, arch: Arch, cpu: &Cpu, no_neon: bool, no_d32: bool) -> Option<Self> {
+        let name = format!("qemu-{}", arch.machine());
+        let program = finder.program(&name)?;
+        let version = finder.host.version(&program).unwrap_or_default();
+        let models = finder.host.ask(&program, &["-cpu", "help"]).unwrap_or_default();
+        if !models.split_whitespace().any(|model| model == cpu.model) {
+            let finding = Finding::error(Code::ToolMissing, format!("{name} {version} has no CPU `{}`", cpu.model));
+            finder.lack(
+                &name,
+                finding.setting(Key::Cpu).fix("install a later qemu, or choose an older `cpu`"),
+                Vec::new(),
+            );
+            return None;
+        }
+        let can_drop_d32 = Version::parse(&version) >= Version::parse("8.1");
+        let options = [(no_neon, ",neon=off"), (no_d32 && can_drop_d32, ",vfp-d32=off")];
+        let options: String = options.into_iter().filter(|(wanted, _)| *wanted).map(|(_, option)| option).collect();
+        Some(Self {
+            tool: finder.host.tool(&program, &[]),
+            name: format!("{name} {version} ({}{options})", cpu.model),
+            cpu: format!("{}{options}", cpu.model),
+            holds_d32: !no_d32 || can_drop_d32,
+        })
+    }
+
+    /// The start of a command: more options, then a program of that system, may follow.
+    pub fn command(&self, system: &Sysroot) -> Command {
+        let tool = Tool { identity: Digest::of_value(&(self.tool.identity, system.identity)), ..self.tool.clone() };
+        // Without `-L`, qemu looks in a folder of its own first.
+        let root = system.path.as_deref().unwrap_or(Path::new("/"));
+        Command::new(&tool).args(["-cpu", &self.cpu, "-L", &root.to_string_lossy()])
+    }
+}

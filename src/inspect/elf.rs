@@ -1,0 +1,52 @@
+//! Programs and shared libraries for Linux.
+
+use anyhow::Result;
+use object::{Architecture, Object, ObjectSegment, ObjectSymbol, SymbolKind};
+use serde::Serialize;
+
+use super::Inspector;
+use crate::engine::FilePath;
+use crate::model::{Code, Finding, Key, units};
+
+/// Whether a loader with pages of this size can map the files.
+#[derive(Serialize)]
+pub struct PageAlignment(pub u64);
+
+impl Inspector for PageAlignment {
+    fn inspect(&self, files: &[(&FilePath, Vec<u8>)]) -> Result<Vec<Finding>> {
+        super::each(files, |name, bytes| {
+            let least = object::File::parse(bytes)?.segments().map(|segment| segment.align()).min();
+            let misaligned = least.filter(|&alignment| alignment < self.0).map(|alignment| {
+                let (has, needs) = (units::size(alignment), units::size(self.0));
+                Finding::error(Code::PageAlignment, format!("{name} is aligned to {has}, but pages are {needs}"))
+                    .setting(Key::PageSize)
+                    .fix("remove the linker script or flag that sets the alignment")
+            });
+            Ok(misaligned.into_iter().collect())
+        })
+    }
+}
+
+/// Where a function's code starts. On armv7, the lowest bit of its address only says that it is Thumb.
+pub fn code_address<'a>(file: &object::File, symbol: &impl ObjectSymbol<'a>) -> u64 {
+    symbol.address() & !u64::from(file.architecture() == Architecture::Arm)
+}
+
+/// Assembly that lacks `.type` still has to make its entry points global.
+pub fn is_function<'a>(symbol: &impl ObjectSymbol<'a>) -> bool {
+    symbol.kind() == SymbolKind::Text || (symbol.kind() == SymbolKind::Unknown && symbol.is_global())
+}
+
+/// The function that holds an address. One without a size reaches to the next.
+pub fn function_at(file: &object::File, address: u64) -> Option<String> {
+    let functions = file.symbols().chain(file.dynamic_symbols()).filter(is_function);
+    let before = functions.filter(|symbol| symbol.section_index().is_some() && code_address(file, symbol) <= address);
+    let nearest = before.max_by_key(|symbol| (code_address(file, symbol), symbol.is_global()))?;
+    let holds = nearest.size() == 0 || address - code_address(file, &nearest) < nearest.size();
+    holds.then(|| nearest.name().ok().map(demangle))?
+}
+
+pub fn demangle(name: &str) -> String {
+    let symbol = name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(name).ok()).flatten();
+    symbol.and_then(|symbol| symbol.demangle().ok()).unwrap_or_else(|| name.into())
+}

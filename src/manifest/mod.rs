@@ -1,0 +1,90 @@
+//! KDL to typed values with their places. Needs no toolchain, and runs nothing.
+
+mod cycle;
+mod device;
+mod load;
+mod node;
+mod paths;
+mod run;
+mod scan;
+mod select;
+mod selector;
+mod setting;
+mod target;
+mod tree;
+mod verify;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+pub use device::catalogue;
+pub use select::Selection;
+
+use crate::engine::FilePath;
+use crate::model::{Device, Finding, Problem, ToolChoices, ToolchainSpec, unknown};
+
+#[derive(Default)]
+pub struct Manifest {
+    /// The declared ones, in order, with all that they inherit.
+    pub devices: Vec<Device>,
+    targets: Vec<target::Target>,
+    tools: BTreeMap<&'static str, ToolChoices>,
+    pub warnings: Vec<Finding>,
+}
+
+impl Manifest {
+    /// Reads `file` in the folder `root`. On failure, returns every mistake.
+    pub fn load(
+        root: &Path,
+        file: &FilePath,
+        out: &FilePath,
+        specs: &[&'static ToolchainSpec],
+    ) -> Result<Self, Vec<Finding>> {
+        let mut problems = node::Problems::default();
+        let mut loader = load::Loader::new(root, out, specs, &mut problems);
+        loader.file(file, None);
+        let (names, whole) = (std::mem::take(&mut loader.names), loader.whole);
+        let manifest = loader.finish();
+        if whole {
+            manifest.verify(|name| names.contains_key(&("target".into(), name.into())), &mut problems);
+        }
+        if problems.any_error() {
+            return Err(problems.into_findings());
+        }
+        Ok(Self { warnings: problems.into_findings(), ..manifest })
+    }
+
+    /// A declared device, or else a built-in one.
+    pub fn device(&self, name: &str) -> Result<&Device, Problem> {
+        let declared = self.devices.iter().find(|device| device.name == name);
+        declared.or_else(|| device::built_in(name)).ok_or_else(|| {
+            unknown("device", name, self.devices.iter().chain(catalogue()).map(|device| device.name.as_str()))
+        })
+    }
+
+    fn concrete_device(&self, name: &str) -> Result<&Device, Problem> {
+        Some(self.device(name)?).filter(|device| !device.is_abstract).ok_or_else(|| {
+            let fix = "a name does not match its descendants: give it a tag, and select `tag:…`";
+            Problem::new(format!("device \"{name}\" is abstract"), fix)
+        })
+    }
+
+    fn target(&self, name: &str) -> Result<&target::Target, Problem> {
+        let found = self.targets.iter().find(|target| target.name.value == name);
+        found.ok_or_else(|| unknown("target", name, self.target_names()))
+    }
+
+    pub fn target_names(&self) -> impl Iterator<Item = &str> {
+        self.targets.iter().map(|target| target.name.value.as_str())
+    }
+
+    /// Whether some command line could select this cell.
+    pub fn could_build(&self, target: &str, device: &str) -> bool {
+        let (Ok(target), Ok(selector)) = (self.target(target), selector::Selector::parse(device)) else { return false };
+        !self.devices_of(target, &[selector], &Default::default()).is_empty()
+    }
+
+    pub fn tool_choices(&self, toolchain: &ToolchainSpec) -> ToolChoices {
+        self.tools.get(toolchain.name).cloned().unwrap_or_default()
+    }
+}

@@ -1,0 +1,122 @@
+//! Paths and patterns in a manifest, and the files on disk that they name.
+
+use std::path::Path;
+
+use globset::{GlobBuilder, GlobMatcher};
+use walkdir::WalkDir;
+
+use super::selector::bad_glob;
+use crate::engine::FilePath;
+use crate::model::{Problem, nearest};
+
+const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
+
+/// The folder of the manifest file being read.
+#[derive(Clone)]
+pub struct Folder<'a> {
+    pub root: &'a Path,
+    /// Patterns never find what handheld itself wrote.
+    pub out: &'a FilePath,
+    pub path: FilePath,
+}
+
+impl Folder<'_> {
+    pub fn directory(&self, text: &str) -> Result<FilePath, Problem> {
+        let path = self.path.join(text);
+        if self.root.join(&path).is_dir() { Ok(path) } else { Err(self.absent("folder", text)) }
+    }
+
+    /// The files that a path or pattern names, in order. There is at least one.
+    pub fn files(&self, text: &str) -> Result<Vec<FilePath>, Problem> {
+        let path = self.path.join(text);
+        let full = self.root.join(&path);
+        if full.is_file() {
+            return Ok(vec![path]);
+        }
+        if full.is_dir() {
+            let fix = format!("name its files, like \"{}/*\"", text.trim_end_matches('/'));
+            return Err(Problem::new(format!("`{text}` is a folder"), fix));
+        }
+        if !text.contains(WILDCARDS) {
+            return Err(self.absent("file", text));
+        }
+        let found = self.walk(text)?;
+        if found.is_empty() {
+            return Err(Problem::new(format!("`{text}` matches no file"), "paths start from the manifest's folder"));
+        }
+        Ok(found)
+    }
+
+    pub fn matcher(&self, text: &str) -> Result<impl Fn(&FilePath) -> bool + use<>, Problem> {
+        let (base, pattern) = self.split(text);
+        let (glob, exact) = (compile(&pattern)?, self.path.join(text));
+        Ok(move |path: &FilePath| *path == exact || below(path, &base).is_some_and(|rest| glob.is_match(rest)))
+    }
+
+    /// The folder before the first wildcard, and the pattern below it.
+    fn split(&self, text: &str) -> (FilePath, String) {
+        let wildcard = text.find(WILDCARDS).unwrap_or(text.len());
+        let (base, pattern) = text.split_at(text[..wildcard].rfind('/').map_or(0, |slash| slash + 1));
+        (self.path.join(base), pattern.into())
+    }
+
+    fn walk(&self, text: &str) -> Result<Vec<FilePath>, Problem> {
+        let (base, pattern) = self.split(text);
+        let (glob, start, out) = (compile(&pattern)?, self.root.join(&base), self.root.join(self.out));
+        if !start.is_dir() {
+            return Ok(Vec::new());
+        }
+        let depth = if pattern.contains("**") { usize::MAX } else { pattern.split('/').count() };
+        let wants_hidden = pattern.split('/').any(|part| part.starts_with('.'));
+        let walk = WalkDir::new(&start).follow_links(true).min_depth(1).max_depth(depth).into_iter();
+        let is_visible = |entry: &walkdir::DirEntry| {
+            entry.path() != out && (wants_hidden || !entry.file_name().as_encoded_bytes().starts_with(b"."))
+        };
+        let mut found = Vec::new();
+        for entry in walk.filter_entry(is_visible) {
+            let entry = match entry {
+                Ok(entry) => entry,
+                Err(error) if error.loop_ancestor().is_some() => continue,
+                // A link to nothing.
+                Err(error) if error.io_error().is_some_and(|cause| cause.kind() == std::io::ErrorKind::NotFound) => {
+                    continue;
+                }
+                Err(error) => {
+                    return Err(Problem::new(format!("cannot search for `{text}`: {error}"), "narrow the pattern"));
+                }
+            };
+            let rest = entry.path().strip_prefix(&start).expect("the walk stays below its start");
+            if entry.file_type().is_file() && glob.is_match(rest) {
+                let not_text =
+                    || Problem::new(format!("the name of {} is not UTF-8", rest.display()), "rename the file");
+                found.push(base.join(rest.to_str().ok_or_else(not_text)?));
+            }
+        }
+        found.sort();
+        Ok(found)
+    }
+
+    fn absent(&self, what: &str, text: &str) -> Problem {
+        let path = self.path.join(text);
+        let siblings = std::fs::read_dir(self.root.join(path.parent())).into_iter().flatten().flatten();
+        let siblings: Vec<_> = siblings.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+        let similar = nearest(path.file_name(), siblings.iter().map(String::as_str));
+        let fix = match similar.filter(|&name| name != path.file_name()) {
+            _ if text.contains(|c: char| c == '\\' || c.is_control()) => "write paths with `/`".into(),
+            Some(name) => {
+                format!("did you mean `{}{name}`?", text.trim_end_matches('/').trim_end_matches(path.file_name()))
+            }
+            None => "paths start from the manifest's folder".into(),
+        };
+        Problem::new(format!("there is no {what} `{text}`"), fix)
+    }
+}
+
+fn compile(pattern: &str) -> Result<GlobMatcher, Problem> {
+    let glob = GlobBuilder::new(pattern).literal_separator(true).build();
+    glob.map(|glob| glob.compile_matcher()).map_err(|error| bad_glob(pattern, &error))
+}
+
+fn below<'a>(path: &'a FilePath, base: &FilePath) -> Option<&'a str> {
+    if &**base == "." { Some(path) } else { path.strip_prefix(&**base)?.strip_prefix('/') }
+}

@@ -1,0 +1,159 @@
+//! From a manifest and a command line to cells.
+
+use std::collections::HashSet;
+
+use super::node::Problems;
+use super::selector::{self, Candidate, Selector};
+use super::target::{Block, Target};
+use super::{Manifest, catalogue};
+use crate::model::{Cell, Code, Device, Finding, Kind, Layer, Located, Problem, Recipe, Run, Settings};
+
+/// What the command line asks for. An empty list means all.
+#[derive(Clone, Default)]
+pub struct Selection {
+    pub targets: Vec<String>,
+    pub devices: Vec<String>,
+    pub overrides: Layer,
+}
+
+fn candidate<'a>(device: &'a Device, overrides: &Layer) -> Candidate<'a> {
+    (device, device.arch(overrides))
+}
+
+impl Target {
+    /// Its own block, then the `on` blocks that select the device, the most exact last.
+    pub(super) fn blocks_for(&self, device: &Device, overrides: &Layer) -> Vec<&Block> {
+        let candidate = candidate(device, overrides);
+        let applying = self.on.iter().filter_map(|(selectors, block)| {
+            Some((selector::select(selectors.iter().map(|selector| &selector.value), candidate)?, block))
+        });
+        let mut applying: Vec<_> = applying.collect();
+        applying.sort_by_key(|&(specificity, _)| specificity);
+        [&self.own].into_iter().chain(applying.into_iter().map(|(_, block)| block)).collect()
+    }
+}
+
+impl Manifest {
+    /// The devices that a target is built for, given the selectors of `-d`.
+    pub(super) fn devices_of(&self, target: &Target, chosen: &[Selector], overrides: &Layer) -> Vec<&Device> {
+        let own = target.devices.iter().map(|selector| &selector.value);
+        let mut devices: Vec<_> = self.devices.iter().filter(|device| !device.is_abstract).collect();
+        // A built-in device takes part only where it is named.
+        for name in own.clone().chain(chosen).filter(|selector| !selector.excludes).filter_map(Selector::exact_name) {
+            if !devices.iter().any(|device| device.name == name) {
+                devices.extend(self.concrete_device(name));
+            }
+        }
+        devices.retain(|device| {
+            let candidate = candidate(device, overrides);
+            selector::select(own.clone(), candidate).and(selector::select(chosen.iter(), candidate)).is_some()
+        });
+        devices
+    }
+
+    pub(super) fn cell(&self, target: &Target, device: &Device, overrides: &Layer) -> Cell {
+        let blocks = target.blocks_for(device, overrides);
+        let layers = device.layers.iter().chain(blocks.iter().map(|block| &block.settings)).chain([overrides]);
+        let mut recipe = Recipe::default();
+        blocks.iter().for_each(|block| recipe.add(&block.recipe));
+        if recipe.runs.is_empty() && target.kind == Kind::Program {
+            recipe.runs.push(Run::plain(&target.name.place));
+        }
+        Cell {
+            target: target.name.clone(),
+            device: Located { value: device.name.clone(), place: device.place.clone() },
+            toolchain: target.toolchain,
+            kind: target.kind,
+            settings: Settings::merge(layers),
+            recipe,
+        }
+    }
+
+    /// A library of `dependent`, for the same device, whatever its own `devices` says.
+    pub fn dependency(&self, name: &str, dependent: &Cell, overrides: &Layer) -> Cell {
+        let target = self.target(name).expect("deps were verified");
+        self.cell(target, self.device(&dependent.device.value).expect("a cell has a device"), overrides)
+    }
+
+    /// The selected cells, target by target, and warnings about the selection.
+    pub fn select(&self, selection: &Selection) -> Result<(Vec<Cell>, Vec<Finding>), Vec<Finding>> {
+        let mut errors = Vec::new();
+        let mut refuse = |problem: Problem| errors.push(Finding::from_problem(Code::BadInput, problem));
+        selection.targets.iter().filter_map(|name| self.target(name).err()).for_each(&mut refuse);
+        let parse = |text: &String| self.command_line_selector(text, &selection.overrides).map_err(&mut refuse).ok();
+        let chosen: Vec<_> = selection.devices.iter().filter_map(parse).collect();
+        if !errors.is_empty() {
+            return Err(errors);
+        }
+
+        let (mut cells, mut problems) = (Vec::new(), Problems::default());
+        for target in &self.targets {
+            let is_named = selection.targets.contains(&target.name.value);
+            if !is_named && !selection.targets.is_empty() {
+                continue;
+            }
+            let devices = self.devices_of(target, &chosen, &selection.overrides);
+            if devices.is_empty() && is_named {
+                let message = format!("target \"{}\" is built for none of the selected devices", target.name.value);
+                let place = target.devices.first().map_or(&target.name.place, |selector| &selector.place);
+                let fix = "choose other devices with `-d`, or change the target's `devices`";
+                problems.extend([Finding::error(Code::BadInput, message).fix(fix).at(place)]);
+            }
+            cells.extend(devices.into_iter().map(|device| self.cell(target, device, &selection.overrides)));
+        }
+        problems.extend(self.warnings.iter().cloned());
+        problems.extend(cells.iter().flat_map(|cell| cell.settings.problems()));
+        if problems.any_error() { Err(problems.into_findings()) } else { Ok((cells, problems.into_findings())) }
+    }
+
+    /// The named devices with their settings; without names, those in use, and with `all` the catalogue too.
+    pub fn describe(
+        &self,
+        names: &[String],
+        all: bool,
+        overrides: &Layer,
+    ) -> Result<Vec<(&Device, Settings)>, Vec<Finding>> {
+        let mut problems = Problems::default();
+        let mut devices = Vec::new();
+        for name in names {
+            match self.device(name) {
+                Ok(device) => devices.push(device),
+                Err(problem) => problems.extend([Finding::from_problem(Code::BadInput, problem)]),
+            }
+        }
+        devices.extend(self.devices_in_use().filter(|_| names.is_empty()));
+        for built_in in if all { catalogue() } else { &[] } {
+            if devices.iter().all(|device| device.name != built_in.name) {
+                devices.push(built_in);
+            }
+        }
+        let described: Vec<_> = devices.into_iter().map(|device| (device, device.settings(overrides))).collect();
+        let concrete = described.iter().filter(|(device, _)| !device.is_abstract);
+        problems.extend(concrete.flat_map(|(_, settings)| settings.problems()));
+        if problems.any_error() { Err(problems.into_findings()) } else { Ok(described) }
+    }
+
+    fn command_line_selector(&self, text: &str, overrides: &Layer) -> Result<Selector, Problem> {
+        let selector = Selector::parse(text)?;
+        if let Some(name) = selector.exact_name() {
+            self.concrete_device(name)?;
+        } else if !selector.excludes
+            && !self.devices_in_use().any(|device| selector.matches(candidate(device, overrides)))
+        {
+            return Err(Problem::new(
+                format!("`-d {}` matches no device", selector.text),
+                "`handheld devices` lists them",
+            ));
+        }
+        Ok(selector)
+    }
+
+    /// The declared devices that are not abstract, and the built-in ones that a target names.
+    pub fn devices_in_use(&self) -> impl Iterator<Item = &Device> {
+        let named = self.targets.iter().flat_map(|target| &target.devices).filter_map(|each| each.value.exact_name());
+        let named: HashSet<_> = named.filter(|&name| self.devices.iter().all(|device| device.name != name)).collect();
+        let built_in = if named.is_empty() { &[] } else { catalogue() };
+        let declared = self.devices.iter().filter(|device| !device.is_abstract);
+        declared.chain(built_in.iter().filter(move |device| named.contains(device.name.as_str())))
+    }
+}

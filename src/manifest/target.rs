@@ -1,0 +1,217 @@
+//! `target` nodes and their `on` blocks.
+
+use regex::Regex;
+
+use super::node::{self, Args, Node, Problems, Word};
+use super::paths::Folder;
+use super::selector::Selector;
+use super::{run, setting};
+use crate::engine::FilePath;
+use crate::model::{Key, Kind, Layer, Located, Named, Problem, Recipe, Reference, ToolchainSpec, listing, unknown};
+
+const LISTS: [&str; 10] =
+    ["sources", "includes", "defines", "flags", "link-flags", "inputs", "deps", "references", "run", "allow"];
+
+pub struct Target {
+    pub name: Word,
+    pub toolchain: &'static ToolchainSpec,
+    pub kind: Kind,
+    pub devices: Vec<Located<Selector>>,
+    pub own: Block,
+    pub on: Vec<(Vec<Located<Selector>>, Block)>,
+}
+
+#[derive(Default)]
+pub struct Block {
+    pub settings: Layer,
+    pub recipe: Recipe,
+    /// Whether it names sources, even ones that could not be found.
+    pub has_sources: bool,
+}
+
+impl Target {
+    pub fn blocks(&self) -> impl Iterator<Item = &Block> {
+        [&self.own].into_iter().chain(self.on.iter().map(|(_, block)| block))
+    }
+}
+
+pub fn find_toolchain(name: &str, specs: &[&'static ToolchainSpec]) -> Result<&'static ToolchainSpec, Problem> {
+    let found = specs.iter().find(|spec| spec.name == name);
+    found.copied().ok_or_else(|| unknown("toolchain", name, specs.iter().map(|spec| spec.name)))
+}
+
+pub fn read(node: &Node, folder: &Folder, specs: &[&'static ToolchainSpec], problems: &mut Problems) -> Option<Target> {
+    let name = node.head(Args::One, &["toolchain", "kind"], problems).first();
+    let name = name.and_then(|word| problems.read(word, node::name));
+    let toolchain = match node.property("toolchain") {
+        Some(word) => problems.read(word, |name| find_toolchain(name, specs)).map(|spec| spec.value),
+        None => {
+            let fix =
+                format!("add one of {}", listing(specs.iter().map(|spec| format!("`toolchain=\"{}\"`", spec.name))));
+            problems.add(node.place(), Problem::new("a target needs a toolchain", fix));
+            None
+        }
+    };
+    let parse_kind = |text: &str| match (Kind::parse(text)?, toolchain) {
+        (kind, Some(spec)) if !spec.kinds.contains(&kind) => {
+            Err(Problem::new(format!("{} cannot build kind `{text}`", spec.name), "write `kind=\"library\"`"))
+        }
+        (kind, _) => Ok(kind),
+    };
+    let kind = node.property("kind").map_or(Some(Kind::Program), |word| Some(problems.read(word, parse_kind)?.value));
+
+    let mut reader = Reader { folder, toolchain, kind, problems };
+    let (mut devices, mut own, mut on) = (Vec::new(), Block::default(), Vec::new());
+    for child in reader.children(node, &["devices", "on"]) {
+        match child.name() {
+            "devices" => {
+                let words = child.leaf(Args::Some, &[], reader.problems);
+                devices.extend(reader.selectors(words));
+            }
+            "on" => {
+                let words = child.head(Args::Some, &[], reader.problems);
+                let (selectors, mut block) = (reader.selectors(words), Block::default());
+                reader.children(child, &[]).into_iter().for_each(|node| reader.read(node, &mut block));
+                if !selectors.is_empty() {
+                    on.push((selectors, block));
+                }
+            }
+            _ => reader.read(child, &mut own),
+        }
+    }
+    Some(Target { name: name?, toolchain: toolchain?, kind: kind?, devices, own, on })
+}
+
+/// The toolchain and kind are absent where the manifest has them wrong. The rest is still checked.
+struct Reader<'a> {
+    folder: &'a Folder<'a>,
+    toolchain: Option<&'static ToolchainSpec>,
+    kind: Option<Kind>,
+    problems: &'a mut Problems,
+}
+
+impl Reader<'_> {
+    fn children<'n>(&mut self, node: &'n Node, more: &[&str]) -> Vec<&'n Node> {
+        let once = [setting::single_nodes(), vec!["budget"]].concat();
+        node.block(&once, &[&LISTS, more, &[setting::LIST]].concat(), self.problems)
+    }
+
+    fn selectors(&mut self, words: &[Word]) -> Vec<Located<Selector>> {
+        words.iter().filter_map(|word| self.problems.read(word, Selector::parse)).collect()
+    }
+
+    fn misplaced(&self, name: &str) -> Option<Problem> {
+        match self.toolchain {
+            _ if name == Key::Arch.name() => Some(Problem::new("a target cannot change `arch`", "set it on a device")),
+            _ if name == "run" && self.kind.is_some_and(|kind| kind != Kind::Program) => {
+                Some(Problem::new("a library cannot run", "move the `run` to a program that has it in `deps`"))
+            }
+            Some(spec) if spec.unused_nodes.contains(&name) => {
+                Some(Problem::new(format!("`{name}` means nothing to the {} toolchain", spec.name), "remove it"))
+            }
+            _ => None,
+        }
+    }
+
+    fn read(&mut self, node: &Node, block: &mut Block) {
+        if let Some(problem) = self.misplaced(node.name()) {
+            return self.problems.add(node.place(), problem);
+        }
+        let recipe = &mut block.recipe;
+        match node.name() {
+            "sources" => {
+                block.has_sources = true;
+                recipe.sources.extend(self.files(node, self.toolchain));
+            }
+            "inputs" => recipe.inputs.extend(self.files(node, None)),
+            "includes" => {
+                let folder = self.folder;
+                recipe.includes.extend(self.list(node, |text| folder.directory(text)).map(|path| path.value));
+            }
+            "defines" => recipe.defines.extend(self.list(node, define).map(|define| define.value)),
+            "flags" => recipe.flags.extend(self.flags(node)),
+            "link-flags" => recipe.link_flags.extend(self.flags(node)),
+            "deps" => recipe.deps.extend_from_slice(node.leaf(Args::Some, &[], self.problems)),
+            "references" => {
+                let folder = self.folder;
+                for found in self.list(node, |text| references(text, folder)) {
+                    recipe.references.extend(found.value.iter().map(|reference| found.with(reference.clone())));
+                }
+            }
+            "run" => recipe.runs.push(run::read_run(node, self.problems)),
+            "allow" => recipe.allows.extend(run::read_allow(node, self.problems)),
+            "budget" => recipe.size_budget = run::read_budget(node, self.problems),
+            _ => setting::read(node, &mut block.settings, self.problems),
+        }
+    }
+
+    fn list<T>(&mut self, node: &Node, parse: impl Fn(&str) -> Result<T, Problem>) -> std::vec::IntoIter<Located<T>> {
+        let words = node.leaf(Args::Some, &[], self.problems);
+        words.iter().filter_map(|word| self.problems.read(word, &parse)).collect::<Vec<_>>().into_iter()
+    }
+
+    /// `compiler` is the toolchain that must know the files' language, if any must.
+    fn files(&mut self, node: &Node, compiler: Option<&ToolchainSpec>) -> Vec<FilePath> {
+        let words = node.leaf(Args::Some, &["exclude"], self.problems);
+        let exclude =
+            node.property("exclude").and_then(|word| self.problems.read(word, |text| self.folder.matcher(text)));
+        let (mut files, mut excluded_any) = (Vec::new(), false);
+        for found in
+            words.iter().filter_map(|word| self.problems.read(word, |text| self.folder.files(text))).collect::<Vec<_>>()
+        {
+            let (dropped, kept): (Vec<_>, Vec<_>) =
+                found.value.into_iter().partition(|path| exclude.as_ref().is_some_and(|exclude| (exclude.value)(path)));
+            excluded_any |= !dropped.is_empty();
+            if let Some(spec) = compiler
+                && let Some(path) = kept.iter().find(|path| !spec.extensions.contains(&path.extension()))
+            {
+                let known = listing(spec.extensions.iter().map(|extension| format!(".{extension}")));
+                let fix = format!("it takes {known} files; headers are found by themselves");
+                self.problems.add(&found.place, Problem::new(format!("{} cannot compile `{path}`", spec.name), fix));
+            }
+            files.extend(kept);
+        }
+        if let Some(exclude) = exclude.filter(|_| !excluded_any && !files.is_empty()) {
+            let problem =
+                Problem::new("`exclude` matches none of these files", "it starts from the manifest's folder too");
+            self.problems.warn(&exclude.place, problem);
+        }
+        files
+    }
+
+    fn flags(&mut self, node: &Node) -> Vec<String> {
+        let words = node.leaf(Args::Some, &[], self.problems);
+        let flags: Vec<_> = words.iter().map(|word| word.value.clone()).collect();
+        let joined = format!(" {}", flags.join(" "));
+        for (pattern, key) in self.toolchain.map_or(&[][..], |spec| spec.managed_flags) {
+            for found in Regex::new(pattern).expect("the built-in patterns are valid").find_iter(&joined) {
+                let mut end = 0;
+                let holds_end = |word: &&Word| {
+                    end += word.value.len() + 1;
+                    end >= found.end()
+                };
+                let word = words.iter().find(holds_end).expect("a match ends inside a flag");
+                let message = format!("`{}` sets what the setting `{key}` manages", word.value);
+                self.problems.add(&word.place, Problem::new(message, format!("remove it, and set `{key}` instead")));
+            }
+        }
+        flags
+    }
+}
+
+fn define(text: &str) -> Result<String, Problem> {
+    if text.starts_with(|c: char| c.is_alphabetic() || c == '_') {
+        return Ok(text.into());
+    }
+    Err(Problem::new(format!("`{text}` does not start with a name"), "write it like \"DEBUG\" or \"LEVELS=20\""))
+}
+
+fn references(text: &str, folder: &Folder) -> Result<Vec<Reference>, Problem> {
+    let is_file = text.contains('/') || text.ends_with(".dll") || text.ends_with(".exe");
+    match (is_file, text.strip_suffix(".dll").filter(|name| name.starts_with("System") && !name.contains('/'))) {
+        (false, _) => Ok(vec![Reference::Framework(node::name(text)?)]),
+        // The way that compilers' command lines name the class library.
+        (true, Some(name)) if folder.files(text).is_err() => Ok(vec![Reference::Framework(node::name(name)?)]),
+        (true, _) => Ok(folder.files(text)?.into_iter().map(Reference::File).collect()),
+    }
+}

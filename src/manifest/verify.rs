@@ -1,0 +1,106 @@
+//! The checks that need the whole manifest: names that refer to each other, and settings once merged.
+
+use std::collections::HashMap;
+
+use super::node::Problems;
+use super::selector::Selector;
+use super::target::Target;
+use super::{Manifest, catalogue, cycle};
+use crate::model::{Kind, Layer, Located, Platform, Problem, unknown};
+
+impl Manifest {
+    /// `is_target` also knows the targets that had to be left out for their own mistakes.
+    pub(super) fn verify(&self, is_target: impl Fn(&str) -> bool, problems: &mut Problems) {
+        let unset = Layer::default();
+        for device in self.devices.iter().filter(|device| !device.is_abstract) {
+            problems.extend(device.settings(&unset).problems());
+        }
+        let mut links = Vec::new();
+        for target in &self.targets {
+            for selector in target.devices.iter().chain(target.on.iter().flat_map(|(selectors, _)| selectors)) {
+                self.verify_selector(selector, problems);
+            }
+            for dep in target.blocks().flat_map(|block| &block.recipe.deps) {
+                match self.target(&dep.value) {
+                    Ok(library) => {
+                        links.push((target.name.value.as_str(), dep));
+                        if let Some(problem) = unfit_dependency(target, library) {
+                            problems.add(&dep.place, problem);
+                        }
+                    }
+                    Err(problem) if !is_target(&dep.value) => problems.add(&dep.place, problem),
+                    Err(_) => {}
+                }
+            }
+            self.verify_cells(target, problems);
+        }
+        cycle::report("deps", &links, problems);
+    }
+
+    fn verify_selector(&self, selector: &Located<Selector>, problems: &mut Problems) {
+        if let Some(name) = selector.value.exact_name() {
+            if let Err(problem) = self.concrete_device(name) {
+                problems.add(&selector.place, problem);
+            }
+        } else if let Some(tag) = selector.value.tag() {
+            let tags = || self.devices.iter().chain(catalogue()).flat_map(|device| &device.tags).map(String::as_str);
+            if !tags().any(|known| known == tag) {
+                let mut known: Vec<_> = tags().collect();
+                known.sort();
+                known.dedup();
+                problems.warn(
+                    &selector.place,
+                    Problem::new(format!("no device has the tag `{tag}`"), unknown("tag", tag, known).fix),
+                );
+            }
+        }
+    }
+
+    fn verify_cells(&self, target: &Target, problems: &mut Problems) {
+        let unset = Layer::default();
+        for device in self.devices_of(target, &[], &unset) {
+            let cell = self.cell(target, device, &unset);
+            problems.extend(cell.settings.problems());
+            let mut runs = HashMap::new();
+            for run in &cell.recipe.runs {
+                if let Some(first) = runs.insert(&run.name, &run.place) {
+                    problems.repeated(&run.title(), &run.place, first);
+                }
+            }
+            // A C library may be headers alone, and a C program may take its `main` from a library.
+            let is_c = target.toolchain.platform != Platform::Mono;
+            let needs_none = is_c && (target.kind == Kind::Library || !cell.recipe.deps.is_empty());
+            let has_sources = target.blocks_for(device, &unset).iter().any(|block| block.has_sources);
+            if !has_sources
+                && !needs_none
+                && cell.obstacle().is_none()
+                && target.blocks().any(|block| block.has_sources)
+            {
+                let message = format!("target \"{}\" has no sources for device \"{}\"", target.name.value, device.name);
+                let fix = format!("add some, or leave the device out with `devices \"!{}\"`", device.name);
+                problems.add(&target.name.place, Problem::new(message, fix));
+            }
+        }
+        let is_empty = |block: &super::target::Block| {
+            let has_headers = target.kind == Kind::Library && !block.recipe.includes.is_empty();
+            let has_deps = target.toolchain.platform != Platform::Mono && !block.recipe.deps.is_empty();
+            !block.has_sources && !has_headers && !has_deps
+        };
+        if target.blocks().all(is_empty) {
+            let message = format!("target \"{}\" has no sources", target.name.value);
+            problems.add(&target.name.place, Problem::new(message, "add `sources \"…\"`"));
+        }
+    }
+}
+
+fn unfit_dependency(target: &Target, library: &Target) -> Option<Problem> {
+    let (name, ours, theirs) = (&library.name.value, target.toolchain, library.toolchain);
+    // A target that names itself is reported as a cycle.
+    if library.kind == Kind::Program && *name != target.name.value {
+        return Some(Problem::new(format!("`{name}` is a program"), "give it `kind=\"library\"`"));
+    }
+    (ours.platform != theirs.platform).then(|| {
+        let message = format!("`{name}` is built with {}, which {} cannot link", theirs.name, ours.name);
+        Problem::new(message, format!("declare a second library with `toolchain=\"{}\"`", ours.name))
+    })
+}

@@ -1,0 +1,87 @@
+//! Architectures and processor models.
+
+use std::sync::LazyLock;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Named, Problem, listing, table, unknown};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug, Serialize)]
+pub enum Arch {
+    Armv7,
+    Arm64,
+    X86_64,
+}
+
+impl Named for Arch {
+    const WHAT: &str = "architecture";
+    const NAMES: &[(&str, Self)] = &[("armv7", Self::Armv7), ("arm64", Self::Arm64), ("x86_64", Self::X86_64)];
+}
+
+impl Arch {
+    pub fn triple(self) -> &'static str {
+        match self {
+            Self::Armv7 => "arm-linux-gnueabihf",
+            Self::Arm64 => "aarch64-linux-gnu",
+            Self::X86_64 => "x86_64-linux-gnu",
+        }
+    }
+
+    /// As qemu, Rust and the first part of a triple spell it.
+    pub fn machine(self) -> &'static str {
+        self.triple().split('-').next().unwrap_or_default()
+    }
+
+    pub fn is_host(self) -> bool {
+        self.machine() == std::env::consts::ARCH
+    }
+}
+
+#[derive(Deserialize, Debug)]
+pub struct Cpu {
+    #[serde(rename = "#0")]
+    pub model: String,
+    arch: String,
+    flag: String,
+    fpu: Option<String>,
+    vfp: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Cpus {
+    cpu: Vec<Cpu>,
+}
+
+static CPUS: LazyLock<Cpus> = LazyLock::new(|| table(include_str!("../../toolchains/cpus.kdl")));
+
+impl Cpu {
+    fn of(arch: Arch) -> impl Iterator<Item = &'static Self> {
+        CPUS.cpu.iter().filter(move |cpu| cpu.arch == arch.name())
+    }
+
+    pub fn default_for(arch: Arch) -> &'static Self {
+        Self::of(arch).next().expect("every architecture has a CPU")
+    }
+
+    /// The model's name as qemu spells it.
+    pub fn parse_model(text: &str) -> Result<&'static str, Problem> {
+        let models = || CPUS.cpu.iter().map(|cpu| cpu.model.as_str());
+        models().find(|model| model.eq_ignore_ascii_case(text)).ok_or_else(|| unknown("CPU model", text, models()))
+    }
+
+    pub fn find(model: &str, arch: Arch) -> Result<&'static Self, Problem> {
+        Self::of(arch).find(|cpu| cpu.model == model).ok_or_else(|| {
+            let models = listing(Self::of(arch).map(|cpu| format!("`{}`", cpu.model)));
+            Problem::new(format!("`{model}` is no {} CPU", arch.name()), format!("set `cpu` to one of {models}"))
+        })
+    }
+
+    pub fn compiler_flags(&self, neon: bool, d32: bool) -> Vec<String> {
+        let fpu = match (neon, d32) {
+            (true, _) => self.fpu.clone(),
+            (false, true) => self.vfp.clone(),
+            (false, false) => self.vfp.as_ref().map(|vfp| format!("{vfp}-d16")),
+        };
+        [self.flag.clone()].into_iter().chain(fpu.map(|fpu| format!("-mfpu={fpu}"))).collect()
+    }
+}

@@ -1,0 +1,138 @@
+//! Something that the user should know, tied to the setting behind it.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Named, Place, Problem};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, Serialize, Deserialize)]
+pub enum Code {
+    Manifest,
+    BadInput,
+    ToolMissing,
+    ActionFailed,
+    UnexpectedExit,
+    UnexpectedOutput,
+    Timeout,
+    OverBudget,
+    NotEnforced,
+    HeapExhausted,
+    HeapOverLimit,
+    WasmFeature,
+    TrampolinesExhausted,
+    JitRequired,
+    UnwindMissing,
+    IllegalInstruction,
+    PageAlignment,
+}
+
+impl Named for Code {
+    const WHAT: &str = "finding code";
+    const NAMES: &[(&str, Self)] = &[
+        ("manifest", Self::Manifest),
+        ("bad-input", Self::BadInput),
+        ("tool-missing", Self::ToolMissing),
+        ("action-failed", Self::ActionFailed),
+        ("unexpected-exit", Self::UnexpectedExit),
+        ("unexpected-output", Self::UnexpectedOutput),
+        ("timeout", Self::Timeout),
+        ("over-budget", Self::OverBudget),
+        ("not-enforced", Self::NotEnforced),
+        ("heap-exhausted", Self::HeapExhausted),
+        ("heap-over-limit", Self::HeapOverLimit),
+        ("wasm-feature", Self::WasmFeature),
+        ("trampolines-exhausted", Self::TrampolinesExhausted),
+        ("jit-required", Self::JitRequired),
+        ("unwind-missing", Self::UnwindMissing),
+        ("illegal-instruction", Self::IllegalInstruction),
+        ("page-alignment", Self::PageAlignment),
+    ];
+}
+
+impl Code {
+    /// The others mean that there is nothing to judge.
+    pub fn can_be_allowed(self) -> bool {
+        !matches!(self, Self::Manifest | Self::BadInput | Self::ToolMissing | Self::ActionFailed)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug, Serialize, Deserialize)]
+pub enum Severity {
+    Error,
+    Warning,
+    Note,
+}
+
+impl Named for Severity {
+    const WHAT: &str = "severity";
+    const NAMES: &[(&str, Self)] = &[("error", Self::Error), ("warning", Self::Warning), ("note", Self::Note)];
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Debug, Serialize, Deserialize)]
+pub struct Finding {
+    pub code: Code,
+    pub severity: Severity,
+    /// One line. Any more are a tool's or program's own words.
+    pub message: String,
+    pub setting: Option<String>,
+    pub symbol: Option<String>,
+    pub fix: Option<String>,
+    pub place: Option<Place>,
+}
+
+impl Finding {
+    pub fn error(code: Code, message: impl Into<String>) -> Self {
+        let message = message.into();
+        Self { code, severity: Severity::Error, message, setting: None, symbol: None, fix: None, place: None }
+    }
+
+    pub fn warning(code: Code, message: impl Into<String>) -> Self {
+        Self { severity: Severity::Warning, ..Self::error(code, message) }
+    }
+
+    pub fn from_problem(code: Code, problem: Problem) -> Self {
+        Self::error(code, problem.message).fix(problem.fix)
+    }
+
+    pub fn setting(self, setting: impl ToString) -> Self {
+        Self { setting: Some(setting.to_string()), ..self }
+    }
+
+    pub fn symbol(self, symbol: impl Into<String>) -> Self {
+        Self { symbol: Some(symbol.into()), ..self }
+    }
+
+    pub fn fix(self, fix: impl Into<String>) -> Self {
+        Self { fix: Some(fix.into()), ..self }
+    }
+
+    pub fn at<'a>(self, place: impl Into<Option<&'a Place>>) -> Self {
+        Self { place: place.into().cloned(), ..self }
+    }
+
+    /// Adds what a tool or program printed.
+    pub fn quoting(mut self, output: &str) -> Self {
+        if !output.trim().is_empty() {
+            self.message = format!("{}\n{}", self.message, excerpt(output));
+        }
+        self
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+}
+
+/// The start and end of some output: compilers say what matters first, and programs last.
+fn excerpt(output: &str) -> String {
+    const EACH_END: usize = 15;
+    const WIDTH: usize = 300;
+    let lines: Vec<_> = output.trim_matches(['\n', '\r']).lines().collect();
+    let shorten = |line: &&str| match line.char_indices().nth(WIDTH) {
+        Some((end, _)) => format!("{}…", &line[..end]),
+        None => line.to_string(),
+    };
+    let hidden = lines.len().saturating_sub(2 * EACH_END);
+    let (head, rest) = lines.split_at(lines.len().min(EACH_END));
+    let gap = (hidden > 0).then(|| format!("[{hidden} more lines]"));
+    head.iter().map(shorten).chain(gap).chain(rest[hidden..].iter().map(shorten)).collect::<Vec<_>>().join("\n")
+}

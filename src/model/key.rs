@@ -1,0 +1,193 @@
+//! The settings that exist, how each is spelled, and the values that it takes.
+
+use std::fmt;
+
+use super::units::{self, KIB};
+use super::{Arch, Browser, Cpu, Named, Problem, unknown, wasm_features};
+
+const MOST_TRAMPOLINES: u64 = 1_000_000;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug)]
+pub enum Key {
+    Arch,
+    Cpu,
+    Neon,
+    D32,
+    PageSize,
+    MemoryLimit,
+    Browser,
+    WasmFeatures,
+    HeapInitial,
+    HeapMax,
+    HeapGrowth,
+    HeapStep,
+    Stack,
+    AotOnly,
+    MethodTrampolines,
+    RgctxTrampolines,
+    ImtTrampolines,
+    GsharedvtTrampolines,
+    Unwind,
+}
+
+/// A name is a manifest node, or a node and one of its properties.
+impl Named for Key {
+    const WHAT: &str = "setting";
+    const NAMES: &[(&str, Self)] = &[
+        ("arch", Self::Arch),
+        ("cpu", Self::Cpu),
+        ("cpu.neon", Self::Neon),
+        ("cpu.d32", Self::D32),
+        ("page-size", Self::PageSize),
+        ("memory-limit", Self::MemoryLimit),
+        ("browser", Self::Browser),
+        ("wasm-features", Self::WasmFeatures),
+        ("heap.initial", Self::HeapInitial),
+        ("heap.max", Self::HeapMax),
+        ("heap.growth", Self::HeapGrowth),
+        ("heap.step", Self::HeapStep),
+        ("stack", Self::Stack),
+        ("aot-only", Self::AotOnly),
+        ("trampolines.method", Self::MethodTrampolines),
+        ("trampolines.rgctx", Self::RgctxTrampolines),
+        ("trampolines.imt", Self::ImtTrampolines),
+        ("trampolines.gsharedvt", Self::GsharedvtTrampolines),
+        ("unwind", Self::Unwind),
+    ];
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Unwind {
+    None,
+    Auto,
+    Exidx,
+    Cfi,
+    Both,
+}
+
+impl Named for Unwind {
+    const WHAT: &str = "kind of unwind table";
+    const NAMES: &[(&str, Self)] =
+        &[("none", Self::None), ("auto", Self::Auto), ("exidx", Self::Exidx), ("cfi", Self::Cfi), ("both", Self::Both)];
+}
+
+#[derive(Clone, PartialEq, Eq, Debug)]
+pub enum Value {
+    Flag(bool),
+    Size(u64),
+    Count(u64),
+    Percent(u32),
+    Arch(Arch),
+    Cpu(&'static str),
+    Browser(Browser),
+    Features(Vec<&'static str>),
+    Unwind(Unwind),
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Flag(flag) => write!(f, "{flag}"),
+            Self::Size(bytes) => f.write_str(&units::size(*bytes)),
+            Self::Count(count) => write!(f, "{count}"),
+            Self::Percent(percent) => write!(f, "{percent}%"),
+            Self::Arch(arch) => f.write_str(arch.name()),
+            Self::Cpu(model) => f.write_str(model),
+            Self::Browser(browser) => write!(f, "{browser}"),
+            Self::Features(features) => f.write_str(&features.join(",")),
+            Self::Unwind(unwind) => f.write_str(unwind.name()),
+        }
+    }
+}
+
+impl Key {
+    pub fn node(self) -> &'static str {
+        self.name().split('.').next().unwrap_or_default()
+    }
+
+    pub fn property(self) -> Option<&'static str> {
+        self.name().split_once('.').map(|(_, property)| property)
+    }
+
+    /// Reads a value from the words that follow the setting's name.
+    pub fn value(self, words: &[&str]) -> Result<Value, Problem> {
+        match (self, words) {
+            (Self::WasmFeatures, _) => parse_features(words),
+            (Self::Browser, [name, version]) => Browser::parse(name, version).map(Value::Browser),
+            (Self::Browser, _) => {
+                Err(Problem::new("`browser` takes a name and a version", r#"write `browser "safari" "12.5"`"#))
+            }
+            (_, [word]) => self.single_value(word),
+            _ => {
+                let fix = format!("write it like `{}`", self.written(&self.example()));
+                Err(Problem::new(format!("`{self}` takes one value"), fix))
+            }
+        }
+    }
+
+    fn single_value(self, word: &str) -> Result<Value, Problem> {
+        match self.example() {
+            Value::Arch(_) => Arch::parse(word).map(Value::Arch),
+            Value::Cpu(_) => Cpu::parse_model(word).map(Value::Cpu),
+            Value::Unwind(_) => Unwind::parse(word).map(Value::Unwind),
+            Value::Flag(_) => match word.trim_start_matches('#').parse() {
+                Ok(flag) => Ok(Value::Flag(flag)),
+                Err(_) => Err(Problem::new(format!("`{self}` cannot be `{word}`"), "write `#true` or `#false`")),
+            },
+            Value::Count(_) => match word.parse() {
+                Ok(count @ ..=MOST_TRAMPOLINES) => Ok(Value::Count(count)),
+                _ => Err(Problem::new(
+                    format!("`{self}` cannot be `{word}`"),
+                    format!("write a whole number from 0 to {MOST_TRAMPOLINES}"),
+                )),
+            },
+            _ if self == Self::HeapStep && word.ends_with('%') => units::parse_percent(word).map(Value::Percent),
+            _ => match units::parse_size(word)? {
+                size if self == Self::PageSize && ![4, 8, 16, 32, 64].map(|n| n * KIB).contains(&size) => {
+                    Err(Problem::new(format!("`{word}` is no page size"), "write a power of two from 4KiB to 64KiB"))
+                }
+                size => Ok(Value::Size(size)),
+            },
+        }
+    }
+
+    /// A value of the type that this setting takes.
+    fn example(self) -> Value {
+        match self {
+            Self::Arch => Value::Arch(Arch::Arm64),
+            Self::Cpu => Value::Cpu("cortex-a53"),
+            Self::Unwind => Value::Unwind(Unwind::Auto),
+            Self::Neon | Self::D32 | Self::HeapGrowth | Self::AotOnly => Value::Flag(true),
+            Self::PageSize => Value::Size(16 * KIB),
+            Self::Stack => Value::Size(256 * KIB),
+            _ if self.node() == "trampolines" => Value::Count(1024),
+            _ => Value::Size(64 * units::MIB),
+        }
+    }
+
+    /// The manifest text that gives this setting a single value.
+    pub fn written(self, value: &Value) -> String {
+        let value = match value {
+            Value::Flag(flag) => format!("#{flag}"),
+            Value::Count(count) => count.to_string(),
+            other => format!("\"{other}\""),
+        };
+        match self.property() {
+            Some(property) => format!("{} {property}={value}", self.node()),
+            None => format!("{self} {value}"),
+        }
+    }
+}
+
+fn parse_features(words: &[&str]) -> Result<Value, Problem> {
+    if let Some(stranger) = words.iter().find(|&&word| !wasm_features().any(|feature| feature == word)) {
+        return Err(unknown("wasm feature", stranger, wasm_features()));
+    }
+    Ok(Value::Features(wasm_features().filter(|feature| words.contains(feature)).collect()))
+}

@@ -1,0 +1,31 @@
+//! The vocabulary that every later stage shares: settings with their origins, cells and findings.
+
+mod browser;
+mod cell;
+mod cpu;
+mod failure;
+mod finding;
+mod key;
+mod place;
+mod product;
+mod report;
+mod settings;
+pub mod units;
+mod words;
+
+pub use browser::{Browser, Version, wasm_features};
+pub use cell::{Allow, Cell, Device, Kind, Platform, Recipe, Reference, Run, ToolChoices, ToolchainSpec};
+pub use cpu::{Arch, Cpu};
+pub use failure::Failures;
+pub use finding::{Code, Finding, Severity};
+pub use key::{Key, Unwind, Value};
+pub use place::{CATALOGUE, Located, Place};
+pub use product::{Assembly, Product, Sysroot};
+pub use report::{CellReport, Counts, Report, Status};
+pub use settings::{Layer, Origin, Settings};
+pub use words::{Named, Problem, listing, nearest, unknown};
+
+/// Reads one of the tables under `toolchains/`.
+pub fn table<T: serde::de::DeserializeOwned>(text: &str) -> T {
+    kdl::de::from_str(text).expect("the built-in tables are valid")
+}

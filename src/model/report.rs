@@ -1,0 +1,79 @@
+//! Everything that one command found out. The terminal and JSON are two views of it.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Code, Finding, Named};
+use crate::engine::FilePath;
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize, Deserialize)]
+pub enum Status {
+    Passed,
+    Built,
+    Failed,
+    Skipped,
+}
+
+impl Named for Status {
+    const WHAT: &str = "status";
+    const NAMES: &[(&str, Self)] =
+        &[("passed", Self::Passed), ("built", Self::Built), ("failed", Self::Failed), ("skipped", Self::Skipped)];
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct CellReport {
+    pub target: String,
+    pub device: String,
+    pub status: Status,
+    /// Why it was skipped.
+    pub reason: Option<String>,
+    pub emulator: Option<String>,
+    pub outputs: Vec<FilePath>,
+    /// Of all its outputs together.
+    pub size: Option<u64>,
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Counts {
+    pub total: usize,
+    pub ran: usize,
+    pub cached: usize,
+    /// Not started, as something that they need failed.
+    pub blocked: usize,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Report {
+    pub actions: Counts,
+    /// Those that belong to no cell.
+    pub findings: Vec<Finding>,
+    pub cells: Vec<CellReport>,
+    /// What compilers and linkers printed though they succeeded, under the actions' labels.
+    pub remarks: Vec<(String, String)>,
+    pub interrupted: bool,
+}
+
+impl Report {
+    pub fn exit_code(&self) -> u8 {
+        let findings = self.findings.iter().chain(self.cells.iter().flat_map(|cell| &cell.findings));
+        let codes: Vec<_> = findings.filter(|finding| finding.is_error()).map(|finding| finding.code).collect();
+        match () {
+            () if self.interrupted => 130,
+            () if codes.contains(&Code::Manifest) || codes.contains(&Code::BadInput) => 2,
+            () if codes.contains(&Code::ToolMissing) => 3,
+            () => u8::from(!codes.is_empty()),
+        }
+    }
+}
+
+impl From<Vec<Finding>> for Report {
+    fn from(findings: Vec<Finding>) -> Self {
+        Self { findings, ..Self::default() }
+    }
+}
+
+impl From<Finding> for Report {
+    fn from(finding: Finding) -> Self {
+        vec![finding].into()
+    }
+}

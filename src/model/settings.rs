@@ -1,0 +1,259 @@
+//! Settings merged property by property, each remembering where it came from.
+
+use std::collections::BTreeMap;
+
+use super::units::{self, KIB, MIB};
+use super::{Arch, Browser, Code, Cpu, Finding, Key, Named, Place, Problem, Unwind, Value, wasm_features};
+
+#[derive(Clone, Debug)]
+pub enum Origin {
+    Default,
+    /// A default that follows from another setting.
+    Implied(Key),
+    Written(Place),
+    CommandLine,
+}
+
+/// The settings of one block of a manifest, or of the command line.
+#[derive(Clone, Default, Debug)]
+pub struct Layer(pub Vec<(Key, Value, Origin)>);
+
+impl Layer {
+    /// Reads `--set` arguments, such as `heap.max=64MiB`.
+    pub fn from_assignments(assignments: &[String]) -> Result<Self, Vec<Finding>> {
+        let parse = |assignment: &str| {
+            let no_value = || Problem::new("it has no value", "write it like `--set heap.max=64MiB`");
+            let (name, text) = assignment.split_once('=').ok_or_else(no_value)?;
+            let key = Key::parse(name.trim())?;
+            let words: Vec<_> = match key {
+                Key::Browser | Key::WasmFeatures => text.split([' ', ',', ':']).filter(|w| !w.is_empty()).collect(),
+                _ => vec![text.trim().trim_matches('"')],
+            };
+            Ok((key, key.value(&words)?, Origin::CommandLine))
+        };
+        let (mut layer, mut errors) = (Self::default(), Vec::new());
+        for assignment in assignments {
+            match parse(assignment) {
+                Ok(entry) => layer.0.push(entry),
+                Err(Problem { message, fix }) => {
+                    errors.push(Finding::error(Code::Manifest, format!("`--set {assignment}`: {message}")).fix(fix));
+                }
+            }
+        }
+        if errors.is_empty() { Ok(layer) } else { Err(errors) }
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Entry {
+    value: Value,
+    origin: Origin,
+    /// Which layer gave it, counting from 1. Of two settings that conflict, the later one is blamed.
+    rank: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct Settings(BTreeMap<Key, Entry>);
+
+impl Settings {
+    pub fn merge<'a>(layers: impl IntoIterator<Item = &'a Layer>) -> Self {
+        let mut settings = Self(BTreeMap::new());
+        for (layer, rank) in layers.into_iter().zip(1..) {
+            for (key, value, origin) in &layer.0 {
+                settings.0.insert(*key, Entry { value: value.clone(), origin: origin.clone(), rank });
+            }
+        }
+        // A browser implies features, so it replaces a list that it inherits.
+        if settings.rank(Key::Browser) > settings.rank(Key::WasmFeatures) {
+            settings.0.remove(&Key::WasmFeatures);
+        }
+        settings.add_defaults();
+        settings
+    }
+
+    fn add_defaults(&mut self) {
+        if let Some(arch) = self.arch() {
+            self.imply(Key::Cpu, Value::Cpu(&Cpu::default_for(arch).model), Origin::Default);
+        }
+        if self.arch() == Some(Arch::Armv7) {
+            self.imply(Key::D32, Value::Flag(true), Origin::Default);
+            let origin = if self.flag(Key::D32) { Origin::Default } else { Origin::Implied(Key::D32) };
+            self.imply(Key::Neon, Value::Flag(self.flag(Key::D32)), origin);
+        }
+        if let Some(browser) = self.browser() {
+            self.imply(Key::WasmFeatures, Value::Features(browser.features()), Origin::Implied(Key::Browser));
+        }
+        if let Some(limit) = self.memory_limit() {
+            self.imply(Key::HeapMax, Value::Size(limit), Origin::Implied(Key::MemoryLimit));
+        }
+        for (key, value) in [
+            (Key::PageSize, Value::Size(4 * KIB)),
+            (Key::WasmFeatures, Value::Features(wasm_features().collect())),
+            (Key::HeapMax, Value::Size(256 * MIB)),
+            (Key::HeapGrowth, Value::Flag(true)),
+            (Key::HeapStep, Value::Percent(20)),
+            (Key::Stack, Value::Size(MIB)),
+            (Key::AotOnly, Value::Flag(false)),
+            (Key::MethodTrampolines, Value::Count(4096)),
+            (Key::RgctxTrampolines, Value::Count(4096)),
+            (Key::ImtTrampolines, Value::Count(512)),
+            (Key::GsharedvtTrampolines, Value::Count(512)),
+            (Key::Unwind, Value::Unwind(Unwind::None)),
+        ] {
+            self.imply(key, value, Origin::Default);
+        }
+        self.imply(Key::HeapInitial, Value::Size((16 * MIB).min(self.number(Key::HeapMax))), Origin::Default);
+    }
+
+    fn imply(&mut self, key: Key, value: Value, origin: Origin) {
+        self.0.entry(key).or_insert(Entry { value, origin, rank: 0 });
+    }
+
+    fn rank(&self, key: Key) -> usize {
+        self.0.get(&key).map_or(0, |entry| entry.rank)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Key, &Value, &Origin)> {
+        self.0.iter().map(|(&key, entry)| (key, &entry.value, &entry.origin))
+    }
+
+    pub fn get(&self, key: Key) -> Option<&Value> {
+        self.0.get(&key).map(|entry| &entry.value)
+    }
+
+    pub fn origin(&self, key: Key) -> &Origin {
+        self.0.get(&key).map_or(&Origin::Default, |entry| &entry.origin)
+    }
+
+    pub fn is_default(&self, key: Key) -> bool {
+        self.rank(key) == 0
+    }
+
+    /// The line of the user's manifest that decided this setting.
+    pub fn place(&self, key: Key) -> Option<&Place> {
+        match self.origin(key) {
+            Origin::Written(place) if !place.is_built_in() => Some(place),
+            Origin::Implied(cause) => self.place(*cause),
+            _ => None,
+        }
+    }
+
+    /// A size or a count; 0 if it is not set.
+    pub fn number(&self, key: Key) -> u64 {
+        match self.get(key) {
+            Some(Value::Size(number) | Value::Count(number)) => *number,
+            _ => 0,
+        }
+    }
+
+    pub fn flag(&self, key: Key) -> bool {
+        self.get(key) == Some(&Value::Flag(true))
+    }
+
+    /// Whether a CPU feature has been taken away.
+    pub fn lacks(&self, key: Key) -> bool {
+        self.get(key) == Some(&Value::Flag(false))
+    }
+
+    pub fn arch(&self) -> Option<Arch> {
+        let Value::Arch(arch) = self.get(Key::Arch)? else { return None };
+        Some(*arch)
+    }
+
+    pub fn cpu(&self) -> Option<&'static Cpu> {
+        let Value::Cpu(model) = self.get(Key::Cpu)? else { return None };
+        Cpu::find(model, self.arch()?).ok()
+    }
+
+    pub fn browser(&self) -> Option<Browser> {
+        let Value::Browser(browser) = self.get(Key::Browser)? else { return None };
+        Some(*browser)
+    }
+
+    pub fn memory_limit(&self) -> Option<u64> {
+        self.get(Key::MemoryLimit).map(|_| self.number(Key::MemoryLimit))
+    }
+
+    /// Nothing, if the browser has no wasm at all.
+    pub fn wasm_features(&self) -> Option<&[&'static str]> {
+        let Value::Features(features) = self.get(Key::WasmFeatures)? else { return None };
+        (!self.is_default(Key::WasmFeatures) || self.browser().is_none_or(Browser::has_wasm)).then_some(features)
+    }
+
+    pub fn unwind(&self) -> Unwind {
+        match self.get(Key::Unwind) {
+            Some(Value::Unwind(unwind)) => *unwind,
+            _ => Unwind::None,
+        }
+    }
+
+    /// The setting that caps the heap.
+    pub fn cap_key(&self) -> Key {
+        if self.flag(Key::HeapGrowth) { Key::HeapMax } else { Key::HeapInitial }
+    }
+
+    pub fn cap(&self) -> u64 {
+        self.number(self.cap_key())
+    }
+
+    /// Settings that contradict each other, and settings that can have no effect.
+    pub fn problems(&self) -> Vec<Finding> {
+        let mut found = Vec::new();
+        let mut conflict = |keys: [Key; 2], problem: Problem| {
+            found.push(self.blame(keys, Finding::from_problem(Code::Manifest, problem)));
+        };
+        let sized = |key: Key| format!("`{key}` ({})", units::size(self.number(key)));
+        let above = |high: Key, low: Key| {
+            let fix = format!("lower `{high}`, or raise `{low}`");
+            Problem::new(format!("{} is above {}", sized(high), sized(low)), fix)
+        };
+
+        if self.memory_limit().is_some_and(|limit| self.cap() > limit) {
+            conflict([self.cap_key(), Key::MemoryLimit], above(self.cap_key(), Key::MemoryLimit));
+        } else if self.number(Key::HeapInitial) > self.cap() {
+            let cap = if let Origin::Implied(cause) = self.origin(Key::HeapMax) { *cause } else { Key::HeapMax };
+            conflict([Key::HeapInitial, cap], above(Key::HeapInitial, cap));
+        }
+        match (self.get(Key::Cpu), self.arch()) {
+            (Some(Value::Cpu(model)), Some(arch)) => {
+                if let Err(problem) = Cpu::find(model, arch) {
+                    conflict([Key::Cpu, Key::Arch], problem);
+                }
+            }
+            (Some(_), None) => {
+                conflict([Key::Cpu, Key::Arch], Problem::new("`cpu` needs an `arch`", "add `arch` to the device"));
+            }
+            _ => {}
+        }
+        for key in [Key::Neon, Key::D32].into_iter().filter(|&key| self.lacks(key)) {
+            if self.arch() != Some(Arch::Armv7) {
+                let message = format!("`{key}` can only be taken away on armv7");
+                conflict([key, Key::Arch], Problem::new(message, "remove it, or set it to `#true`"));
+            }
+        }
+        if self.lacks(Key::D32) && self.flag(Key::Neon) {
+            conflict([Key::Neon, Key::D32], Problem::new("NEON needs 32 registers", "set `neon` and `d32` alike"));
+        }
+        if let (Unwind::Exidx, Some(arch @ (Arch::Arm64 | Arch::X86_64))) = (self.unwind(), self.arch()) {
+            let problem = Problem::new(format!("{} has no exidx tables", arch.name()), r#"write `unwind "auto"`"#);
+            conflict([Key::Unwind, Key::Arch], problem);
+        }
+
+        for key in [Key::HeapMax, Key::HeapStep] {
+            if self.lacks(Key::HeapGrowth) && self.rank(key) >= self.rank(Key::HeapGrowth) {
+                let message = format!("`{key}` has no effect: with growth off, `heap.initial` is the cap");
+                let warning = Finding::warning(Code::Manifest, message).fix("set `heap.initial`, or turn growth on");
+                found.push(self.blame([key, Key::HeapGrowth], warning));
+            }
+        }
+        found
+    }
+
+    fn blame(&self, [first, second]: [Key; 2], mut finding: Finding) -> Finding {
+        let (key, other) = if self.rank(second) > self.rank(first) { (second, first) } else { (first, second) };
+        if let (Origin::CommandLine, Some(value)) = (self.origin(key), self.get(key)) {
+            finding.message = format!("with `--set {key}={value}`, {}", finding.message);
+        }
+        finding.setting(key).at(self.place(key).or(self.place(other)))
+    }
+}

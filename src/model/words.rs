@@ -1,0 +1,106 @@
+//! Fixed sets of names, and what to say about a name that is in none.
+
+/// What is wrong with a value, before anyone knows where it was written.
+#[derive(Debug)]
+pub struct Problem {
+    pub message: String,
+    pub fix: String,
+}
+
+impl Problem {
+    pub fn new(message: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { message: message.into(), fix: fix.into() }
+    }
+}
+
+/// An enum whose values users spell out.
+pub trait Named: Copy + PartialEq + 'static {
+    /// What one of them is called in a message.
+    const WHAT: &'static str;
+    const NAMES: &'static [(&'static str, Self)];
+
+    fn name(self) -> &'static str {
+        Self::NAMES.iter().find(|(_, value)| *value == self).expect("every value has a name").0
+    }
+
+    fn all() -> impl Iterator<Item = Self> + Clone {
+        Self::NAMES.iter().map(|&(_, value)| value)
+    }
+
+    fn parse(text: &str) -> Result<Self, Problem> {
+        let found = Self::NAMES.iter().find(|(name, _)| *name == text);
+        found.map(|&(_, value)| value).ok_or_else(|| unknown(Self::WHAT, text, Self::all().map(Self::name)))
+    }
+}
+
+/// Other tools' names for our things, which no measure of likeness would find.
+const ALIASES: &[(&str, &str)] = &[
+    ("aarch64", "arm64"),
+    ("amd64", "x86_64"),
+    ("x64", "x86_64"),
+    ("arm", "armv7"),
+    ("armhf", "armv7"),
+    ("armeabi-v7a", "armv7"),
+    ("ntrampolines", "method"),
+    ("cflags", "flags"),
+    ("ldflags", "link-flags"),
+    ("dependencies", "deps"),
+    ("srcs", "sources"),
+    ("static", "library"),
+    ("wasm", "emscripten"),
+];
+
+pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let name: String = name.chars().take(100).flat_map(char::to_lowercase).collect();
+    let likeness = |candidate: &str| {
+        let lower = candidate.to_lowercase();
+        let spelling = strsim::normalized_damerau_levenshtein(&name, &lower);
+        let overlaps = name.len().min(lower.len()) >= 3 && (name.contains(&lower) || lower.contains(&name));
+        match ALIASES.contains(&(&name, candidate)) {
+            true => 1.0,
+            false if overlaps => spelling.max(0.55 + spelling / 10.0),
+            false => spelling,
+        }
+    };
+    let scored = known.into_iter().map(|candidate| (likeness(candidate), candidate));
+    scored.filter(|&(score, _)| score > 0.5).min_by(|a, b| b.0.total_cmp(&a.0)).map(|(_, candidate)| candidate)
+}
+
+pub fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Problem {
+    let known: Vec<_> = known.into_iter().collect();
+    let fix = match nearest(name, known.iter().copied()) {
+        Some(candidate) => format!("did you mean `{candidate}`?"),
+        None if known.is_empty() => "remove it".into(),
+        None => format!("choose from {}", listing(known.iter().map(|name| format!("`{name}`")))),
+    };
+    Problem::new(format!("unknown {what} `{name}`"), fix)
+}
+
+/// "a, b and c"; a long list is cut short.
+pub fn listing(items: impl IntoIterator<Item = impl ToString>) -> String {
+    const LONGEST: usize = 30;
+    let mut items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
+    if items.len() > LONGEST {
+        let more = items.split_off(LONGEST - 1).len();
+        items.push(format!("{more} more"));
+    }
+    match items.split_last() {
+        Some((last, rest @ [_, ..])) => format!("{} and {last}", rest.join(", ")),
+        _ => items.concat(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn suggestions_find_typos_and_other_tools_names() {
+        let pools = ["method", "rgctx", "imt", "gsharedvt"];
+        assert_eq!(nearest("nimt-trampolines", pools), Some("imt"));
+        assert_eq!(nearest("ntrampolines", pools), Some("method"));
+        assert_eq!(nearest("heep", ["stack", "heap"]), Some("heap"));
+        assert_eq!(nearest("maximum", ["initial", "max"]), Some("max"));
+        assert_eq!(nearest("zebra", pools), None);
+    }
+}

@@ -1,0 +1,73 @@
+//! Findings as a compiler would show them, each once however many cells have it.
+
+use std::collections::HashMap;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+
+use super::inert;
+use crate::model::{Code, Finding, Named, Report, Severity, listing};
+
+pub fn render(report: &Report) -> String {
+    let of_cells = report.cells.iter().flat_map(|cell| {
+        cell.findings.iter().map(|finding| (finding, Some(format!("{}/{}", cell.target, cell.device))))
+    });
+    let (mut groups, mut indices): (Vec<(Finding, Vec<String>)>, _) = (Vec::new(), HashMap::new());
+    for (finding, cell) in report.findings.iter().map(|finding| (finding, None)).chain(of_cells) {
+        let mut finding = finding.clone();
+        if is_caveat(&finding) {
+            (finding.place, finding.setting) = (None, None);
+        }
+        let index = *indices.entry(finding.clone()).or_insert(groups.len());
+        if index == groups.len() {
+            groups.push((finding, Vec::new()));
+        }
+        groups[index].1.extend(cell);
+    }
+    // The worst comes last, where the eye is.
+    groups.sort_by_key(|(finding, _)| (!is_caveat(finding), std::cmp::Reverse(finding.severity)));
+    let caveats = groups.iter().filter(|(finding, _)| is_caveat(finding));
+    let caveats: String = caveats.map(|(finding, cells)| caveat(finding, cells)).collect();
+    let others = groups.iter().filter(|(finding, _)| !is_caveat(finding)).map(|(finding, cells)| full(finding, cells));
+    [caveats].into_iter().chain(others).filter(|text| !text.is_empty()).map(|text| text + "\n").collect()
+}
+
+/// These come with every build and no line can mend them, so each gets one line.
+fn is_caveat(finding: &Finding) -> bool {
+    finding.code == Code::NotEnforced && !finding.is_error()
+}
+
+fn title(finding: &Finding, text: String) -> Group<'static> {
+    let level = match finding.severity {
+        Severity::Error => Level::ERROR,
+        Severity::Warning => Level::WARNING,
+        Severity::Note => Level::NOTE,
+    };
+    Group::with_title(level.primary_title(text).id(finding.code.name()))
+}
+
+fn caveat(finding: &Finding, cells: &[String]) -> String {
+    let whose = match cells {
+        [first, rest @ ..] if rest.len() > 1 => format!("{first} and {} more", rest.len()),
+        _ => listing(cells),
+    };
+    Renderer::styled().render(&[title(finding, format!("{} ({whose})", inert(&finding.message)))]) + "\n"
+}
+
+fn full(finding: &Finding, cells: &[String]) -> String {
+    let message = inert(&finding.message);
+    let (headline, output) = message.split_once('\n').unwrap_or((&message, ""));
+    let mut group = title(finding, headline.into());
+    match &finding.place {
+        Some(place) if !place.text.is_empty() => {
+            let source = Snippet::source(&*place.text).path(inert(&place.file)).line_start(place.line);
+            group = group.element(source.annotation(AnnotationKind::Primary.span(place.span.clone())));
+        }
+        Some(place) => group = group.element(annotate_snippets::Origin::path(inert(&place.file))),
+        None => {}
+    }
+    let note = |name: &'static str, text: String| Level::NOTE.with_name(name).message(text);
+    group = group.elements((!cells.is_empty()).then(|| note("in", listing(cells))));
+    group = group.elements((!output.is_empty()).then(|| note("output", output.into())));
+    group = group.elements(finding.fix.as_ref().map(|fix| note("fix", inert(fix))));
+    Renderer::styled().render(&[group]) + "\n"
+}

@@ -1,0 +1,64 @@
+//! The JSON report. Scripts rely on its fields, so they are written out here and not derived from our own types.
+
+use serde_json::{Map, Value, json};
+
+use crate::model::{CellReport, Finding, Named, Place, Report};
+
+const FORMAT: u32 = 1;
+
+/// What every command's document starts with, followed by the fields of `more`.
+pub fn document(report: &Report, more: Value) -> Value {
+    merged(json!({ "format": FORMAT, "ok": report.exit_code() == 0, "findings": findings(&report.findings) }), more)
+}
+
+pub fn build(report: &Report) -> Value {
+    let counts = report.actions;
+    json!({
+        "actions": { "total": counts.total, "ran": counts.ran, "cached": counts.cached, "blocked": counts.blocked },
+        "cells": report.cells.iter().map(cell).collect::<Value>(),
+    })
+}
+
+fn cell(cell: &CellReport) -> Value {
+    without_nulls(json!({
+        "target": cell.target,
+        "device": cell.device,
+        "status": cell.status.name(),
+        "reason": cell.reason,
+        "emulator": cell.emulator,
+        "outputs": cell.outputs,
+        "metrics": without_nulls(json!({ "size": cell.size })),
+        "findings": findings(&cell.findings),
+    }))
+}
+
+fn findings(findings: &[Finding]) -> Value {
+    let finding = |finding: &Finding| {
+        let fields = json!({
+            "code": finding.code.name(),
+            "severity": finding.severity.name(),
+            "setting": finding.setting,
+            "symbol": finding.symbol,
+            "message": finding.message,
+            "fix": finding.fix,
+        });
+        merged(without_nulls(fields), place(finding.place.as_ref()))
+    };
+    findings.iter().map(finding).collect()
+}
+
+pub(super) fn place(place: Option<&Place>) -> Value {
+    place.map_or(Value::Null, |place| json!({ "file": place.file, "line": place.line }))
+}
+
+pub(super) fn merged(first: Value, second: Value) -> Value {
+    Value::Object(fields(first).into_iter().chain(fields(second)).collect())
+}
+
+pub(super) fn without_nulls(object: Value) -> Value {
+    Value::Object(fields(object).into_iter().filter(|(_, value)| !value.is_null()).collect())
+}
+
+fn fields(object: Value) -> Map<String, Value> {
+    if let Value::Object(fields) = object { fields } else { Map::new() }
+}

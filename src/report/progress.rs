@@ -1,0 +1,72 @@
+//! How a build is getting on, on stderr: a bar on a terminal, and otherwise a line for each action that runs.
+
+use std::collections::HashMap;
+use std::io::{IsTerminal, Write};
+use std::sync::Mutex;
+use std::time::Duration;
+
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+
+use super::inert;
+use crate::build::Progress;
+use crate::engine::{ActionId, Event};
+
+const TICK: Duration = Duration::from_millis(200);
+
+pub struct Reporter {
+    /// Nothing, unless stderr is a terminal.
+    bars: Option<MultiProgress>,
+    total: ProgressBar,
+    running: Mutex<HashMap<ActionId, ProgressBar>>,
+}
+
+fn style(template: &str) -> ProgressStyle {
+    ProgressStyle::with_template(template).expect("the templates are valid").progress_chars("=> ")
+}
+
+impl Reporter {
+    pub fn new() -> Self {
+        let can_redraw = std::io::stderr().is_terminal() && std::env::var("TERM").is_ok_and(|term| term != "dumb");
+        let total = ProgressBar::hidden().with_style(style("{elapsed:>4} [{bar:30}] {pos}/{len} actions"));
+        total.set_length(0);
+        Self { bars: can_redraw.then(MultiProgress::new), total, running: Mutex::default() }
+    }
+}
+
+impl Progress for Reporter {
+    fn event(&self, event: Event) {
+        match (event, &self.bars) {
+            (Event::Planned(count), _) => self.total.inc_length(count as u64),
+            (Event::Started(id, action), Some(bars)) => {
+                let mut running = self.running.lock().unwrap();
+                // Only now, so that a build with nothing to do draws nothing.
+                if self.total.is_hidden() {
+                    bars.add(self.total.clone()).enable_steady_tick(TICK);
+                }
+                let line = ProgressBar::new_spinner().with_style(style("{elapsed:>4} {wide_msg}"));
+                let line = bars.add(line.with_message(inert(&action.label)));
+                line.enable_steady_tick(TICK);
+                running.insert(id, line);
+            }
+            (Event::Started(_, action), None) => {
+                self.say(&format!("[{}/{}] {}", self.total.position(), self.total.length().unwrap_or(0), action.label));
+            }
+            (Event::Finished(id), _) => {
+                self.total.inc(1);
+                if let (Some(line), Some(bars)) = (self.running.lock().unwrap().remove(&id), &self.bars) {
+                    line.finish_and_clear();
+                    bars.remove(&line);
+                }
+            }
+        }
+    }
+
+    fn say(&self, line: &str) {
+        let line = inert(line).replace('\n', " ") + "\n";
+        self.total.suspend(|| drop(std::io::stderr().write_all(line.as_bytes())));
+    }
+
+    fn finish(&self) {
+        self.total.finish_and_clear();
+    }
+}

@@ -1,0 +1,81 @@
+//! A report for people: a grid on a terminal, and a line for each cell in a pipe.
+
+use anstyle::{AnsiColor, Style};
+
+use super::table::{self, Entry, heading, plain};
+use super::{findings, inert, plural};
+use crate::model::{CellReport, Named, Report, Status};
+
+pub fn findings(report: &Report) -> String {
+    findings::render(report).trim_end().lines().map(|line| format!("{line}\n")).collect()
+}
+
+/// What tools printed though they succeeded, for stderr.
+pub fn remarks(report: &Report) -> String {
+    let indented = |text: &str| inert(text).lines().map(|line| format!("  | {line}\n")).collect::<String>();
+    report.remarks.iter().map(|(label, text)| format!("{}:\n{}", inert(label), indented(text))).collect()
+}
+
+pub fn build(report: &Report) -> String {
+    if report.cells.is_empty() {
+        return findings(report);
+    }
+    let cells = match table::terminal_width() {
+        Some(width) => grid(&report.cells, width),
+        None => lines(&report.cells),
+    };
+    format!("{cells}\n{}{}\n", findings::render(report), summary(report))
+}
+
+fn status(status: Status) -> Entry {
+    let style = match status {
+        Status::Passed => AnsiColor::Green.on_default(),
+        Status::Built => Style::new(),
+        Status::Failed => AnsiColor::Red.on_default().bold(),
+        Status::Skipped => AnsiColor::Yellow.on_default(),
+    };
+    (status.name().into(), style)
+}
+
+fn grid(cells: &[CellReport], width: usize) -> String {
+    let distinct = |name: fn(&CellReport) -> &str| {
+        let mut seen = std::collections::HashSet::new();
+        cells.iter().map(name).filter(|&name| seen.insert(name)).collect::<Vec<_>>()
+    };
+    let (targets, devices) = (distinct(|cell| &cell.target), distinct(|cell| &cell.device));
+    let mut rows = vec![[plain("")].into_iter().chain(devices.iter().map(heading)).collect()];
+    for target in targets {
+        let own: Vec<_> = cells.iter().filter(|cell| cell.target == target).collect();
+        let entry = |device: &&str| {
+            own.iter().find(|cell| cell.device == *device).map_or(plain("-"), |cell| status(cell.status))
+        };
+        rows.push([heading(target)].into_iter().chain(devices.iter().map(entry)).collect());
+    }
+    let mut reasons: Vec<_> =
+        cells.iter().filter_map(|cell| Some(format!("skipped: {}\n", cell.reason.as_ref()?))).collect();
+    reasons.sort();
+    reasons.dedup();
+    table::render(&rows, Some(width)) + &reasons.concat()
+}
+
+fn lines(cells: &[CellReport]) -> String {
+    let row = |cell: &CellReport| {
+        let detail = cell.reason.as_ref().or(cell.emulator.as_ref()).cloned().unwrap_or_default();
+        vec![status(cell.status), plain(format!("{}/{}", cell.target, cell.device)), plain(detail)]
+    };
+    table::render(&cells.iter().map(row).collect::<Vec<_>>(), None)
+}
+
+fn summary(report: &Report) -> String {
+    let count = |status: Status| (report.cells.iter().filter(|cell| cell.status == status).count(), status.name());
+    let cells: Vec<_> =
+        Status::all().map(count).filter(|(count, _)| *count > 0).map(|(n, name)| format!("{n} {name}")).collect();
+    let actions = report.actions;
+    let blocked = if actions.blocked > 0 { format!(", {} blocked", actions.blocked) } else { String::new() };
+    let total = plural(actions.total, "action");
+    format!("{}; {total}: {} ran, {} cached{blocked}", cells.join(", "), actions.ran, actions.cached)
+}
+
+pub fn checked(targets: usize, devices: usize, cells: usize) -> String {
+    format!("ok: {}, {}, {}\n", plural(targets, "target"), plural(devices, "device"), plural(cells, "cell"))
+}

@@ -1,0 +1,117 @@
+//! Every assembly that a target refers to, at any depth. Under full AOT, loading an image loads them all, used or not.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::path::Path;
+
+use anyhow::ensure;
+
+use super::CORE_LIBRARY;
+use crate::engine::{Artifact, File, FilePath};
+use crate::inspect::assembly;
+use crate::model::{Assembly, Cell, Code, Finding, Place, Product, Reference, nearest};
+
+/// An assembly that is called for by name.
+struct Wanted<'a> {
+    name: String,
+    /// The file that refers to it. Assemblies are shipped side by side.
+    by: Option<FilePath>,
+    place: &'a Place,
+}
+
+pub fn of(
+    cell: &Cell,
+    deps: &[&Product],
+    project: &Path,
+    framework: &Path,
+) -> Result<BTreeMap<String, Assembly>, Box<Finding>> {
+    let mut search = Search {
+        project,
+        framework: FilePath::new(&framework.to_string_lossy()),
+        found: BTreeMap::new(),
+        wanted: VecDeque::new(),
+    };
+    search.wanted.push_back(Wanted { name: CORE_LIBRARY.into(), by: None, place: &cell.target.place });
+    for reference in &cell.recipe.references {
+        match &reference.value {
+            Reference::File(path) => search.add(path, &reference.place)?,
+            Reference::Framework(name) => {
+                search.wanted.push_back(Wanted { name: name.clone(), by: None, place: &reference.place })
+            }
+        }
+    }
+    for (name, assembly) in deps.iter().flat_map(|dep| &dep.assemblies) {
+        search.found.entry(name.clone()).or_insert_with(|| assembly.clone());
+    }
+    while let Some(wanted) = search.wanted.pop_front() {
+        if !search.found.contains_key(&wanted.name) {
+            search.add(&search.locate(&wanted)?, wanted.place)?;
+        }
+    }
+    if search.found.contains_key(&cell.target.value) {
+        let message = format!("target \"{}\" has the name of an assembly that it refers to", cell.target.value);
+        return Err(Finding::error(Code::BadInput, message).fix("rename the target").into());
+    }
+    Ok(search.found)
+}
+
+/// An assembly and all that it refers to, in order.
+pub fn reachable<'a>(name: &'a str, all: &'a BTreeMap<String, Assembly>) -> BTreeSet<&'a str> {
+    let (mut seen, mut pending) = (BTreeSet::new(), vec![name, CORE_LIBRARY]);
+    while let Some(name) = pending.pop() {
+        if let Some(assembly) = all.get(name).filter(|_| seen.insert(name)) {
+            pending.extend(assembly.refers_to.iter().map(String::as_str));
+        }
+    }
+    seen.retain(|name| all.contains_key(*name));
+    seen
+}
+
+struct Search<'a> {
+    project: &'a Path,
+    framework: FilePath,
+    found: BTreeMap<String, Assembly>,
+    wanted: VecDeque<Wanted<'a>>,
+}
+
+impl<'a> Search<'a> {
+    fn add(&mut self, path: &FilePath, place: &'a Place) -> Result<(), Box<Finding>> {
+        let read = || {
+            let identity = assembly::identify(&std::fs::read(self.project.join(path))?)?;
+            // The name goes into a command line that Mono hands to a shell.
+            let is_plain = identity.name.chars().all(|c| c.is_alphanumeric() || "._-".contains(c));
+            ensure!(is_plain, "its name, `{}`, holds more than letters, digits, `.`, `_` and `-`", identity.name);
+            Ok(identity)
+        };
+        let identity = read().map_err(|error: anyhow::Error| {
+            Finding::error(Code::BadInput, format!("cannot use {path}: {error:#}"))
+                .fix("refer to a managed .dll")
+                .at(place)
+        })?;
+        let wanted = identity.refers_to.iter().map(|name| Wanted { name: name.clone(), by: Some(path.clone()), place });
+        self.wanted.extend(wanted);
+        // The runtime looks an assembly up by its own name, whatever its file was called.
+        let file =
+            File { name: FilePath::new(&format!("{}.dll", identity.name)), artifact: Artifact::Source(path.clone()) };
+        self.found.entry(identity.name).or_insert(Assembly { file, refers_to: identity.refers_to });
+        Ok(())
+    }
+
+    fn locate(&self, wanted: &Wanted) -> Result<FilePath, Box<Finding>> {
+        let file = format!("{}.dll", wanted.name);
+        // The class library comes first: a copy beside another assembly may be for another runtime.
+        let folders = [self.framework.clone(), self.framework.join("Facades")];
+        let mut candidates =
+            folders.into_iter().chain(wanted.by.as_ref().map(FilePath::parent)).map(|folder| folder.join(&file));
+        candidates.find(|path| self.project.join(path).is_file()).ok_or_else(|| {
+            let installed = std::fs::read_dir(&self.framework).into_iter().flatten().flatten();
+            let installed: Vec<_> = installed.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+            let similar = nearest(&wanted.name, installed.iter().filter_map(|name| name.strip_suffix(".dll")));
+            let guess = similar.filter(|_| wanted.by.is_none()).map(|name| format!("did you mean `{name}`? If not, "));
+            let needed_by = wanted.by.as_ref().map(|by| format!(", which {by} refers to")).unwrap_or_default();
+            let fix = "add its file to `references`, or install the whole class library (Debian's mono-devel)";
+            let finding =
+                Finding::error(Code::ToolMissing, format!("there is no assembly `{}`{needed_by}", wanted.name));
+            finding.fix(format!("{}{fix}", guess.unwrap_or_default())).at(wanted.place).into()
+        })
+    }
+}

@@ -1,0 +1,123 @@
+//! C# to assemblies, and each assembly to an ahead-of-time image for the device's architecture.
+
+mod closure;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::Toolchain;
+use crate::engine::{Action, Command, Digest, File, Graph, Tool, Work};
+use crate::host::{Finder, Mono, Qemu};
+use crate::model::{Arch, Assembly, Cell, Cpu, Failures, Finding, Key, Kind, Named, Platform, Product, ToolchainSpec};
+
+pub static SPEC: ToolchainSpec = ToolchainSpec {
+    name: "mono",
+    platform: Platform::Mono,
+    kinds: &[Kind::Program, Kind::Library],
+    extensions: &["cs"],
+    unused_nodes: &["includes", "link-flags"],
+    tools: &["mcs", "mono"],
+    managed_flags: &[(r" --(full-)?aot\b", Key::AotOnly)],
+};
+
+const CORE_LIBRARY: &str = "mscorlib";
+const POOLS: [(Key, &str); 4] = [
+    (Key::MethodTrampolines, "ntrampolines"),
+    (Key::RgctxTrampolines, "nrgctx-trampolines"),
+    (Key::ImtTrampolines, "nimt-trampolines"),
+    (Key::GsharedvtTrampolines, "ngsharedvt-trampolines"),
+];
+
+struct MonoToolchain {
+    project: PathBuf,
+    framework: PathBuf,
+    mcs: Tool,
+    /// The start of the AOT compiler's command line.
+    aot: Command,
+    arch: Arch,
+}
+
+pub fn find(cell: &Cell, _deps: &[&Cell], finder: &mut Finder) -> Option<Box<dyn Toolchain>> {
+    let arch = cell.settings.arch()?;
+    let mcs = finder.chosen("mcs", "mcs");
+    let mono = Mono::find(finder, arch);
+    // The compiler targets the CPU that it runs on. The plainest one gives images that every device can share.
+    let plainest = |finder: &mut Finder| Qemu::find(finder, arch, Cpu::default_for(arch), arch == Arch::Armv7, false);
+    let qemu = (!arch.is_host()).then(|| plainest(finder));
+    let linker = if arch == Arch::Armv7 { "gcc" } else { "ld" };
+    let [assembler, linker] = ["as", linker].map(|name| finder.program(&format!("{}{name}", tool_prefix(arch))));
+    let (mcs, mono, helpers) = (mcs?, mono?, [assembler?, linker?]);
+
+    let mut aot = mono.command(qemu.map_or(Some(None), |qemu| qemu.map(Some))?.as_ref());
+    aot.tool.identity = Digest::of_value(&(aot.tool.identity, finder.host.identity(&helpers)));
+    aot.tool.search = helpers.iter().filter_map(|helper| Some(helper.parent()?.to_owned())).collect();
+    let mcs = finder.host.tool(&mcs, &[mono.framework.join("mcs.exe"), mono.on_host.path.to_path_buf()]);
+    Some(Box::new(MonoToolchain { project: finder.host.project().into(), framework: mono.framework, mcs, aot, arch }))
+}
+
+fn tool_prefix(arch: Arch) -> String {
+    if arch.is_host() { String::new() } else { format!("{}-", arch.triple()) }
+}
+
+impl MonoToolchain {
+    /// With `-noconfig`, the assembly can refer to nothing but what the planner knows of.
+    fn compile(&self, cell: &Cell, known: &BTreeMap<String, Assembly>, graph: &mut Graph) -> File {
+        let (recipe, name) = (&cell.recipe, &cell.target.value);
+        let (kind, extension) = if cell.kind == Kind::Program { ("exe", "exe") } else { ("library", "dll") };
+        let output = format!("{name}.{extension}");
+        let references =
+            known.values().map(|assembly| assembly.file.named(&format!("_references/{}", assembly.file.name)));
+        let mut inputs: Vec<_> = references.collect();
+        let command = Command::new(&self.mcs)
+            .args(["-noconfig", "-nostdlib", "-deterministic"])
+            .args(inputs.iter().map(|reference| format!("-r:{}", reference.name)))
+            .args(recipe.defines.iter().map(|define| format!("-define:{define}")))
+            .args(&recipe.flags)
+            .args([format!("-target:{kind}"), format!("-out:{output}")])
+            .args(recipe.sources.iter().map(|source| source.as_argument()));
+        let others = recipe.inputs.iter().filter(|input| !recipe.sources.contains(input));
+        inputs.extend(recipe.sources.iter().chain(others).map(File::source));
+        graph.produce(Action::new(format!("compile {output}"), inputs, &[&output], Work::Spawn(command)))
+    }
+
+    /// Its key holds only the assemblies that this one refers to, so targets share the class library's images.
+    fn image(&self, cell: &Cell, name: &str, all: &BTreeMap<String, Assembly>, graph: &mut Graph) -> File {
+        let file = &all[name].file.name;
+        let (output, is_full) = (format!("{file}.so"), cell.settings.flag(Key::AotOnly));
+        let mut options: Vec<String> = is_full.then(|| "full".into()).into_iter().collect();
+        options.extend(["nodebug", "deterministic", "temp-path=."].map(String::from));
+        options.push(format!("outfile={output}"));
+        options.extend((!self.arch.is_host()).then(|| format!("tool-prefix={}", tool_prefix(self.arch))));
+        // Aligned for the largest pages, so that one image serves all. An executable stack would break `aot-only`.
+        options.push("ld-flags=-z;noexecstack;-z;max-page-size=65536".into());
+        if is_full && name == CORE_LIBRARY {
+            options.extend(POOLS.map(|(key, option)| format!("{option}={}", cell.settings.number(key))));
+        }
+        let command =
+            self.aot.clone().env("MONO_PATH", ".").args([format!("--aot={}", options.join(",")), file.as_argument()]);
+        let inputs = closure::reachable(name, all).into_iter().map(|name| all[name].file.clone()).collect();
+        let action =
+            Action::new(format!("aot {file} for {}", self.arch.name()), inputs, &[&output], Work::Spawn(command));
+        let seconds = if name == CORE_LIBRARY { 6 } else { 1 } * if self.arch.is_host() { 1 } else { 10 };
+        graph.produce(Action { estimate: Duration::from_secs(seconds), ..action })
+    }
+}
+
+impl Toolchain for MonoToolchain {
+    fn plan(&self, cell: &Cell, deps: &[&Product], graph: &mut Graph) -> Result<Product, Box<Finding>> {
+        let name = &cell.target.value;
+        let mut assemblies = closure::of(cell, deps, &self.project, &self.framework)?;
+        let own =
+            Assembly { file: self.compile(cell, &assemblies, graph), refers_to: assemblies.keys().cloned().collect() };
+        let others: Vec<_> = if cell.kind == Kind::Program { own.refers_to.clone() } else { Vec::new() };
+        assemblies.insert(name.clone(), own);
+        let with_image = |name: &String| [assemblies[name].file.clone(), self.image(cell, name, &assemblies, graph)];
+        let files = [name].into_iter().chain(&others).flat_map(with_image).collect();
+        Ok(Product { files, assemblies, ..Product::default() })
+    }
+
+    fn explain(&self, output: &str, cell: &Cell) -> Option<Finding> {
+        Failures::recognise(include_str!("../../../toolchains/mono/build-failures.kdl"), output, cell)
+    }
+}
