@@ -34,6 +34,11 @@ pub trait Emulator: Send + Sync {
     /// The limits that the run broke, and other reasons not to believe its exit code. The root cause comes first.
     fn causes(&self, outcome: &Outcome, cell: &Cell) -> Vec<Finding>;
 
+    /// The part of what a failed run printed that is worth showing.
+    fn worth_quoting(&self, printed: String) -> String {
+        printed
+    }
+
     /// Plans an inspection that says more about a finding. It can reword that finding, but never remove it.
     fn explain(&self, _finding: &Finding, _product: &Product, _run: &Action, _graph: &mut Graph) -> Option<ActionId> {
         None

@@ -12,6 +12,7 @@ use crate::model::{Arch, Cell, Failures, Finding, Key, Product, Run};
 /// The collector raises a lower cap to this.
 const LEAST_HEAP: u64 = 16 * MIB;
 const GC_PARAMETERS: &str = "MONO_GC_PARAMS";
+const CRASH_REPORT_RULE: &str = "=================================================================";
 
 struct Runtime {
     mono: Mono,
@@ -69,6 +70,16 @@ impl Emulator for Runtime {
             .args(settings.flag(Key::AotOnly).then_some("--full-aot"))
             .arg(Arg::in_scratch(&product.files[0].name));
         (command, Vec::new())
+    }
+
+    /// Of a crash report, only the managed stack means anything to the program's author.
+    fn worth_quoting(&self, printed: String) -> String {
+        let mut parts = printed.split(CRASH_REPORT_RULE).map(str::trim);
+        let before = parts.next().unwrap_or_default();
+        let managed = parts.skip_while(|part| !part.starts_with("Managed Stacktrace")).nth(1).unwrap_or_default();
+        // An unhandled exception is printed twice.
+        let once = before.split("\n[ERROR] FATAL UNHANDLED EXCEPTION").next().unwrap_or_default();
+        [once].into_iter().chain(managed.lines().map(str::trim)).collect::<Vec<_>>().join("\n  ")
     }
 
     fn causes(&self, outcome: &Outcome, cell: &Cell) -> Vec<Finding> {

@@ -82,7 +82,7 @@ fn function_at_offset(file: &object::File, offset: u64) -> Option<String> {
 
 /// The file whose code the loader mapped over `address`, and the offset of that address in it.
 fn library_at(log: &str, address: u64) -> Option<(&str, u64)> {
-    let call = r#"openat\(AT_FDCWD,"(?<path>[^"]*)"|mmap(?<in_pages>2)?\([^,]*,(?<length>\d+),PROT_EXEC[^,]*,[^,]*,\d+,(?<offset>\w+)\)(?s:.*?) = (?<start>0x\w+)"#;
+    let call = r#"openat\([^,]*,"(?<path>[^"]*)"|mmap(?<in_pages>2)?\([^,]*,(?<length>\d+),PROT_EXEC[^,]*,[^,]*,\d+,(?<offset>\w+)\)(?s:.*?) = (?<start>0x\w+)"#;
     let (mut opened, mut found) = ("", None);
     for call in Regex::new(call).ok()?.captures_iter(log) {
         if let Some(path) = call.name("path") {

@@ -29,7 +29,7 @@ pub fn judge(
             finding.message = format!("in run \"{name}\", {}", finding.message);
         }
         if finding.is_error() {
-            finding = finding.quoting(&printed(outcome));
+            finding = finding.quoting(&emulator.worth_quoting(printed(outcome)));
         }
         findings.push(cell.review(finding));
     }

@@ -83,8 +83,8 @@ pub fn run(command: &Command, project: &Path, scratch: &Scratch) -> io::Result<O
     let [stdout, stderr] = streams;
     Ok(Outcome {
         truncated: stdout.dropped + stderr.dropped > 0,
-        stdout: stdout.into_text(),
-        stderr: stderr.into_text(),
+        stdout: stdout.into_text(scratch),
+        stderr: stderr.into_text(scratch),
         duration: started.elapsed(),
         ..Outcome::new(if in_time? { ending(status) } else { Ending::TimedOut })
     })
@@ -161,11 +161,12 @@ impl Capture {
         Ok(())
     }
 
-    fn into_text(mut self) -> String {
+    /// Without the scratch folder's path, which is gone by the time that anyone reads this.
+    fn into_text(mut self, scratch: &Scratch) -> String {
         if self.dropped > 0 {
             self.head.extend(format!("\n[{} bytes left out]\n", self.dropped).bytes());
         }
         self.head.extend(self.tail);
-        String::from_utf8_lossy(&self.head).into_owned()
+        String::from_utf8_lossy(&self.head).replace(&format!("{}/", scratch.path().display()), "")
     }
 }

@@ -25,12 +25,17 @@ pub struct Scan {
     pub long_string: Option<Range<usize>>,
 }
 
+/// What was read last, spaces and comments aside.
 #[derive(Clone, Copy, PartialEq)]
-enum Token {
+enum Last {
+    /// The start of a file or block, or the end of a node.
     Boundary,
-    Value,
+    NodeName,
+    /// It may yet turn out to be a property's name.
+    Argument,
     Equals,
-    Slashdash,
+    PropertyValue,
+    Block,
 }
 
 impl Scan {
@@ -57,51 +62,94 @@ impl Scan {
         }
     }
 
+    /// Follows KDL's grammar closely enough that the parser seldom has to recover.
     fn tokens(&mut self, text: &str) -> Result<(), Flaw> {
         // Each open brace, and whether it is commented out.
         let mut open: Vec<(usize, bool)> = Vec::new();
-        let (mut at, mut last) = (if text.starts_with('\u{feff}') { 3 } else { 0 }, Token::Boundary);
+        let (mut at, mut last) = (if text.starts_with('\u{feff}') { 3 } else { 0 }, Last::Boundary);
+        // A `/-` or `(unit)` that waits for what it belongs to, and where the last value ended.
+        let (mut prefix, mut value_end) = (None, usize::MAX);
         while let Some(character) = text[at..].chars().next() {
             let rest = &text[at..];
             let refuse = |message: &str, fix: &str| Err((at..at + character.len_utf8(), Problem::new(message, fix)));
-            let (length, token) = match character {
-                '\n' | ';' if last == Token::Equals => return refuse("a value must follow `=`", "add one"),
-                '\n' if last == Token::Slashdash => (1, last),
-                '\n' | ';' => (1, Token::Boundary),
-                _ if character.is_whitespace() => (character.len_utf8(), last),
-                _ if rest.starts_with("//") => (self.blank(at, rest.find(['\n', '\r']).unwrap_or(rest.len())), last),
+            let is_pending = prefix.is_some() || last == Last::Equals;
+            let length = match character {
+                '\n' | '\r' if prefix == Some('/') => 1,
+                '\n' | '\r' | ';' | '}' if is_pending => return refuse("a value is missing here", "add one"),
+                // KDL refuses a second `;`, but it can mean nothing else.
+                ';' if last == Last::Boundary => self.blank(at, 1),
+                '\n' | '\r' | ';' => {
+                    last = Last::Boundary;
+                    1
+                }
+                _ if character.is_whitespace() => character.len_utf8(),
+                _ if rest.starts_with("//") => self.blank(at, line_length(rest)),
                 _ if rest.starts_with("/*") => match comment_length(rest) {
-                    Some(length) => (self.blank(at, length), last),
+                    Some(length) => self.blank(at, length),
                     None => return refuse("this `/*` comment is never closed", r#"close it, or quote a "dir/*.c""#),
                 },
-                _ if rest.starts_with("/-") && last != Token::Slashdash => (2, Token::Slashdash),
-                '{' => {
-                    open.push((at, last == Token::Slashdash));
+                '\\' if continues_line(rest) => {
+                    self.blank(at + 1, line_length(rest) - 1);
+                    rest.find('\n').map_or(rest.len(), |end| end + 1)
+                }
+                _ if rest.starts_with("/-") && !is_pending => {
+                    prefix = Some('/');
+                    2
+                }
+                '(' if prefix != Some('(') && annotation_length(rest).is_some() => {
+                    prefix = Some('(');
+                    annotation_length(rest).unwrap_or(1)
+                }
+                '{' if last == Last::Boundary => return refuse("this `{` belongs to no node", "move it up a line"),
+                '{' if last != Last::Equals && prefix != Some('(') => {
+                    open.push((at, prefix.take().is_some()));
                     if open.len() > DEEPEST || open.iter().filter(|brace| brace.1).count() > DEEPEST_COMMENTED {
                         let fix =
                             format!("nest at most {DEEPEST} blocks, and {DEEPEST_COMMENTED} that start with `/-`");
                         return refuse("blocks are nested too deeply", &fix);
                     }
-                    (1, Token::Boundary)
+                    last = Last::Boundary;
+                    1
                 }
-                '}' if open.pop().is_some() => (1, Token::Boundary),
+                '}' if open.pop().is_some() => {
+                    last = Last::Block;
+                    1
+                }
                 '}' => return refuse("this `}` closes nothing", "remove it"),
-                '=' if last == Token::Value => (1, Token::Equals),
-                '\\' if continues_line(rest) => (1, last),
-                '(' if annotation_length(rest).is_some() => (annotation_length(rest).unwrap_or(1), last),
-                ',' if last == Token::Value && rest[1..].starts_with([' ', '"', '\n', '\r']) => {
-                    self.flaws.push((at..at + 1, Problem::new("values are separated by spaces", "remove the comma")));
-                    (self.blank(at, 1), last)
+                '=' if last == Last::NodeName => return refuse("a node's value follows a space", "remove the `=`"),
+                '=' if last == Last::Argument && !is_pending => {
+                    last = Last::Equals;
+                    1
                 }
-                _ if opens_string(rest) => (self.string(at, rest)?, Token::Value),
-                _ if is_word_part(character) => (self.word(at, rest)?, Token::Value),
+                ',' if at == value_end => {
+                    self.flaws.push((at..at + 1, Problem::new("values are separated by spaces", "remove the comma")));
+                    self.blank(at, 1)
+                }
+                _ if opens_string(rest) || is_word_part(character) => {
+                    last = match last {
+                        _ if at == value_end => return refuse("values are separated by spaces", "add a space"),
+                        Last::Block => return refuse("a node ends with its block", "add a `;` or a new line"),
+                        Last::Boundary => Last::NodeName,
+                        Last::Equals => Last::PropertyValue,
+                        _ => Last::Argument,
+                    };
+                    let length = if opens_string(rest) { self.string(at, rest)? } else { self.word(at, rest)? };
+                    (prefix, value_end) = (None, at + length);
+                    length
+                }
                 _ => {
-                    let message =
-                        format!("`{}` cannot stand here", character.escape_debug().to_string().replace("\\\\", "\\"));
-                    return refuse(&message, "remove it, or put the whole value in quotes");
+                    let shown = if character.is_ascii_graphic() {
+                        character.into()
+                    } else {
+                        character.escape_unicode().to_string()
+                    };
+                    return refuse(
+                        &format!("`{shown}` cannot stand here"),
+                        "remove it, or put the whole value in quotes",
+                    );
                 }
             };
-            (at, last) = (at + length, token);
+            at += length;
         }
         match open.pop() {
             Some((brace, _)) => Err((brace..brace + 1, Problem::new("this `{` is never closed", "add a `}`"))),
@@ -194,6 +242,10 @@ fn is_number(word: &str) -> bool {
 
 fn opens_string(rest: &str) -> bool {
     rest.strip_prefix('r').unwrap_or(rest).trim_start_matches('#').starts_with('"')
+}
+
+fn line_length(rest: &str) -> usize {
+    rest.find(['\n', '\r']).unwrap_or(rest.len())
 }
 
 fn continues_line(rest: &str) -> bool {

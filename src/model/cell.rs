@@ -181,7 +181,7 @@ impl Cell {
     pub fn review(&self, mut finding: Finding) -> Finding {
         if finding.place.is_none() {
             let key = finding.setting.as_deref().and_then(|name| Key::parse(name).ok());
-            finding.place = key.map_or(Some(&self.target.place), |key| self.home(key)).cloned();
+            finding.place = Some(key.map_or(&self.target.place, |key| self.home(key)).clone());
         }
         if let Some(allow) = self.recipe.allows.iter().find(|allow| allow.matches(&finding)) {
             let (first, rest) = finding.message.split_at(finding.message.find('\n').unwrap_or(finding.message.len()));
@@ -193,10 +193,9 @@ impl Cell {
     }
 
     /// The line on which a setting is written, or the one under which it would be.
-    fn home(&self, key: Key) -> Option<&Place> {
+    fn home(&self, key: Key) -> &Place {
         let block = if self.device.place.is_built_in() { &self.target.place } else { &self.device.place };
-        let is_written = !matches!(self.settings.origin(key), Origin::CommandLine);
-        is_written.then(|| self.settings.place(key).unwrap_or(block))
+        self.settings.place(key).unwrap_or(block)
     }
 
     /// Says how to give a setting another value.

@@ -98,7 +98,9 @@ function die(error) {
 let webAssembly = watchInstances(globals.WebAssembly);
 Object.defineProperty(globals, 'WebAssembly', {
   get: () => webAssembly,
-  set: (standIn) => (webAssembly = watchInstances(standIn)),
+  set: (standIn) => {
+    webAssembly = watchInstances(standIn);
+  },
 });
 
 // Emscripten 3.1.6 takes node's `fetch` for a browser's, and hands it a path.

@@ -16,12 +16,13 @@ int map_generate(Map *map, uint32_t side, uint32_t seed) {
 }
 
 int32_t map_steps_to_exit(const Map *map) {
-    uint32_t side = map->side, tiles = side * side, head = 0, tail = 0;
+    uint32_t side = map->side, tiles = side * side;
     uint32_t *queue = malloc(tiles * sizeof *queue);
     int32_t *visited_at = calloc(tiles, sizeof *visited_at);
     int32_t steps = -1;
     if (queue && visited_at) {
-        queue[tail++] = 0;
+        uint32_t head = 0, tail = 1;
+        queue[0] = 0;
         visited_at[0] = 1;
         while (head < tail) {
             uint32_t tile = queue[head++], column = tile % side;

@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# Installs what the tests need, on Debian or Ubuntu, then runs the linters and every test.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+mapfile -t packages < <(sed -n 's/.*packages="\([^"]*\)".*/\1/p' toolchains/packages.kdl | tr ' ' '\n' | sort -u)
+# Other distributors' node comes with npm, and conflicts with Debian's.
+command -v npm > /dev/null || packages+=(npm)
+missing=()
+for package in "${packages[@]}"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2> /dev/null) == installed ]] || missing+=("$package")
+done
+if ((${#missing[@]})); then
+    as_root=(env DEBIAN_FRONTEND=noninteractive)
+    ((EUID == 0)) || as_root=(sudo "${as_root[@]}")
+    "${as_root[@]}" apt-get -q update || echo "some of apt's sources could not be reached" >&2
+    "${as_root[@]}" apt-get -q install -y --no-install-recommends "${missing[@]}"
+fi
+npm ci --prefix integration --no-audit --no-fund
+
+cargo fmt --check
+cargo clippy --locked --all-targets -- -D warnings
+integration/node_modules/.bin/eslint --config integration/eslint.config.mjs toolchains integration/eslint.config.mjs
+integration/node_modules/.bin/tsc --project integration
+shellcheck .ci/run integration/*.sh
+cppcheck --quiet --error-exitcode=1 --enable=warning,style,portability integration/example integration/programs
+
+cargo test --locked

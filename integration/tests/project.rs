@@ -1,0 +1,181 @@
+//! A project in a temporary folder, and the reports that handheld gives of it.
+
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
+pub const HANDHELD: &str = env!("CARGO_BIN_EXE_handheld");
+const KEPT: &str = env!("CARGO_TARGET_TMPDIR");
+
+pub struct Project {
+    outer: TempDir,
+    pub root: PathBuf,
+    pub cache: PathBuf,
+    pub env: Vec<(&'static str, OsString)>,
+}
+
+impl Project {
+    /// Any of `integration/programs` that the manifest names is copied in.
+    pub fn new(manifest: &str) -> Self {
+        let outer = TempDir::new().unwrap();
+        // Every test also shows that awkward folder names stay text.
+        let (root, cache) = (outer.path().join("my $project, é"), outer.path().join("the 'cache', #1"));
+        let project = Self { outer, root, cache, env: Vec::new() };
+        project.manifest(manifest);
+        project
+    }
+
+    /// Shares one cache among tests, as Mono's core library is slow to compile.
+    pub fn sharing_cache(manifest: &str) -> Self {
+        Self { cache: Path::new(KEPT).join("shared cache"), ..Self::new(manifest) }
+    }
+
+    pub fn manifest(&self, text: &str) {
+        self.write("mobile.kdl", text);
+        for program in fs::read_dir(Path::new(CHECKOUT).join("integration/programs")).unwrap().map(Result::unwrap) {
+            let name = program.file_name().into_string().unwrap();
+            if text.contains(&format!("\"{name}\"")) {
+                self.write(&name, fs::read(program.path()).unwrap());
+            }
+        }
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> &Self {
+        let path = self.root.join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+        self
+    }
+
+    pub fn script(&self, name: &str, body: &str) -> &Self {
+        // Through a child, as a file that this process has open for writing cannot be run by another test's fork.
+        self.write(".script", format!("#!/bin/sh\n{body}\n"));
+        self.sh(&format!("mkdir -p \"$(dirname '{name}')\" && cp .script '{name}' && rm .script"));
+        fs::set_permissions(self.root.join(name), fs::Permissions::from_mode(0o755)).unwrap();
+        self
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.root.join(name)).unwrap()
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.root.join(name).exists()
+    }
+
+    /// A folder beside the project's.
+    pub fn beside(&self, name: &str) -> PathBuf {
+        self.outer.path().join(name)
+    }
+
+    pub fn line_of(&self, text: &str) -> usize {
+        self.read("mobile.kdl").lines().position(|line| line.contains(text)).unwrap() + 1
+    }
+
+    pub fn program(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(&self.root).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.env("HANDHELD_CACHE_DIR", &self.cache).env("HANDHELD_TOOLS_DIR", Path::new(KEPT).join("tools"));
+        command.env("HANDHELD", HANDHELD).envs(self.env.iter().cloned());
+        command
+    }
+
+    pub fn command(&self, args: &str) -> Command {
+        let mut command = self.program(HANDHELD);
+        command.args(shlex::split(args).unwrap());
+        command
+    }
+
+    /// Returns stdout and stderr.
+    #[track_caller]
+    pub fn run(&self, args: &str, exit: i32) -> (String, String) {
+        let output = self.command(args).output().unwrap();
+        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        assert_eq!(output.status.code(), Some(exit), "handheld {args}\n{stdout}\n{stderr}");
+        (stdout, stderr)
+    }
+
+    #[track_caller]
+    pub fn json(&self, args: &str, exit: i32) -> Report {
+        let report = Report(serde_json::from_str(&self.run(&format!("{args} --json"), exit).0).unwrap());
+        assert_eq!((&report["format"], &report["ok"]), (&1.into(), &(exit == 0).into()));
+        report
+    }
+
+    /// Runs other tools than handheld, and returns their stdout.
+    #[track_caller]
+    pub fn sh(&self, script: &str) -> String {
+        let output = self.program("sh").args(["-c", script]).output().unwrap();
+        assert!(output.status.success(), "{script}\n{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8_lossy(&output.stdout).into_owned()
+    }
+}
+
+/// A JSON report, or a part of one.
+#[derive(Debug)]
+pub struct Report(pub Value);
+
+impl std::ops::Deref for Report {
+    type Target = Value;
+
+    fn deref(&self) -> &Value {
+        &self.0
+    }
+}
+
+impl Report {
+    pub fn list(&self, field: &str) -> Vec<Self> {
+        self[field].as_array().unwrap().iter().cloned().map(Self).collect()
+    }
+
+    pub fn text(&self, field: &str) -> &str {
+        self[field].as_str().unwrap_or_else(|| panic!("no {field} in {}", self.0))
+    }
+
+    fn name(&self) -> String {
+        format!("{}/{}", self.text("target"), self.text("device"))
+    }
+
+    #[track_caller]
+    pub fn cell(&self, name: &str) -> Self {
+        self.list("cells").into_iter().find(|cell| cell.name() == name).expect("the cell is in the report")
+    }
+
+    /// Like "app/a passed, app/b failed".
+    pub fn statuses(&self) -> String {
+        let cells = self.list("cells");
+        cells.iter().map(|cell| format!("{} {}", cell.name(), cell.text("status"))).collect::<Vec<_>>().join(", ")
+    }
+
+    pub fn ran(&self) -> u64 {
+        self["actions"]["ran"].as_u64().unwrap()
+    }
+
+    pub fn findings(&self, severity: &str, code: &str) -> Vec<Self> {
+        self.list("findings").into_iter().filter(|f| f["severity"] == severity && f["code"] == code).collect()
+    }
+
+    /// Its one error, which must have this code, a line and a fix.
+    #[track_caller]
+    pub fn error(&self, code: &str) -> Self {
+        let mut errors: Vec<_> = self.list("findings").into_iter().filter(|f| f["severity"] == "error").collect();
+        assert!(errors.len() == 1 && errors[0]["code"] == code, "expected one {code}: {:#}", self.0);
+        assert!(errors[0]["line"].is_u64() && errors[0]["fix"].is_string(), "no line or no fix: {:#}", self.0);
+        errors.remove(0)
+    }
+
+    pub fn unenforced(&self) -> Vec<String> {
+        self.findings("warning", "not-enforced").iter().map(|finding| finding.text("setting").into()).collect()
+    }
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "{part:?} is not in:\n{text}");
+}

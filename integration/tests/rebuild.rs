@@ -1,0 +1,97 @@
+use std::time::{Duration, UNIX_EPOCH};
+
+use crate::project::{Project, assert_has};
+
+fn with_header() -> Project {
+    let project = Project::new(
+        r#"device "d" { arch "arm64"; }; target "app" toolchain="native" { sources "src/*.c"; flags "-g"; }"#,
+    );
+    project.write("src/main.c", "#include \"a b+#$.h\"\nint main(void) { return CODE; }\n");
+    project.write("src/a b+#$.h", "#define CODE 0\n");
+    project
+}
+
+#[test]
+fn a_header_counts_by_its_content_and_not_its_time() {
+    let project = with_header();
+    let backdate = || {
+        let header = std::fs::File::options().write(true).open(project.root.join("src/a b+#$.h")).unwrap();
+        header.set_modified(UNIX_EPOCH + Duration::from_secs(1_000_000_000)).unwrap();
+    };
+    project.json("build", 0);
+    backdate();
+    assert_eq!(project.json("build", 0).ran(), 0);
+    project.write("src/a b+#$.h", "#define CODE 1\n");
+    backdate();
+    project.json("build", 1).cell("app/d").error("unexpected-exit");
+    project.write("src/a b+#$.h", "#define CODE 0\n");
+    assert_eq!(project.json("build", 0).ran(), 0, "the earlier result is still in the cache");
+}
+
+#[test]
+fn a_second_checkout_runs_nothing() {
+    let (first, mut second) = (with_header(), with_header());
+    second.cache.clone_from(&first.cache);
+    first.json("build", 0);
+    assert_eq!(second.json("build", 0).ran(), 0);
+    assert!(!first.sh("strings -a out/d/app/app").contains("$project"), "the checkout's path is not in the output");
+}
+
+#[test]
+fn devices_share_objects_and_a_heap_change_only_relinks() {
+    let project = Project::new(
+        r#"device "a"; device "b" { heap max="64MiB"; }; target "app" toolchain="emscripten" { sources "hello.c"; }"#,
+    );
+    let (_, progress) = project.run("build", 0);
+    assert_eq!((progress.matches("compile").count(), progress.matches("link").count()), (1, 2));
+    let (_, progress) = project.run("build -d a --set heap.max=48MiB", 0);
+    assert_eq!((progress.matches("compile").count(), progress.matches("link").count()), (0, 1));
+}
+
+#[test]
+fn a_file_that_the_assembler_includes_is_tracked() {
+    let project =
+        Project::new(r#"device "d" { arch "arm64"; }; target "app" toolchain="native" { sources "main.c" "data.s"; }"#);
+    project.write("main.c", "extern char data;\nint main(void) { return data != 'a'; }");
+    project.write("data.s", ".data\n.global data\ndata: .incbin \"data.bin\"\n").write("data.bin", "a");
+    project.json("build", 0);
+    project.write("data.bin", "b");
+    project.json("build", 1).cell("app/d").error("unexpected-exit");
+}
+
+#[test]
+fn a_compilers_warnings_are_shown_again_from_the_cache() {
+    let project = with_header();
+    project.write("src/more.c", "#warning careful\n");
+    for _ in 0..2 {
+        assert_has(&project.run("build", 0).1, "#warning careful");
+    }
+}
+
+#[test]
+fn the_output_folder_holds_just_what_is_planned() {
+    let project = with_header();
+    project.json("build", 0);
+    let program = std::fs::read(project.root.join("out/d/app/app")).unwrap();
+    project.write("out/d/app/app", "edited").write("out/d/app/stray", "").write("out/notes.txt", "mine");
+    assert_eq!(project.json("build", 0).ran(), 0);
+    assert_eq!(std::fs::read(project.root.join("out/d/app/app")).unwrap(), program);
+    assert!(!project.has("out/d/app/stray"));
+
+    project.manifest(&project.read("mobile.kdl").replace("\"app\"", "\"renamed\""));
+    project.json("build", 0);
+    assert!(project.has("out/d/renamed/renamed") && !project.has("out/d/app"));
+    project.write("src/main.c", "oops");
+    project.json("build", 1);
+    assert!(!project.has("out/d") && project.has("out/notes.txt"));
+}
+
+#[test]
+fn sources_may_lie_outside_the_project_and_patterns_skip_hidden_files() {
+    let project = Project::new(r#"device "d" { arch "arm64"; }; include "../common/app.kdl""#);
+    let target = r#"target "app" toolchain="native" { sources "**/*.c" exclude="tools/*"; link-flags "@../common/link.txt"; inputs "link.txt"; }"#;
+    project.write("../common/app.kdl", target).write("../common/link.txt", "-s");
+    project.write("../common/deep/-main.c", "int main(void) { return 0; }");
+    project.write("../common/tools/tool.c", "oops").write("../common/.#main.c", "oops");
+    assert_eq!(project.json("build", 0).statuses(), "app/d passed");
+}

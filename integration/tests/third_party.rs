@@ -1,0 +1,51 @@
+//! Programs that other people wrote, unchanged, from the crate registry and from Debian.
+
+use crate::project::{CHECKOUT, Project};
+
+pub fn lua_sources() -> String {
+    let mut metadata = cargo_metadata::MetadataCommand::new();
+    let metadata =
+        metadata.current_dir(CHECKOUT).other_options(["--filter-platform".into(), "host-tuple".into()]).exec().unwrap();
+    let package = metadata.packages.iter().find(|package| package.name == "lua-src").unwrap();
+    let folders = package.manifest_path.parent().unwrap().read_dir_utf8().unwrap().map(Result::unwrap);
+    folders.into_iter().find(|folder| folder.file_name().starts_with("lua-5.4")).unwrap().path().to_string()
+}
+
+#[test]
+fn lua_runs_as_wasm_and_on_both_arms() {
+    let script = "local t = {} for i = 1, 50000 do t[i] = ('%x'):format(i) end table.sort(t) print(#table.concat(t), pcall(error))";
+    let body = format!(
+        r#"sources "lua_host.c" "{lua}/*.c"; includes "{lua}"; flags "-O1"; run "sort" {{ args "{script}"; expect stdout="195635\tfalse"; }}"#,
+        lua = lua_sources()
+    );
+    let project = Project::new(&format!(
+        r#"
+        device "nexus-5" {{ unwind "auto"; }}
+        device "iphone-6" {{ unwind "auto"; }}
+        target "wasm" toolchain="emscripten" {{ {body}; }}
+        target "native" toolchain="native" {{ {body}; }}
+        "#
+    ));
+    let passed = "wasm/nexus-5 passed, wasm/iphone-6 passed, native/nexus-5 passed, native/iphone-6 passed";
+    assert_eq!(project.json("build", 0).statuses(), passed);
+    project.json("build wasm -d iphone-6 --set heap.max=2MiB", 1).cell("wasm/iphone-6").error("heap-exhausted");
+}
+
+#[test]
+fn cecil_runs_under_full_aot_on_every_architecture() {
+    let project = Project::sharing_cache(
+        r#"
+        device "ipad-2" { trampolines method=2048 rgctx=256 imt=128 gsharedvt=128; }
+        device "iphone-6" { trampolines method=2048 rgctx=256 imt=128 gsharedvt=128; }
+        device "simulator" { arch "x86_64"; aot-only #true; }
+        target "count" toolchain="mono" {
+            sources "CountTypes.cs"
+            references "/usr/lib/mono-cecil/Mono.Cecil.dll"
+            run "r" { expect stdout="6 types, entered at Main"; }
+        }
+        "#,
+    );
+    let report = project.json("build --install-missing", 0);
+    assert_eq!(report.statuses(), "count/ipad-2 passed, count/iphone-6 passed, count/simulator passed");
+    assert!(project.sh("readelf -h out/ipad-2/count/Mono.Cecil.dll.so").contains("ARM"));
+}
