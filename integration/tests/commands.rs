@@ -57,7 +57,7 @@ fn the_manifest_is_found_from_anywhere() {
 #[test]
 fn every_command_has_an_example_and_usage_errors_are_json_too() {
     let project = echo();
-    for command in ["build", "run", "check", "devices", "doctor", "clean"] {
+    for command in ["build", "run", "check", "devices", "doctor", "graph", "compdb", "clean", "cache"] {
         assert_has(&project.run(&format!("{command} --help"), 0).0, &format!("\n  handheld {command}"));
     }
     for args in ["build -j 0", "build --rerun-all", "-C gone check"] {

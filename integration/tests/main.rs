@@ -1,12 +1,19 @@
 //! End-to-end tests: the real binary, real compilers and real emulators, in temporary folders.
 
+mod cache;
 mod commands;
+mod explain;
+mod faults;
+mod lua;
 mod manifest;
 mod mono;
 mod native;
 mod project;
+mod random_builds;
 mod readme;
 mod rebuild;
+mod scheduling;
+mod steps;
 mod third_party;
 mod tools;
 mod unwind;

@@ -34,6 +34,17 @@ fn generated_code_needs_the_jit() {
 }
 
 #[test]
+fn an_unhandled_exception_is_not_an_exit_code() {
+    let project = limits("generics");
+    project
+        .manifest(&project.read("mobile.kdl").replace("args \"generics\"; expect stdout=\"result\"", "expect exit=1"));
+    assert_has(
+        project.json("build", 1).cell("app/d").error("unexpected-exit").text("message"),
+        "IndexOutOfRangeException",
+    );
+}
+
+#[test]
 fn the_cap_reaches_the_collector() {
     let project = limits("hoard");
     assert_eq!(
@@ -49,7 +60,7 @@ fn the_output_folder_holds_all_that_libraries_and_references_need() {
         r#"
         device "d" { arch "x86_64"; aot-only #true; }
         target "sums" toolchain="mono" kind="library" { sources "Sums.cs"; }
-        target "app" toolchain="mono" { sources "App.cs"; deps "sums"; defines "LOUD"; }
+        target "app" toolchain="mono" { sources "App.cs"; deps "sums"; defines "LOUD"; run "r" { expect stdout="é10"; }; }
         "#,
     );
     project.write(
@@ -58,7 +69,7 @@ fn the_output_folder_holds_all_that_libraries_and_references_need() {
     );
     project.write(
         "App.cs",
-        "class App { static void Main() {\n#if LOUD\nSystem.Console.WriteLine(Sums.To(4));\n#endif\n} }",
+        "class App { static void Main() {\n#if LOUD\nSystem.Console.WriteLine(\"é\" + Sums.To(4));\n#endif\n} }",
     );
     assert_has(
         project.json("build", 1).cell("app/d").error("action-failed").text("fix"),
@@ -66,7 +77,7 @@ fn the_output_folder_holds_all_that_libraries_and_references_need() {
     );
     project.manifest(&project.read("mobile.kdl").replace("\"Sums.cs\"", "\"Sums.cs\"; references \"System.Core\""));
     assert_eq!(project.json("build", 0).statuses(), "sums/d built, app/d passed");
-    assert_eq!(project.sh("cd out/d/app && MONO_PATH=. mono --full-aot app.exe"), "10\n");
+    assert_eq!(project.sh("cd out/d/app && LANG=C.UTF-8 MONO_PATH=. mono --full-aot app.exe"), "é10\n");
     assert!(project.has("out/d/app/System.dll.so"), "System.Core refers to it");
 }
 

@@ -1,10 +1,12 @@
 //! A project in a temporary folder, and the reports that handheld gives of it.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -82,7 +84,8 @@ impl Project {
         let mut command = Command::new(program);
         command.current_dir(&self.root).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command.env("HANDHELD_CACHE_DIR", &self.cache).env("HANDHELD_TOOLS_DIR", Path::new(KEPT).join("tools"));
-        command.env("HANDHELD", HANDHELD).envs(self.env.iter().cloned());
+        command.env("HANDHELD", HANDHELD).env_remove("MAKEFLAGS").env_remove("CARGO_MAKEFLAGS");
+        command.envs(self.env.iter().cloned());
         command
     }
 
@@ -106,6 +109,22 @@ impl Project {
         let report = Report(serde_json::from_str(&self.run(&format!("{args} --json"), exit).0).unwrap());
         assert_eq!((&report["format"], &report["ok"]), (&1.into(), &(exit == 0).into()));
         report
+    }
+
+    /// Builds until the next build can be answered from the snapshot, which a file changed just now prevents.
+    pub fn settle(&self, args: &str) {
+        self.json(args, 0);
+        std::thread::sleep(Duration::from_millis(20));
+        assert_eq!(self.json(args, 0).ran(), 0);
+    }
+
+    /// The files below a folder of the project, with their contents.
+    pub fn tree(&self, folder: &str) -> BTreeMap<String, String> {
+        let top = self.root.join(folder);
+        let entries = walkdir::WalkDir::new(&top).into_iter().filter_entry(|entry| entry.file_name() != ".handheld");
+        let files = entries.flatten().filter(|entry| !entry.file_type().is_dir());
+        let name = |path: &Path| path.strip_prefix(&top).unwrap().to_str().unwrap().to_owned();
+        files.map(|file| (name(file.path()), String::from_utf8_lossy(&fs::read(file.path()).unwrap()).into())).collect()
     }
 
     /// Runs other tools than handheld, and returns their stdout.
@@ -178,4 +197,14 @@ impl Report {
 #[track_caller]
 pub fn assert_has(text: &str, part: &str) {
     assert!(text.contains(part), "{part:?} is not in:\n{text}");
+}
+
+/// Polls, with a bound that only a broken build reaches.
+#[track_caller]
+pub fn wait_until(is_done: impl Fn() -> bool) {
+    let give_up = Instant::now() + Duration::from_secs(60);
+    while !is_done() {
+        assert!(Instant::now() < give_up, "waited in vain");
+        std::thread::sleep(Duration::from_millis(5));
+    }
 }

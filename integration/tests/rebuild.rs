@@ -95,3 +95,71 @@ fn sources_may_lie_outside_the_project_and_patterns_skip_hidden_files() {
     project.write("../common/tools/tool.c", "oops").write("../common/.#main.c", "oops");
     assert_eq!(project.json("build", 0).statuses(), "app/d passed");
 }
+
+#[test]
+fn a_new_header_that_the_compiler_would_prefer_is_noticed() {
+    let manifest = r#"device "d" { arch "x86_64"; }; target "app" toolchain="native" { sources "main.c"; includes "first" "second"; }"#;
+    let project = Project::new(manifest);
+    let main = "#include <sys/types.h>\n#include \"code.h\"\n#if __has_include(\"maybe.h\")\n#error\n#endif\nint main(void) { return 0; }";
+    project.write("main.c", main).write("second/code.h", "").write("first/unrelated.h", "");
+    for newcomer in ["code.h", "first/code.h", "first/sys/types.h", "second/maybe.h"] {
+        project.settle("build");
+        project.write(newcomer, "#error");
+        project.json("build", 1).cell("app/d").error("action-failed");
+        project.sh(&format!("mv {newcomer} first/harmless.h"));
+        assert_eq!(project.json("build", 0).ran(), 0);
+    }
+}
+
+#[test]
+fn an_object_that_comes_out_the_same_stops_the_rebuild() {
+    let project = with_header();
+    project.json("build", 0);
+    project.write("src/a b+#$.h", "#define CODE 0 /* still */\n");
+    assert_eq!(project.json("build", 0).ran(), 1);
+}
+
+#[test]
+fn a_tool_is_more_than_the_file_that_is_run() {
+    let mut project = Project::new(r#"step "stamp" { command "stamper" "{output}"; output "v"; }"#);
+    let (tools, path) = (project.beside("tools").display().to_string(), std::env::var("PATH").unwrap());
+    project.env.push(("PATH", format!("{tools}/early:{tools}:{path}").into()));
+    project.write(
+        "../tools/main.c",
+        "#include <stdio.h>\nint v(void);\nint main(int c, char **a) { fprintf(fopen(a[1], \"w\"), \"%d\", v()); }",
+    );
+    let library =
+        |version: u32| format!("echo 'int v(void) {{ return {version}; }}' | gcc -xc - -shared -o {tools}/libv.so");
+    project.sh(&format!("{} && cd {tools} && gcc main.c -L. -lv -Wl,-rpath,{tools} -o real", library(1)));
+    project.script("../tools/stamper", &format!("exec {tools}/real \"$@\""));
+    let stamp = || {
+        project.settle("build");
+        project.read("out/_steps/stamp/v")
+    };
+    assert_eq!(stamp(), "1");
+    project.sh(&library(2));
+    assert_eq!(stamp(), "2", "a library of the program that the script wraps");
+    project.script("../tools/early/stamper", "printf 3 > \"$1\"");
+    assert_eq!(stamp(), "3", "another program, earlier on PATH");
+}
+
+#[test]
+fn emscriptens_own_scripts_are_part_of_it() {
+    let mut project = Project::new(r#"device "d"; target "app" toolchain="emscripten" { sources "hello.c"; }"#);
+    let root = project.beside("emscripten").display().to_string();
+    project.write("../emscripten/src/library.js", "one");
+    project.script("../bin/emcc", r#"exec /usr/bin/env -- /usr/bin/emcc "$@""#);
+    project.script("../bin/em-config", &format!("[ $1 = EMSCRIPTEN_ROOT ] && echo {root} || /usr/bin/em-config $1"));
+    project.env.push(("PATH", format!("{}:/usr/bin:/bin", project.beside("bin").display()).into()));
+    project.settle("build");
+    project.write("../emscripten/src/library.js", "two");
+    assert_has(&project.run("build --explain", 0).0, "the tool emcc, or a file that it relies on, changed");
+}
+
+#[test]
+fn a_link_in_place_of_a_cells_folder_is_not_followed() {
+    let project = with_header();
+    project.write("precious/file", "mine").sh("mkdir -p out/d && ln -s ../../precious out/d/app");
+    project.json("build", 0);
+    assert_eq!(project.sh("ls precious"), "file\n");
+}

@@ -1,22 +1,14 @@
 //! Programs that other people wrote, unchanged, from the crate registry and from Debian.
 
-use crate::project::{CHECKOUT, Project};
-
-pub fn lua_sources() -> String {
-    let mut metadata = cargo_metadata::MetadataCommand::new();
-    let metadata =
-        metadata.current_dir(CHECKOUT).other_options(["--filter-platform".into(), "host-tuple".into()]).exec().unwrap();
-    let package = metadata.packages.iter().find(|package| package.name == "lua-src").unwrap();
-    let folders = package.manifest_path.parent().unwrap().read_dir_utf8().unwrap().map(Result::unwrap);
-    folders.into_iter().find(|folder| folder.file_name().starts_with("lua-5.4")).unwrap().path().to_string()
-}
+use crate::lua;
+use crate::project::Project;
 
 #[test]
 fn lua_runs_as_wasm_and_on_both_arms() {
     let script = "local t = {} for i = 1, 50000 do t[i] = ('%x'):format(i) end table.sort(t) print(#table.concat(t), pcall(error))";
     let body = format!(
         r#"sources "lua_host.c" "{lua}/*.c"; includes "{lua}"; flags "-O1"; run "sort" {{ args "{script}"; expect stdout="195635\tfalse"; }}"#,
-        lua = lua_sources()
+        lua = lua::sources()
     );
     let project = Project::new(&format!(
         r#"

@@ -145,3 +145,16 @@ fn a_c_program_links_a_cxx_library() {
     assert_eq!(project.json("build", 0).statuses(), "text/d built, app/d passed");
     assert!(project.has("out/d/text/libtext.a"));
 }
+
+#[test]
+fn flags_that_hide_a_limit_from_the_watcher_are_said_to() {
+    for (flags, unenforced) in [
+        (r#""-pthread""#, &["stack", "heap.max"][..]),
+        (r#""-sASYNCIFY""#, &["expect.exit"]),
+        (r#""-sSINGLE_FILE""#, &["wasm-features"]),
+        (r#""-sSTANDALONE_WASM""#, &["heap.max"]),
+    ] {
+        let project = one_cell("", &format!("sources \"hoard.c\"; flags {flags}"));
+        assert_eq!(project.json("build", 0).cell("app/d").unenforced(), unenforced, "{flags}");
+    }
+}

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::{Progress, Project, Request, session};
+use super::{Prepared, Progress, Project, Request};
 use crate::host::{Found, Host};
-use crate::manifest::Manifest;
+use crate::manifest::{Manifest, Selected};
 use crate::model::{
     Arch, CATALOGUE, Cell, Finding, Key, Kind, Layer, Located, Named, Origin, Place, Recipe, Settings, Value,
 };
-use crate::plan::{Goal, Planner};
+use crate::plan::Goal;
 use crate::toolchain;
 
 #[derive(Default)]
@@ -21,22 +21,18 @@ pub struct Diagnosis {
 
 /// Outside a project, looks for the tools of every toolchain on every architecture.
 pub fn doctor(project: &Project, request: &Request, progress: &dyn Progress) -> Result<Diagnosis, Vec<Finding>> {
-    let manifest = if project.has_manifest() { project.manifest()? } else { Manifest::default() };
-    let (cells, mut findings) =
-        if project.has_manifest() { manifest.select(&request.selection)? } else { (every_kind_of_cell(), Vec::new()) };
-    let cells: Vec<_> = cells.into_iter().map(Arc::new).collect();
-    let files = project.locations.files();
-    let overrides = &request.selection.overrides;
-    let plan_with = |host: &Host| Planner { manifest: &manifest, overrides, host, goal: Goal::Launch }.plan(&cells);
-    let (plan, trouble) = session::plan(project, &files, request, progress, plan_with);
-    files.save();
-
-    for problem in trouble.iter().chain(plan.cells.iter().flat_map(|planned| &planned.problems)) {
-        if !findings.contains(problem) {
-            findings.push(problem.clone());
-        }
-    }
-    let host = Host::new(&files, &project.locations.root, &project.tools);
+    let files = project.files()?;
+    let prepared = match project.has_manifest() {
+        true => Prepared::load(project, &files, &request.selection)?,
+        false => Prepared {
+            manifest: Manifest::default(),
+            selected: Selected { cells: every_kind_of_cell(), ..Selected::default() },
+        },
+    };
+    let (plan, mut findings) = prepared.plan(project, &files, request, Goal::Launch, progress);
+    findings.extend(plan.problems());
+    files.save_machine();
+    let host = Host::new(&files, &project.tools);
     // What handheld unpacks is for another architecture, and cannot be asked.
     let version = |tool: &Found| (!tool.path.starts_with(&project.tools)).then(|| host.version(&tool.path)).flatten();
     Ok(Diagnosis {
@@ -46,7 +42,7 @@ pub fn doctor(project: &Project, request: &Request, progress: &dyn Progress) -> 
     })
 }
 
-fn every_kind_of_cell() -> Vec<Cell> {
+fn every_kind_of_cell() -> Vec<Arc<Cell>> {
     let place = Place { file: CATALOGUE.into(), line: 1, text: "".into(), span: 0..0 };
     let named = |name: &str| Located { value: name.to_owned(), place: place.clone() };
     let cell = |toolchain: &'static crate::model::ToolchainSpec, arch: Arch| Cell {
@@ -57,5 +53,9 @@ fn every_kind_of_cell() -> Vec<Cell> {
         settings: Settings::merge([&Layer(vec![(Key::Arch, Value::Arch(arch), Origin::Default)])]),
         recipe: Recipe::default(),
     };
-    toolchain::specs().into_iter().flat_map(|spec| Arch::all().map(move |arch| cell(spec, arch))).collect()
+    toolchain::specs()
+        .into_iter()
+        .flat_map(|spec| Arch::all().map(move |arch| cell(spec, arch)))
+        .map(Arc::new)
+        .collect()
 }

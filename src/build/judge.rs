@@ -3,10 +3,13 @@
 use std::collections::HashSet;
 
 use super::session::{self, Session};
-use crate::engine::{ActionId, Finished, interrupt};
+use crate::engine::{ActionId, Ending, Finished, Outcome, Policy, interrupt};
 use crate::inspect;
-use crate::model::{Cell, CellReport, Code, Counts, Finding, Kind, Report, Severity, Status, units};
-use crate::plan::{Build, Check};
+use crate::model::{Cell, CellReport, Code, Counts, Finding, Kind, Report, Severity, Status, StepReport, units};
+use crate::plan::{Build, Check, PlannedStep, extend_unique};
+
+/// How many failed actions of one step are reported.
+const STEP_FAILURES: usize = 10;
 
 pub fn report(session: &Session, require_passed: bool) -> Report {
     let plan = &session.plan;
@@ -14,33 +17,99 @@ pub fn report(session: &Session, require_passed: bool) -> Report {
     let mut cells: Vec<_> =
         plan.selected.iter().map(|&index| cell_report(session, index, &own, require_passed)).collect();
     warn_of_idle_allows(session, &own, &mut cells);
-    Report {
-        actions: counts(session),
-        findings: session.findings.clone(),
-        cells,
-        remarks: remarks(session),
-        interrupted: interrupt::requested(),
+    let mut findings = session.findings.clone();
+    let steps = plan.steps.iter().map(|step| step_report(session, step, &mut findings)).collect();
+    let mut report = Report { actions: counts(session), cells, steps, remarks: remarks(session), ..findings.into() };
+    if report.exit_code() == 0 && report.actions.blocked > 0 && !session.policy.dry_run {
+        report.findings.push(Finding::error(Code::ActionFailed, "the build kept being disturbed, and did not finish"));
     }
+    report
 }
 
 fn counts(session: &Session) -> Counts {
-    let finished = || session.wanted.iter().filter_map(|&id| session.results.get(id));
-    let (total, cached) = (session.wanted.len(), finished().filter(|finished| finished.cached).count());
-    Counts { total, ran: finished().count() - cached, cached, blocked: total - finished().count() }
+    let (results, total) = (&session.results, session.wanted.len());
+    let count = |is_counted: &dyn Fn(ActionId) -> bool| session.wanted.iter().filter(|&&id| is_counted(id)).count();
+    let ran = count(&|id| results.attempt(id).is_some() && !session.policy.dry_run);
+    let cached = count(&|id| results.get(id).is_some() && results.attempt(id).is_none());
+    Counts { total, ran, cached, blocked: total - ran - cached }
 }
 
-fn building(session: &Session, roots: impl Iterator<Item = ActionId>) -> impl Iterator<Item = (&str, &Finished)> {
-    let graph = &session.plan.graph;
-    graph.closure(roots).into_iter().filter_map(|id| Some((graph.action(id).label.as_str(), session.results.get(id)?)))
+/// Why nothing can be said of what is not finished.
+fn stop_reason(session: &Session) -> Option<&'static str> {
+    match session.policy {
+        _ if interrupt::requested() => Some("the build was interrupted"),
+        Policy { dry_run: true, .. } => Some("`--dry-run` was given"),
+        Policy { fail_fast: true, .. } if session.workspace.is_stopping() => Some("`--fail-fast` stopped the build"),
+        _ => None,
+    }
+}
+
+/// An action that was killed or left out has not failed.
+fn has_verdicts(session: &Session) -> bool {
+    !interrupt::requested() && !session.policy.dry_run
+}
+
+fn failed_step(step: &PlannedStep, label: &str, finished: &Finished) -> Finding {
+    let outcome = &finished.outcome;
+    Finding::error(Code::ActionFailed, format!("cannot {label}: {}", how_it_ended(outcome)))
+        .fix("a step sees only its `inputs`, and must write each `output`")
+        .at(&step.name.place)
+        .quoting(&format!("{}{}", outcome.stderr, outcome.stdout))
+}
+
+fn how_it_ended(outcome: &Outcome) -> String {
+    match &outcome.ending {
+        Ending::Error(cause) => cause.clone(),
+        ending => format!("the command {ending}"),
+    }
+}
+
+/// Adds its findings to `findings`.
+fn step_report(session: &Session, step: &PlannedStep, findings: &mut Vec<Finding>) -> StepReport {
+    let (graph, results) = (&session.plan.graph, &session.results);
+    let failed =
+        step.actions.iter().filter_map(|&id| Some((id, results.get(id).filter(|finished| !finished.accepted)?)));
+    let mut failed = failed.filter(|_| has_verdicts(session));
+    let mut own = step.problems.clone();
+    own.extend(
+        failed.by_ref().take(STEP_FAILURES).map(|(id, finished)| failed_step(step, &graph.action(id).label, finished)),
+    );
+    if let more @ 1.. = failed.count() {
+        let message = format!("{more} more commands of step {} failed", step.name.value);
+        own.push(Finding::error(Code::ActionFailed, message).at(&step.name.place));
+    }
+    let published = session.published.get(&step.folder);
+    if let Some(Err(error)) = published {
+        own.push(Finding::error(Code::ActionFailed, format!("{error:#}")).at(&step.name.place));
+    }
+    let built = step.outputs.iter().filter(|file| file.producer().is_some_and(|id| results.accepted(id)));
+    let outputs: Vec<_> = built.filter(|_| matches!(published, Some(Ok(_)))).map(|file| file.name.clone()).collect();
+    let status = match stop_reason(session) {
+        _ if !own.is_empty() => Status::Failed,
+        _ if outputs.len() == step.outputs.len() => Status::Built,
+        Some(_) => Status::Skipped,
+        None => Status::Failed,
+    };
+    extend_unique(findings, own);
+    let folder = session.workspace.out().join(&step.folder);
+    StepReport { name: step.name.value.clone(), device: step.device.clone(), status, folder, outputs }
+}
+
+/// The actions that some products need, as far as they have finished.
+fn building(session: &Session, roots: impl Iterator<Item = ActionId>) -> impl Iterator<Item = (ActionId, &Finished)> {
+    session.plan.graph.closure(roots).into_iter().filter_map(|id| Some((id, session.results.get(id)?)))
 }
 
 fn remarks(session: &Session) -> Vec<(String, String)> {
-    let roots = session.plan.cells.iter().filter_map(|planned| planned.build.as_ref()).flat_map(Build::producers);
-    let said =
-        building(session, roots).filter(|(_, finished)| finished.accepted && !finished.outcome.stderr.is_empty());
+    let plan = &session.plan;
+    let of_cells = plan.cells.iter().filter_map(|planned| planned.build.as_ref()).flat_map(Build::producers);
+    let of_steps =
+        plan.steps.iter().flat_map(|step| &step.actions).filter_map(|&id| Some((id, session.results.get(id)?)));
     let mut seen = HashSet::new();
-    let said = said.filter(|(_, finished)| seen.insert(&finished.outcome.stderr));
-    said.map(|(label, finished)| (label.into(), finished.outcome.stderr.clone())).collect()
+    let said = of_steps.chain(building(session, of_cells)).filter(|(_, finished)| {
+        finished.accepted && !finished.outcome.stderr.is_empty() && seen.insert(&finished.outcome.stderr)
+    });
+    said.map(|(id, finished)| (plan.graph.action(id).label.clone(), finished.outcome.stderr.clone())).collect()
 }
 
 /// What a cell's own tools, actions and checks gave, without its libraries'.
@@ -48,15 +117,19 @@ fn own_findings(session: &Session, index: usize) -> Vec<Finding> {
     let planned = &session.plan.cells[index];
     let cell = &planned.cell;
     let mut findings = planned.problems.clone();
-    let Some(build) = planned.build.as_ref().filter(|_| !interrupt::requested()) else { return findings };
+    let Some(build) = planned.build.as_ref().filter(|_| has_verdicts(session)) else { return findings };
 
     let of_libraries = planned.deps.iter().filter_map(|&dep| session.plan.cells[dep].build.as_ref());
-    let of_libraries: Vec<_> =
-        building(session, of_libraries.flat_map(Build::producers)).map(|(_, done)| done).collect();
-    for (label, finished) in building(session, build.producers()).filter(|(_, finished)| !finished.accepted) {
-        if !of_libraries.iter().any(|&theirs| std::ptr::eq(theirs, finished)) {
-            findings.push(cell.review(failed_action(build, cell, label, finished)));
-        }
+    let of_libraries: HashSet<_> =
+        building(session, of_libraries.flat_map(Build::producers)).map(|(id, _)| id).collect();
+    for (id, finished) in
+        building(session, build.producers()).filter(|(id, done)| !done.accepted && !of_libraries.contains(id))
+    {
+        let label = &session.plan.graph.action(id).label;
+        findings.push(match session.plan.steps.iter().find(|step| step.actions.contains(&id)) {
+            Some(step) => failed_step(step, label, finished),
+            None => cell.review(failed_action(build, cell, label, finished)),
+        });
     }
     findings.extend(build.checks.iter().flat_map(|check| check_findings(session, check)));
 
@@ -65,7 +138,7 @@ fn own_findings(session: &Session, index: usize) -> Vec<Finding> {
     {
         more.extend(emulator.unenforced(cell));
     }
-    match (&session.published[index], &cell.recipe.size_budget) {
+    match (session.published.get(&session::folder(cell)), &cell.recipe.size_budget) {
         (Some(Err(error)), _) => more.push(Finding::error(Code::ActionFailed, format!("{error:#}"))),
         (Some(Ok(size)), Some(budget)) if *size > budget.value => {
             let message = format!("the outputs take {size} bytes, over the budget of {}", units::size(budget.value));
@@ -89,7 +162,7 @@ fn failed_action(build: &Build, cell: &Cell, label: &str, finished: &Finished) -
     let output = format!("{}{}", finished.outcome.stderr, finished.outcome.stdout);
     let finding = match build.toolchain.explain(&output, cell) {
         Some(cause) => Finding { message: format!("cannot {label}: {}", cause.message), ..cause },
-        None => Finding::error(Code::ActionFailed, format!("cannot {label}: the command {}", finished.outcome.ending))
+        None => Finding::error(Code::ActionFailed, format!("cannot {label}: {}", how_it_ended(&finished.outcome)))
             .fix("mend what it reports"),
     };
     // Whatever the manifest allows, there is nothing to run.
@@ -116,15 +189,17 @@ fn cell_report(session: &Session, index: usize, own: &[Vec<Finding>], require_pa
     let mut seen = HashSet::new();
     findings.retain(|finding| seen.insert(finding.clone()));
 
-    let size = session.published[index].as_ref().and_then(|size| size.as_ref().ok()).copied();
+    let size = session.published.get(&session::folder(cell)).and_then(|size| size.as_ref().ok()).copied();
     let build = planned.build.as_ref().filter(|_| size.is_some());
-    let mut reason = cell.obstacle().or_else(|| interrupt::requested().then(|| "the build was interrupted".into()));
-    let was_checked = |build: &Build| build.checks.iter().all(|check| session.results.get(check.action).is_some());
-    let mut status = match build.filter(|build| was_checked(build)) {
+    let mut reason = cell.obstacle().or(stop_reason(session).map(str::to_owned));
+    // A library's checks count too: its errors are its dependents'.
+    let builds = planned.deps.iter().chain([&index]).filter_map(|&index| plan.cells[index].build.as_ref());
+    let was_checked = builds.flat_map(|build| &build.checks).all(|check| session.results.get(check.action).is_some());
+    let mut status = match build.filter(|_| was_checked) {
         _ if findings.iter().any(Finding::is_error) => Status::Failed,
-        _ if reason.is_some() => Status::Skipped,
         Some(build) if runs(build).next().is_some() => Status::Passed,
         Some(_) => Status::Built,
+        None if reason.is_some() => Status::Skipped,
         None => {
             findings
                 .push(cell.review(Finding::error(Code::ActionFailed, "its outputs could not be written and checked")));
@@ -132,7 +207,7 @@ fn cell_report(session: &Session, index: usize, own: &[Vec<Finding>], require_pa
         }
     };
     if require_passed && cell.kind == Kind::Program && matches!(status, Status::Built | Status::Skipped) {
-        let why = reason.take().unwrap_or("`--no-validate` was given".into());
+        let why = reason.take().filter(|_| status == Status::Skipped).unwrap_or("`--no-validate` was given".into());
         let finding = Finding::error(Code::NotEnforced, format!("`--require-passed`, but it was not run: {why}"));
         findings.push(finding.fix("let it run, or leave this cell out").at(&cell.target.place));
         status = Status::Failed;

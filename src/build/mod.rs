@@ -1,24 +1,40 @@
 //! One build from end to end: load, plan, execute, publish, judge.
 
+mod activity;
 mod doctor;
 mod judge;
+mod prepared;
 mod project;
 mod session;
 
+use std::sync::Arc;
+
 pub use doctor::{Diagnosis, doctor};
+pub use prepared::survey;
 pub use project::Project;
 
 use crate::emulator;
-use crate::engine::{Ending, Event, Workspace};
+use crate::engine::{Ending, Event, Files, Jobs, Policy, Snapshot, Workspace};
 use crate::manifest::Selection;
-use crate::model::{Code, Finding, Kind, Report, Run};
+use crate::model::{Cell, Code, Counts, Finding, Kind, Report, Run, listing};
 use crate::plan::Goal;
+use prepared::Prepared;
 use session::Session;
 
+#[derive(Default)]
 pub struct Request {
     pub selection: Selection,
-    pub jobs: usize,
+    /// Nothing leaves it to a jobserver, or to the number of cores.
+    pub jobs: Option<usize>,
     pub install_missing: bool,
+}
+
+pub struct Options {
+    pub goal: Goal,
+    pub policy: Policy,
+    pub require_passed: bool,
+    /// Whether the report is to say what ran, and when.
+    pub timed: bool,
 }
 
 /// Whoever shows how a build is getting on.
@@ -37,14 +53,42 @@ fn fault(error: anyhow::Error) -> Vec<Finding> {
 pub fn build(
     project: &Project,
     request: &Request,
-    goal: Goal,
-    require_passed: bool,
+    options: &Options,
     progress: &dyn Progress,
-) -> Report {
-    match Session::run(project, request, goal, progress) {
-        Ok(session) => judge::report(&session, require_passed),
-        Err(findings) => findings.into(),
+) -> Result<Report, Vec<Finding>> {
+    let (policy, selection) = (options.policy, &request.selection);
+    let asked = (
+        &selection.targets,
+        &selection.devices,
+        selection.overrides.assignments(),
+        options.goal,
+        options.require_passed,
+    );
+    let place = (project.manifest_file()?, &project.tools.to_string_lossy(), crate::host::environment());
+    let snapshot = Snapshot::new(&project.locations, &(asked, place));
+    if let Some(report) = (!policy.rerun && !policy.dry_run).then(|| snapshot.answer()).flatten() {
+        return Ok(report);
     }
+
+    let session = Session::run(project, request, options.goal, policy, progress)?;
+    let mut report = session.workspace.release_after(|| {
+        let mut report = judge::report(&session, options.require_passed);
+        if report.exit_code() == 0 && !policy.dry_run {
+            let counts = report.actions;
+            report.actions = Counts { total: counts.total, cached: counts.total, ..Counts::default() };
+            snapshot.save(&session.workspace, &report);
+            report.actions = counts;
+        } else if policy.rerun && !policy.dry_run {
+            Snapshot::discard_all(&project.locations);
+        }
+        report
+    });
+    if policy.explain || options.timed || policy.dry_run {
+        report.activity = activity::of(&session);
+    }
+    session.workspace.trim_cache();
+    session.abandon();
+    Ok(report)
 }
 
 /// Builds one cell, and runs it on this terminal. The report says why that was not possible.
@@ -53,25 +97,29 @@ pub fn launch(
     request: &Request,
     args: Vec<String>,
     progress: &dyn Progress,
-) -> Result<Ending, Report> {
-    let session = Session::run(project, request, Goal::Launch, progress)?;
-    let report = judge::report(&session, false);
+) -> Result<Ending, Box<Report>> {
+    let refuse = |findings: Vec<Finding>| Box::new(findings.into());
+    let session = Session::run(project, request, Goal::Launch, Policy::default(), progress).map_err(refuse)?;
+    let report = session.workspace.release_after(|| judge::report(&session, false));
     let planned = &session.plan.cells[session.plan.selected[0]];
     let ready = planned.build.as_ref().and_then(|build| Some((build, build.emulator.as_ref()?)));
-    let Some((build, emulator)) = ready.filter(|_| report.exit_code() == 0) else { return Err(report) };
+    let Some((build, emulator)) = ready.filter(|_| report.exit_code() == 0) else { return Err(report.into()) };
     let run = Run { args, ..Run::plain(&planned.cell.target.place) };
     let action = emulator::action(&**emulator, &build.product, &planned.cell, &run);
-    Ok(session.workspace.run_attached(&action, &session.results).map_err(fault)?)
+    let ending = session.workspace.run_attached(&action, &session.results);
+    session.workspace.trim_cache();
+    ending.map_err(fault).map_err(refuse)
 }
 
 /// Why these cells are not the one program that `run` needs.
-fn unfit_to_launch(cells: &[crate::model::Cell]) -> Option<Finding> {
+fn unfit_to_launch(cells: &[Arc<Cell>]) -> Option<Finding> {
     let refusal = |message: String| Finding::error(Code::BadInput, message);
     match cells {
-        [cell] if cell.kind != Kind::Program => Some(refusal(format!("\"{}\" is a library", cell.target.value))),
+        [] => Some(refusal("a step is not a program".into())),
+        [cell, ..] if cell.kind != Kind::Program => Some(refusal(format!("\"{}\" is a library", cell.target.value))),
         [cell] => cell.obstacle().map(refusal),
         _ => {
-            let devices = crate::model::listing(cells.iter().map(|cell| &cell.device.value));
+            let devices = listing(cells.iter().map(|cell| &cell.device.value));
             Some(refusal("`run` needs exactly one device".into()).fix(format!("choose one of {devices} with `-d`")))
         }
     }
@@ -79,10 +127,11 @@ fn unfit_to_launch(cells: &[crate::model::Cell]) -> Option<Finding> {
 
 pub fn clean(project: &Project, progress: &dyn Progress) -> Result<(), Vec<Finding>> {
     project.manifest_file()?;
-    open(project, progress)?.clean().map_err(fault)
+    let jobs = Jobs::new(Some(1)).map_err(|error| fault(error.into()))?;
+    open(project, project.files()?, jobs, progress)?.clean().map_err(fault)
 }
 
-fn open(project: &Project, progress: &dyn Progress) -> Result<Workspace, Vec<Finding>> {
+fn open(project: &Project, files: Files, jobs: Jobs, progress: &dyn Progress) -> Result<Workspace, Vec<Finding>> {
     let waiting = || progress.say(&format!("waiting for another build that is using {}", project.locations.out));
-    Workspace::open(project.locations.clone(), waiting).map_err(fault)
+    Workspace::open(project.locations.clone(), files, jobs, waiting).map_err(fault)
 }

@@ -2,13 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::engine::{FilePath, Locations};
+use crate::engine::{FilePath, Files, Locations};
 use crate::manifest::Manifest;
-use crate::model::{Code, Finding};
+use crate::model::{Code, Finding, units};
 use crate::toolchain;
 
 const MANIFEST: &str = "mobile.kdl";
 const OUT: &str = "out";
+const CACHE_CAP: u64 = 10 * units::GIB;
 
 pub struct Project {
     pub locations: Locations,
@@ -41,15 +42,24 @@ impl Project {
                 chosen.or(base.map(|base| base.join("handheld"))).and_then(|path| std::path::absolute(path).ok());
             path.ok_or_else(|| refuse(format!("there is no home folder; set {variable}")))
         };
+        let cap = std::env::var("HANDHELD_CACHE_SIZE").ok().filter(|text| !text.is_empty());
+        let cache_cap = cap.as_deref().map_or(Ok(CACHE_CAP), units::parse_size_or_zero).map_err(|problem| {
+            vec![Finding::error(Code::BadInput, format!("HANDHELD_CACHE_SIZE: {}", problem.message)).fix(problem.fix)]
+        })?;
         Ok(Self {
             locations: Locations {
                 root,
                 out: FilePath::new(OUT),
                 cache: folder("HANDHELD_CACHE_DIR", dirs::cache_dir())?,
+                cache_cap,
             },
             tools: folder("HANDHELD_TOOLS_DIR", dirs::data_dir())?,
             file: path.and_then(|path| Some(FilePath::new(&path.file_name()?.to_string_lossy()))),
         })
+    }
+
+    pub fn files(&self) -> Result<Files, Vec<Finding>> {
+        self.locations.files().map_err(super::fault)
     }
 
     pub fn has_manifest(&self) -> bool {
@@ -63,7 +73,7 @@ impl Project {
         })
     }
 
-    pub fn manifest(&self) -> Result<Manifest, Vec<Finding>> {
-        Manifest::load(&self.locations.root, self.manifest_file()?, &self.locations.out, &toolchain::specs())
+    pub fn manifest(&self, files: &Files) -> Result<Manifest, Vec<Finding>> {
+        Manifest::load(files, self.manifest_file()?, &self.locations.out, &toolchain::specs())
     }
 }

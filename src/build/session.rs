@@ -1,29 +1,35 @@
-//! The stages of a build that touch the machine: finding and installing tools, executing, publishing.
+//! The stages of a build that touch the machine: executing and publishing.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::time::Instant;
 
 use anyhow::Result;
+use rayon::prelude::*;
 
-use super::{Progress, Project, Request, fault};
-use crate::engine::{ActionId, FilePath, Files, Results, Workspace, interrupt};
-use crate::host::{Host, Installer};
+use super::{Prepared, Progress, Project, Request, fault};
+use crate::engine::{ActionId, File, FilePath, Jobs, Policy, Results, Workspace, interrupt};
 use crate::manifest::Manifest;
 use crate::model::{Cell, Code, Finding};
-use crate::plan::{Goal, Plan, Planner};
+use crate::plan::{Goal, Plan, PlannedStep};
+
+/// How often a build starts over because the cache lost a file or a source was edited under it.
+const RESTARTS: usize = 3;
 
 /// A build that has run, and is ready to be judged.
 pub struct Session {
     pub workspace: Workspace,
+    pub policy: Policy,
     pub plan: Plan,
     pub results: Results,
     pub wanted: Vec<ActionId>,
     /// For a run that failed: the inspection that says more about it.
     pub explanations: HashMap<ActionId, ActionId>,
-    /// For each of the plan's cells: the size of its published files, or why they could not be written.
-    pub published: Vec<Option<Result<u64>>>,
-    /// Those that belong to no cell.
+    /// By folder: the size of the published files, or why they could not be written.
+    pub published: HashMap<FilePath, Result<u64>>,
+    /// Those that belong to no cell or step.
     pub findings: Vec<Finding>,
+    /// When each stage began, and then when the last ended.
+    pub stages: Vec<(&'static str, Instant)>,
 }
 
 /// Where a cell's files go, below the output directory.
@@ -31,69 +37,82 @@ pub fn folder(cell: &Cell) -> FilePath {
     FilePath::new(&cell.device.value).join(&cell.target.value)
 }
 
-/// Plans, and with `--install-missing` installs what the plan lacks until nothing more can be done.
-pub fn plan(
-    project: &Project,
-    files: &Files,
-    request: &Request,
-    progress: &dyn Progress,
-    plan_with: impl Fn(&Host) -> Plan,
-) -> (Plan, Option<Finding>) {
-    let say = |line: &str| progress.say(line);
-    let mut installer = Installer::new(&project.tools, &say);
-    let plan_afresh = || plan_with(&Host::new(files, &project.locations.root, &project.tools));
-    loop {
-        let plan = plan_afresh();
-        match installer.install(plan.missing.iter().filter(|_| request.install_missing)) {
-            Ok(true) => {}
-            Ok(false) => return (plan, None),
-            Err(error) => return (plan_afresh(), Some(Finding::warning(Code::ToolMissing, format!("{error:#}")))),
-        }
-    }
-}
-
 impl Session {
     pub fn run(
         project: &Project,
         request: &Request,
         goal: Goal,
+        policy: Policy,
         progress: &dyn Progress,
     ) -> Result<Self, Vec<Finding>> {
-        let manifest = project.manifest()?;
-        let (cells, mut findings) = manifest.select(&request.selection)?;
-        if cells.is_empty() {
+        let mut stages = vec![("load", Instant::now())];
+        let jobs = Jobs::new(request.jobs).map_err(|error| fault(error.into()))?;
+        let files = project.files()?;
+        let prepared = Prepared::load(project, &files, &request.selection)?;
+        if prepared.selected.cells.is_empty() && prepared.selected.steps.is_empty() {
             let fix = "declare a `device` and a `target`, or name a built-in device with `-d`";
             return Err(vec![Finding::error(Code::BadInput, "nothing is selected to be built").fix(fix)]);
         }
-        if let Some(refusal) = super::unfit_to_launch(&cells).filter(|_| goal == Goal::Launch) {
+        if let Some(refusal) = super::unfit_to_launch(&prepared.selected.cells).filter(|_| goal == Goal::Launch) {
             return Err(vec![refusal]);
         }
-        let cells: Vec<_> = cells.into_iter().map(Arc::new).collect();
+        let workspace = match policy.dry_run {
+            true => Workspace::for_dry_run(project.locations.clone(), files, jobs),
+            false => super::open(project, files, jobs, progress)?,
+        };
 
-        let workspace = super::open(project, progress)?;
-        let overrides = &request.selection.overrides;
-        let plan_with = |host: &Host| Planner { manifest: &manifest, overrides, host, goal }.plan(&cells);
-        let (plan, trouble) = plan(project, &workspace.files, request, progress, plan_with);
-        findings.extend(trouble);
-
-        let wanted = plan.wanted();
-        let (results, explanations, published) = Default::default();
-        let mut session = Self { workspace, plan, results, wanted, explanations, published, findings };
-        session.execute(request.jobs, progress);
-        session.plan_explanations();
-        session.execute(request.jobs, progress);
+        stages.push(("plan", Instant::now()));
+        let (plan, findings) = prepared.plan(project, &workspace.files, request, goal, progress);
+        let problems = plan.problems();
+        if problems.iter().any(|problem| problem.code == Code::Manifest) {
+            return Err(problems);
+        }
+        if policy.fail_fast && !problems.is_empty() {
+            workspace.stop();
+        }
+        let (results, wanted, explanations, published) = Default::default();
+        let mut session = Self { workspace, policy, plan, results, wanted, explanations, published, findings, stages };
+        for restarts in 0.. {
+            let written = session.attempt(&prepared.manifest, progress);
+            if restarts == RESTARTS || !session.workspace.recover() {
+                session.findings.extend(written.err().map(fault).unwrap_or_default());
+                break;
+            }
+            session.results.start_over();
+        }
         progress.finish();
-        let published = session.publish(&manifest);
-        session.workspace.release();
-        session.findings.extend(published.err().map(fault).unwrap_or_default());
+        session.stages.push(("", Instant::now()));
         Ok(session)
     }
 
-    fn execute(&mut self, jobs: usize, progress: &dyn Progress) {
-        self.workspace.execute(&self.plan.graph, &self.wanted, &mut self.results, jobs, &|event| progress.event(event));
+    /// Ends the build. Freeing a large graph piece by piece takes as long as planning it, so the exit does that.
+    pub fn abandon(self) {
+        std::mem::forget((self.plan, self.results));
     }
 
-    fn plan_explanations(&mut self) {
+    fn attempt(&mut self, manifest: &Manifest, progress: &dyn Progress) -> Result<()> {
+        self.stages.push(("execute", Instant::now()));
+        self.wanted = self.plan.wanted();
+        self.published.clear();
+        self.execute(progress);
+        if self.policy.dry_run {
+            return Ok(());
+        }
+        if self.plan_explanations() {
+            self.execute(progress);
+        }
+        self.stages.push(("publish", Instant::now()));
+        if interrupt::requested() { Ok(()) } else { self.publish(manifest) }
+    }
+
+    fn execute(&mut self, progress: &dyn Progress) {
+        self.workspace
+            .execute(&self.plan.graph, &self.wanted, &mut self.results, self.policy, &|event| progress.event(event));
+    }
+
+    /// True if any failed run has more to tell.
+    fn plan_explanations(&mut self) -> bool {
+        self.explanations.clear();
         let Plan { graph, cells, .. } = &mut self.plan;
         for build in cells.iter().filter_map(|planned| planned.build.as_ref()) {
             for check in build.checks.iter().filter(|check| check.is_run()) {
@@ -107,29 +126,40 @@ impl Session {
                 }
             }
         }
-        self.wanted = graph.closure(self.wanted.iter().chain(self.explanations.values()).copied());
+        if !self.explanations.is_empty() {
+            self.wanted = graph.closure(self.wanted.iter().chain(self.explanations.values()).copied());
+        }
+        !self.explanations.is_empty()
     }
 
-    /// A cell that failed its checks is published too, to be debugged. One that was not built loses its old files.
+    /// A cell that failed its checks is published too, to be debugged. What was not built loses its old files.
     fn publish(&mut self, manifest: &Manifest) -> Result<()> {
-        self.published.resize_with(self.plan.cells.len(), || None);
-        if interrupt::requested() {
-            return Ok(());
-        }
+        let (plan, results) = (&self.plan, &self.results);
+        let is_built = |file: &&File| file.producer().is_none_or(|id| results.accepted(id));
+        let of_steps =
+            plan.steps.iter().map(|step| (step.folder.clone(), step.outputs.iter().filter(is_built).collect()));
+        let of_cells = plan.selected.iter().map(|&index| &plan.cells[index]).map(|planned| {
+            let files = planned.build.as_ref().map_or(&[][..], |build| &build.product.files);
+            (
+                folder(&planned.cell),
+                if files.iter().all(|file| is_built(&file)) { files.iter().collect() } else { Vec::new() },
+            )
+        });
+        let contents: Vec<(FilePath, Vec<&File>)> = of_steps.chain(of_cells).collect();
+
         let mut folders = self.workspace.published();
-        folders.retain(|folder| manifest.could_build(folder.file_name(), &folder.parent()));
-        folders.extend(self.plan.selected.iter().map(|&index| folder(&self.plan.cells[index].cell)));
+        folders.retain(|folder| match PlannedStep::of_folder(folder) {
+            Some((step, device)) => manifest.could_run(step, device),
+            None => manifest.could_build(folder.file_name(), &folder.parent()),
+        });
+        folders.extend(contents.iter().map(|(folder, _)| folder.clone()));
         self.workspace.claim(&folders)?;
-        for &index in &self.plan.selected {
-            let planned = &self.plan.cells[index];
-            match planned.build.as_ref().filter(|build| build.producers().all(|id| self.results.accepted(id))) {
-                Some(build) => {
-                    let sizes = self.workspace.publish(&folder(&planned.cell), &build.product.files, &self.results);
-                    self.published[index] = Some(sizes.map(|sizes| sizes.iter().sum()));
-                }
-                None => self.workspace.withdraw(&folder(&planned.cell))?,
-            }
-        }
+        let (empty, filled): (Vec<_>, Vec<_>) = contents.into_iter().partition(|(_, files)| files.is_empty());
+        empty.iter().try_for_each(|(folder, _)| self.workspace.withdraw(folder))?;
+        let workspace = &self.workspace;
+        let publish =
+            |(folder, files): &(FilePath, Vec<&File>)| (folder.clone(), workspace.publish(folder, files, results));
+        self.published = filled.par_iter().map(publish).collect();
         Ok(())
     }
 }

@@ -3,9 +3,10 @@ use serde_json::Value;
 
 use super::Answer;
 use super::options::Cells;
-use crate::build::Project;
+use crate::build::{self, Project};
 use crate::model::Finding;
-use crate::report::text;
+use crate::plan::Goal;
+use crate::report::{Reporter, text};
 
 /// Check the manifest; needs no toolchain
 #[derive(Args)]
@@ -19,9 +20,8 @@ pub struct Check {
 
 impl Check {
     pub(super) fn execute(self, project: &Project) -> Result<Answer, Vec<Finding>> {
-        let manifest = project.manifest()?;
-        let (cells, warnings) = manifest.select(&self.cells.selection()?)?;
-        let summary = text::checked(manifest.target_names().count(), manifest.devices_in_use().count(), cells.len());
-        Ok(Answer::new(warnings, Value::Null, &summary))
+        let (_, plan, findings) = build::survey(project, &self.cells.request()?, Goal::Check, &Reporter::new())?;
+        let summary = if findings.iter().any(Finding::is_error) { String::new() } else { text::checked(&plan) };
+        Ok(Answer::new(findings, Value::Null, &summary))
     }
 }

@@ -26,7 +26,7 @@ pub struct Devices {
 impl Devices {
     pub(super) fn execute(self, project: &Project) -> Result<Answer, Vec<Finding>> {
         let needs_manifest = project.has_manifest() || (self.names.is_empty() && !self.all);
-        let manifest = if needs_manifest { project.manifest()? } else { Manifest::default() };
+        let manifest = if needs_manifest { project.manifest(&project.files()?)? } else { Manifest::default() };
         let resolved = manifest.describe(&self.names, self.all, &self.overrides.layer()?)?;
         let text = if self.names.is_empty() { devices::list(&resolved) } else { devices::side_by_side(&resolved) };
         Ok(Answer::new(Vec::new(), devices::json(&resolved), &text))

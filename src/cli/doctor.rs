@@ -1,8 +1,8 @@
 use clap::Args;
 
 use super::Answer;
-use super::options::{self, Cells, Jobs, Machine};
-use crate::build::{self, Project};
+use super::options::{Cells, Machine};
+use crate::build::{self, Project, Request};
 use crate::model::Finding;
 use crate::report::{Reporter, doctor};
 
@@ -22,7 +22,7 @@ pub struct Doctor {
 
 impl Doctor {
     pub(super) fn execute(self, project: &Project) -> Result<Answer, Vec<Finding>> {
-        let request = options::request(self.cells.selection()?, &self.machine, &Jobs::default());
+        let request = Request { install_missing: self.machine.install_missing, ..self.cells.request()? };
         let diagnosis = build::doctor(project, &request, &Reporter::new())?;
         let (json, text) = (doctor::json(&diagnosis), doctor::text(&diagnosis));
         Ok(Answer::new(diagnosis.findings, json, &text))

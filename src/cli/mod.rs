@@ -1,10 +1,13 @@
 //! The command line: one file for each command, and no logic.
 
 mod build;
+mod cache;
 mod check;
 mod clean;
+mod compdb;
 mod devices;
 mod doctor;
+mod graph;
 mod options;
 mod run;
 
@@ -48,7 +51,10 @@ enum Command {
     Check(check::Check),
     Devices(devices::Devices),
     Doctor(doctor::Doctor),
+    Graph(graph::Graph),
+    Compdb(compdb::Compdb),
     Clean(clean::Clean),
+    Cache(cache::Cache),
 }
 
 /// What a command has to say, in both forms.
@@ -57,6 +63,8 @@ struct Answer {
     /// The fields that this command adds to the JSON document.
     json: Value,
     text: String,
+    /// For stderr.
+    aside: String,
 }
 
 impl Answer {
@@ -65,14 +73,20 @@ impl Answer {
         let report = Report::from(findings);
         let findings = text::findings(&report);
         let gap = if findings.is_empty() || text.is_empty() { "" } else { "\n" };
-        Self { text: format!("{findings}{gap}{text}"), report, json }
+        Self { text: format!("{findings}{gap}{text}"), report, json, aside: String::new() }
+    }
+
+    /// `text` is for another program to read, so the findings go to stderr.
+    fn document(findings: Vec<Finding>, json: Value, text: String) -> Self {
+        let report = Report::from(findings);
+        Self { aside: text::findings(&report), report, json, text }
     }
 
     /// A reader that has gone away is no reason to change the exit code.
     fn print(self, as_json: bool) -> ExitCode {
-        let _ = anstream::stderr().write_all(text::remarks(&self.report).as_bytes());
+        let _ = anstream::stderr().write_all(self.aside.as_bytes());
         let _ = match as_json {
-            true => writeln!(std::io::stdout(), "{:#}", json::document(&self.report, self.json)),
+            true => std::io::stdout().write_all(format!("{:#}\n", json::document(&self.report, self.json)).as_bytes()),
             false => anstream::stdout().write_all(self.text.as_bytes()),
         };
         self.report.exit_code().into()
@@ -107,10 +121,13 @@ pub fn main() -> ExitCode {
     let answer = match cli.command {
         Command::Run(run) if !cli.json => return run.execute(project),
         Command::Run(_) => Err(usage("`run` gives no report, so it takes no `--json`")),
-        Command::Build(build) => Ok(build.execute(project)),
+        Command::Build(build) => Ok(build.execute(project, cli.json)),
         Command::Check(check) => project.and_then(|project| check.execute(&project)),
         Command::Devices(devices) => project.and_then(|project| devices.execute(&project)),
         Command::Doctor(doctor) => project.and_then(|project| doctor.execute(&project)),
+        Command::Graph(graph) => project.and_then(|project| graph.execute(&project)),
+        Command::Compdb(compdb) => project.and_then(|project| compdb.execute(&project)),
+        Command::Cache(cache) => project.and_then(|project| cache.execute(&project)),
         Command::Clean(clean) => project.and_then(|project| clean.execute(&project)),
     };
     answer.unwrap_or_else(Answer::from).print(cli.json)

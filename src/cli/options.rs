@@ -25,19 +25,25 @@ impl Overrides {
 pub struct Machine {
     /// Install missing tools with apt, and unpack Mono for other architectures
     #[arg(long)]
-    install_missing: bool,
+    pub install_missing: bool,
 }
 
-#[derive(Args, Default)]
+#[derive(Args)]
 pub struct Jobs {
-    /// How many actions run at once [default: the number of cores]
+    /// How many actions run at once [default: as make's jobserver allows, or the number of cores]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
 }
 
+impl Jobs {
+    pub fn count(&self) -> Option<usize> {
+        self.jobs.map(NonZeroUsize::get)
+    }
+}
+
 #[derive(Args)]
 pub struct Cells {
-    /// The targets [default: all]
+    /// The targets or steps [default: all]
     #[arg(value_name = "TARGET")]
     targets: Vec<String>,
     /// The devices: a name, a glob, tag:X or arch:X; a leading ! takes away [default: all that are declared]
@@ -48,12 +54,8 @@ pub struct Cells {
 }
 
 impl Cells {
-    pub fn selection(self) -> Result<Selection, Vec<Finding>> {
-        Ok(Selection { overrides: self.overrides.layer()?, targets: self.targets, devices: self.devices })
+    pub fn request(self) -> Result<Request, Vec<Finding>> {
+        let selection = Selection { overrides: self.overrides.layer()?, targets: self.targets, devices: self.devices };
+        Ok(Request { selection, ..Request::default() })
     }
-}
-
-pub fn request(selection: Selection, machine: &Machine, jobs: &Jobs) -> Request {
-    let jobs = jobs.jobs.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
-    Request { selection, jobs, install_missing: machine.install_missing }
 }

@@ -3,8 +3,8 @@ use std::process::ExitCode;
 
 use clap::Args;
 
-use super::options::{self, Jobs, Machine, Overrides};
-use crate::build::{self, Project};
+use super::options::{Jobs, Machine, Overrides};
+use crate::build::{self, Project, Request};
 use crate::engine::Ending;
 use crate::manifest::Selection;
 use crate::model::{Finding, Report};
@@ -47,9 +47,11 @@ impl Run {
         }
     }
 
-    fn launch(self, project: Result<Project, Vec<Finding>>) -> Result<Ending, Report> {
-        let (targets, devices) = (vec![self.target], self.device.into_iter().collect());
-        let selection = Selection { targets, devices, overrides: self.overrides.layer()? };
-        build::launch(&project?, &options::request(selection, &self.machine, &self.jobs), self.args, &Reporter::new())
+    fn launch(self, project: Result<Project, Vec<Finding>>) -> Result<Ending, Box<Report>> {
+        let (project, overrides) =
+            project.and_then(|project| Ok((project, self.overrides.layer()?))).map_err(Report::from)?;
+        let selection = Selection { targets: vec![self.target], devices: self.device.into_iter().collect(), overrides };
+        let request = Request { selection, jobs: self.jobs.count(), install_missing: self.machine.install_missing };
+        build::launch(&project, &request, self.args, &Reporter::new())
     }
 }

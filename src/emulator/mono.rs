@@ -43,7 +43,7 @@ impl Emulator for Runtime {
     fn unenforced(&self, cell: &Cell) -> Vec<Finding> {
         let heap = match cell.settings.cap() < LEAST_HEAP {
             true => "Mono raises a heap cap below 16MiB to 16MiB",
-            false => "the heap is capped, but an OutOfMemoryException that the program catches goes unseen",
+            false => "only Mono's managed heap is capped, and an OutOfMemoryException that is caught goes unseen",
         };
         let cpu = match &self.qemu {
             Some(qemu) => qemu::unenforced_cpu(qemu),

@@ -27,6 +27,7 @@ struct Watched {
     /// The memory's size that the first refused request called for.
     asked: u64,
     env_lost: bool,
+    asyncified: bool,
 }
 
 pub fn find(finder: &mut Finder) -> Option<Arc<dyn Emulator>> {
@@ -56,13 +57,13 @@ impl Emulator for Node {
                     .fix("transpile it to ES5 before you ship it"),
             );
         }
-        if cell
-            .recipe
-            .link_flags
-            .iter()
-            .any(|flag| flag.starts_with("--preload-file") || flag.starts_with("--embed-file"))
-        {
+        let flags = || cell.recipe.flags.iter().chain(&cell.recipe.link_flags).filter(|flag| !flag.ends_with("=0"));
+        if flags().any(|flag| flag.starts_with("--preload-file") || flag.starts_with("--embed-file")) {
             findings.push(not_enforced(Key::MemoryLimit, "packaged files are not counted against `memory-limit`"));
+        }
+        if flags().any(|flag| flag.contains("SINGLE_FILE")) {
+            let warning = not_enforced(Key::WasmFeatures, "a module inside its JavaScript is not checked for features");
+            findings.push(warning.fix("remove `-sSINGLE_FILE`"));
         }
         findings
     }
@@ -90,6 +91,11 @@ impl Emulator for Node {
         if watched.env_lost && cell.recipe.runs.iter().any(|run| !run.env.is_empty()) {
             let lost = Finding::warning(Code::NotEnforced, "`env` cannot reach a program that hides its `ENV`");
             findings.push(lost.setting("env").fix("remove `-sMODULARIZE` or `--closure`"));
+        }
+        if watched.asyncified {
+            let lost =
+                Finding::warning(Code::NotEnforced, "with Asyncify, what `main` returns after a pause can be lost");
+            findings.push(lost.setting("expect.exit").fix("end with `exit()`, or check the run with `expect stdout`"));
         }
         if watched.refused > 0 {
             let message = format!("an allocation needed the memory to be {}", units::rough_size(watched.asked));

@@ -18,7 +18,7 @@ pub fn judge(
     }
     let best = |cause: Finding| explained.iter().find(|better| better.code == cause.code).cloned().unwrap_or(cause);
     let mut causes = emulator.causes(outcome, cell);
-    causes.dedup_by_key(|cause| cause.code);
+    causes.dedup_by(|later, earlier| later.is_error() && later.code == earlier.code);
     let candidates = causes.into_iter().map(best).chain(unmet(emulator, outcome, run));
     let mut findings: Vec<Finding> = Vec::new();
     for mut finding in candidates {

@@ -1,10 +1,11 @@
 //! One unit of work, described fully enough that equal descriptions give equal results.
 
-use std::path::{Path, PathBuf};
+use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{ActionId, Digest, FilePath, Outcome};
 
@@ -46,26 +47,19 @@ pub struct Action {
     /// For people, such as "compile main.c". No part of the key.
     pub label: String,
     pub inputs: Vec<File>,
+    /// Built first and put in the scratch folder, but part of the result only if a depfile names them.
+    pub offered: Vec<File>,
     /// Relative to the scratch folder.
     pub outputs: Vec<FilePath>,
     pub work: Work,
-    /// A guess at how long it takes, so that long chains start first.
+    /// A guess at how long it takes, for as long as there is no record.
     pub estimate: Duration,
 }
 
 impl Action {
     pub fn new(label: String, inputs: Vec<File>, outputs: &[&str], work: Work) -> Self {
         let outputs = outputs.iter().map(|name| FilePath::new(name)).collect();
-        Self { label, inputs, outputs, work, estimate: Duration::from_millis(300) }
-    }
-
-    /// Covers everything that decides the result, except the inputs' contents.
-    pub(super) fn description(&self) -> Digest {
-        let names: Vec<_> = self.inputs.iter().map(|input| &input.name).collect();
-        match &self.work {
-            Work::Spawn(command) => Digest::of_value(&("spawn", command, names, &self.outputs)),
-            Work::Call(builtin) => Digest::of_value(&("call", builtin.identity(), names)),
-        }
+        Self { label, inputs, offered: Vec::new(), outputs, work, estimate: Duration::from_millis(300) }
     }
 }
 
@@ -90,18 +84,21 @@ pub trait Accept: Send + Sync {
 }
 
 /// A program on this machine. Keys hold what it is, not where.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Tool {
-    #[serde(skip)]
-    pub path: Arc<Path>,
+    /// What it is called by. One file can be several tools, told apart by that.
+    pub name: Arc<str>,
     /// Covers its contents, and those of the programs and data that it relies on.
     pub identity: Digest,
+    /// If it is relative, the tool is one of the action's inputs.
+    #[serde(skip)]
+    pub path: Arc<PathBuf>,
     /// Folders that lead its `PATH`, so that it finds those programs.
     #[serde(skip)]
     pub search: Arc<[PathBuf]>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Arg {
     Text(String),
     /// The scratch folder's path between two texts. The path differs from run to run, so keys leave it out.
@@ -114,13 +111,23 @@ impl Arg {
     }
 }
 
+/// As it would be written if the project's folder were the scratch folder.
+impl fmt::Display for Arg {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Text(text) => f.write_str(text),
+            Self::Scratch(before, after) => write!(f, "{before}.{after}"),
+        }
+    }
+}
+
 impl<T: Into<String>> From<T> for Arg {
     fn from(text: T) -> Self {
         Self::Text(text.into())
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize, Deserialize)]
 pub enum Dir {
     /// A folder that holds the declared inputs and nothing else.
     Scratch,
@@ -128,7 +135,7 @@ pub enum Dir {
     Project,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Command {
     pub tool: Tool,
     pub args: Vec<Arg>,
@@ -138,6 +145,10 @@ pub struct Command {
     pub timeout: Option<Duration>,
     /// Files in the scratch folder, in make's syntax, that name further inputs.
     pub depfiles: Vec<FilePath>,
+    /// For a compiler: the project's folders in which it looks for the files that its depfile names.
+    pub header_folders: Option<Vec<FilePath>>,
+    /// Whether it gets the jobserver, to run jobs of its own.
+    pub shares_jobs: bool,
     /// A small file in the scratch folder that becomes the outcome's report, if the command writes it.
     pub report: Option<FilePath>,
 }
@@ -151,6 +162,8 @@ impl Command {
             dir: Dir::Scratch,
             timeout: None,
             depfiles: Vec::new(),
+            header_folders: None,
+            shares_jobs: false,
             report: None,
         }
     }

@@ -1,103 +1,142 @@
-//! The contents of files outside the store. A file's metadata only ever saves hashing it again.
+//! Files outside the store, as one build sees them. A fingerprint only ever saves hashing a file again.
+//!
+//! Whatever a build's result depends on is looked at through here, so that it ends up in the build's snapshot.
 
-use std::collections::HashMap;
-use std::fs::{self, Metadata};
+use std::ffi::OsStr;
+use std::fs;
 use std::io;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard};
 
-use rustix::time::{ClockId, clock_gettime};
-use serde::{Deserialize, Serialize};
+use foldhash::HashMap;
 
+use super::Digest;
+use super::codec::{self, Bytes, Record};
+use super::fingerprint::{FileTime, Fingerprint};
 use super::outcome::Blob;
-use super::{Digest, codec};
 
-const SECOND: i64 = 1_000_000_000;
-
-/// A reading of the clock with which the kernel stamps files. It lags the precise clock by up to a tick.
 #[derive(Clone, Copy)]
-pub struct FileTime(i64);
-
-impl FileTime {
-    pub fn now() -> Self {
-        let time = clock_gettime(ClockId::RealtimeCoarse);
-        Self(time.tv_sec * SECOND + time.tv_nsec)
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-struct Fingerprint {
-    inode: u64,
-    size: u64,
-    modified: i64,
-    /// Unlike `modified`, no program can set this back.
-    changed: i64,
-}
-
-impl Fingerprint {
-    fn of(metadata: &Metadata) -> Self {
-        let nanos = |seconds: i64, rest| seconds.saturating_mul(SECOND).saturating_add(rest);
-        Self {
-            inode: metadata.ino(),
-            size: metadata.size(),
-            modified: nanos(metadata.mtime(), metadata.mtime_nsec()),
-            changed: nanos(metadata.ctime(), metadata.ctime_nsec()),
-        }
-    }
-
-    /// Whether any write from `time` on must give another fingerprint. Some file systems count in steps of 2 s.
-    fn settled_by(&self, time: FileTime) -> bool {
-        let slack = if self.changed % SECOND == 0 { 2 * SECOND } else { 0 };
-        self.changed + slack < time.0
-    }
+struct Entry {
+    /// Nothing, for a path at which there is nothing.
+    fingerprint: Option<Fingerprint>,
+    blob: Option<Blob>,
+    /// Whether this build has looked at it.
+    seen: bool,
+    /// False if it could change and keep its fingerprint, or if it changed between two looks.
+    reliable: bool,
 }
 
 struct Memo {
     record: PathBuf,
-    known: HashMap<PathBuf, (Fingerprint, Blob)>,
+    entries: HashMap<Box<[u8]>, Entry>,
     changed: bool,
 }
 
 impl Memo {
     fn load(record: PathBuf) -> Mutex<Self> {
-        Mutex::new(Self { known: codec::load(&record).unwrap_or_default(), record, changed: false })
+        let stored = Record::read(&record).unwrap_or_default();
+        let stored: Vec<(&[u8], Fingerprint, Blob)> = stored.decode().unwrap_or_default();
+        let entry = |(path, fingerprint, blob): (&[u8], _, _)| {
+            (path.into(), Entry { fingerprint: Some(fingerprint), blob: Some(blob), seen: false, reliable: true })
+        };
+        Mutex::new(Self { entries: stored.into_iter().map(entry).collect(), record, changed: false })
+    }
+
+    fn save(&self, root: &Path) -> io::Result<u64> {
+        // Looking for files that have gone is only worth it once they could be most of the record.
+        let prunes = 2 * self.entries.values().filter(|entry| entry.seen).count() + 1000 < self.entries.len();
+        let kept = self.entries.iter().filter_map(|(path, entry)| {
+            let is_gone = prunes && !entry.seen && !root.join(OsStr::from_bytes(path)).exists();
+            (entry.reliable && !is_gone).then_some((Bytes(path), entry.fingerprint?, entry.blob?))
+        });
+        codec::save(&self.record, &kept.collect::<Vec<_>>())
     }
 }
 
+/// A folder's entries, and whether each is a folder itself.
+pub type Listing = Arc<HashMap<String, bool>>;
+
+/// A relative path is the project's.
 pub struct Files {
     root: PathBuf,
+    root_handle: fs::File,
     project: Mutex<Memo>,
     /// Compilers and their headers are the same for every project, and slow to hash.
     machine: Mutex<Memo>,
+    listings: Mutex<HashMap<String, Listing>>,
+    forgot: AtomicBool,
+}
+
+fn bytes(path: &Path) -> &[u8] {
+    path.as_os_str().as_bytes()
 }
 
 impl Files {
-    pub(super) fn open(root: &Path, project_record: PathBuf, machine_record: PathBuf) -> Self {
-        Self { root: root.into(), project: Memo::load(project_record), machine: Memo::load(machine_record) }
+    pub(super) fn open(root: &Path, project_record: PathBuf, machine_record: PathBuf) -> io::Result<Self> {
+        let (project, machine) = (Memo::load(project_record), Memo::load(machine_record));
+        let (listings, forgot) = Default::default();
+        Ok(Self { root: root.into(), root_handle: fs::File::open(root)?, project, machine, listings, forgot })
     }
 
-    /// A relative path is the project's.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    fn memo(&self, path: &Path) -> MutexGuard<'_, Memo> {
+        if path.is_absolute() { &self.machine } else { &self.project }.lock().unwrap()
+    }
+
+    /// Looks at a file or folder. Call it before reading one by other means.
+    pub fn stat(&self, path: impl AsRef<Path>) -> io::Result<Fingerprint> {
+        self.look(path.as_ref()).0
+    }
+
+    pub fn is_file(&self, path: impl AsRef<Path>) -> bool {
+        self.stat(path).is_ok_and(|metadata| metadata.is_file())
+    }
+
+    fn look(&self, path: &Path) -> (io::Result<Fingerprint>, Option<Blob>) {
+        let now = FileTime::now();
+        let metadata = Fingerprint::at(&self.root_handle, bytes(path));
+        let fingerprint = metadata.as_ref().ok().copied();
+        let reliable = fingerprint.is_none_or(|fingerprint| fingerprint.settled_by(now));
+        let new = Entry { fingerprint, blob: None, seen: true, reliable };
+        let mut memo = self.memo(path);
+        let Some(entry) = memo.entries.get_mut(bytes(path)) else {
+            memo.entries.insert(bytes(path).into(), new);
+            return (metadata, None);
+        };
+        match entry.fingerprint == fingerprint {
+            true if entry.reliable => entry.seen = true,
+            _ => *entry = Entry { reliable: reliable && !entry.seen, ..new },
+        }
+        (metadata, entry.blob)
+    }
+
+    /// A file's contents when this build first looked.
     pub fn blob(&self, path: &Path) -> io::Result<Blob> {
-        let memo = if path.is_absolute() { &self.machine } else { &self.project };
-        let full = self.root.join(path);
-        let started = FileTime::now();
-        let metadata = fs::metadata(&full)?;
+        let known = self.memo(path).entries.get(bytes(path)).filter(|entry| entry.seen).and_then(|entry| entry.blob);
+        known.map_or_else(|| self.current_blob(path), Ok)
+    }
+
+    pub(super) fn current_blob(&self, path: &Path) -> io::Result<Blob> {
+        let (metadata, known) = self.look(path);
+        let metadata = metadata?;
+        if let Some(blob) = known {
+            return Ok(blob);
+        }
         if !metadata.is_file() {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "not a regular file"));
         }
-        let fingerprint = Fingerprint::of(&metadata);
-        if let Some(&(known, blob)) = memo.lock().unwrap().known.get(path)
-            && known == fingerprint
-        {
-            return Ok(blob);
-        }
-        let (digest, size) = Digest::of_copy(fs::File::open(&full)?, io::sink())?;
-        let blob = Blob { digest, size, executable: is_executable(&metadata) };
-        if fingerprint.settled_by(started) {
-            let mut memo = memo.lock().unwrap();
-            memo.known.insert(path.into(), (fingerprint, blob));
-            memo.changed = true;
+        let (digest, size) = Digest::of_copy(fs::File::open(self.root.join(path))?, io::sink())?;
+        let blob = Blob { digest, size, executable: metadata.is_executable() };
+        let mut memo = self.memo(path);
+        memo.changed = true;
+        let entry = memo.entries.get_mut(bytes(path));
+        if let Some(entry) = entry.filter(|entry| entry.fingerprint == Some(metadata)) {
+            entry.blob = Some(blob);
         }
         Ok(blob)
     }
@@ -107,21 +146,93 @@ impl Files {
         self.blob(path).ok().map(|blob| blob.digest)
     }
 
+    /// Empty, for a folder that is not there.
+    pub fn list(&self, folder: &str) -> Listing {
+        let list = || {
+            let entries = self.stat(folder).and_then(|_| fs::read_dir(self.root.join(folder))).into_iter().flatten();
+            let named = |entry: fs::DirEntry| {
+                let kind = entry.file_type().ok()?;
+                let is_folder = kind.is_dir() || (kind.is_symlink() && entry.path().is_dir());
+                Some((entry.file_name().into_string().ok()?, is_folder))
+            };
+            Arc::new(entries.flatten().filter_map(named).collect())
+        };
+        let mut listings = self.listings.lock().unwrap();
+        listings.get(folder).cloned().unwrap_or_else(|| listings.entry(folder.into()).or_insert_with(list).clone())
+    }
+
     pub(super) fn written_since(&self, path: &Path, time: FileTime) -> bool {
-        fs::metadata(self.root.join(path)).is_ok_and(|metadata| !Fingerprint::of(&metadata).settled_by(time))
+        Fingerprint::at(&self.root_handle, bytes(path)).is_ok_and(|found| !found.settled_by(time))
+    }
+
+    /// Takes note of a file or folder that this build has just written.
+    pub(super) fn wrote(&self, path: &Path, file: &fs::File, blob: Option<Blob>) {
+        let fingerprint = Fingerprint::seal(file).ok();
+        let mut memo = self.memo(path);
+        memo.changed = true;
+        memo.entries
+            .insert(bytes(path).into(), Entry { fingerprint, blob, seen: true, reliable: fingerprint.is_some() });
+    }
+
+    /// What `wrote` was told of a file or folder that is unchanged since.
+    pub(super) fn recall(&self, path: &Path) -> Option<Blob> {
+        self.look(path).1
+    }
+
+    /// Whether a file is as it was when this build first looked.
+    pub(super) fn is_steady(&self, path: &Path) -> bool {
+        drop(self.look(path));
+        self.memo(path).entries.get(bytes(path)).is_some_and(|entry| entry.reliable)
+    }
+
+    /// Makes every file be looked at again, after something is known to have changed them.
+    pub fn forget(&self) {
+        self.forgot.store(true, Ordering::Relaxed);
+        self.listings.lock().unwrap().clear();
+        for memo in [&self.project, &self.machine] {
+            memo.lock().unwrap().entries.values_mut().for_each(|entry| entry.seen = false);
+        }
+    }
+
+    /// All that this build looked at, unless a later change to one of them could go unnoticed.
+    pub(super) fn observations<T>(&self, use_them: impl FnOnce(Vec<(Bytes, Option<Fingerprint>)>) -> T) -> Option<T> {
+        let memos = [self.project.lock().unwrap(), self.machine.lock().unwrap()];
+        let seen = memos.iter().flat_map(|memo| &memo.entries).filter(|(_, entry)| entry.seen);
+        let observed = seen.map(|(path, entry)| entry.reliable.then_some((Bytes(path), entry.fingerprint)));
+        observed.collect::<Option<_>>().filter(|_| !self.forgot.load(Ordering::Relaxed)).map(use_them)
     }
 
     /// Failing to save costs only time, so it is not reported.
-    pub fn save(&self) {
-        for memo in [&self.project, &self.machine] {
-            let mut memo = memo.lock().unwrap();
-            if std::mem::take(&mut memo.changed) {
-                let _ = codec::save(&memo.record, &memo.known);
-            }
+    pub fn save_machine(&self) {
+        self.save(&self.machine);
+    }
+
+    pub(super) fn save_project(&self) {
+        self.save(&self.project);
+    }
+
+    fn save(&self, memo: &Mutex<Memo>) {
+        let mut memo = memo.lock().unwrap();
+        if std::mem::take(&mut memo.changed) {
+            let _ = memo.save(&self.root);
         }
     }
 }
 
-pub fn is_executable(metadata: &Metadata) -> bool {
-    metadata.mode() & 0o100 != 0
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rewrites_within_one_tick_of_the_clock_are_seen() {
+        let folder = tempfile::tempdir().unwrap();
+        let open = || Files::open(folder.path(), folder.path().join("project"), folder.path().join("machine")).unwrap();
+        for round in 100..400 {
+            let text = round.to_string();
+            fs::write(folder.path().join("file"), &text).unwrap();
+            let files = open();
+            assert_eq!(files.digest("file".as_ref()), Some(Digest::of_bytes(text.as_bytes())));
+            files.save_project();
+        }
+    }
 }

@@ -1,6 +1,6 @@
 //! The graph of actions. Adding an action twice gives one node, which is how callers come to share work.
 
-use std::collections::HashMap;
+use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,21 +8,24 @@ use petgraph::Direction::{Incoming, Outgoing};
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::{Dfs, Reversed, Walker};
 
-use super::{Accept, Action, Artifact, Digest, File, Outcome};
+use super::journal::Slot;
+use super::{Accept, Action, Artifact, File, Outcome, key};
 
 /// An action is added after those that it reads from, so ids are in topological order and there are no cycles.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]
 pub struct ActionId(NodeIndex);
 
 impl ActionId {
-    pub(super) fn index(self) -> usize {
+    pub fn index(self) -> usize {
         self.0.index()
     }
 }
 
 pub(super) struct Node {
     pub action: Action,
-    pub description: Digest,
+    /// The start of its key.
+    pub description: Box<[u8]>,
+    pub slot: Slot,
     accepts: Vec<Arc<dyn Accept>>,
 }
 
@@ -38,21 +41,41 @@ impl Node {
 #[derive(Default)]
 pub struct Graph {
     nodes: DiGraph<Node, ()>,
-    interned: HashMap<(Digest, Vec<Artifact>), ActionId>,
+    /// By a hash of the description and the artifacts. On a collision, the next number is tried.
+    interned: foldhash::HashMap<u64, ActionId>,
+    owner: String,
+}
+
+fn artifacts(action: &Action) -> impl Iterator<Item = &Artifact> {
+    action.inputs.iter().chain(&action.offered).map(|file| &file.artifact)
 }
 
 impl Graph {
+    /// Names whoever adds the next actions. With an action's label, that finds it again in a later build.
+    pub fn set_owner(&mut self, owner: String) {
+        self.owner = owner;
+    }
+
     pub fn add(&mut self, action: Action) -> ActionId {
-        let description = action.description();
-        let artifacts = action.inputs.iter().map(|input| input.artifact.clone()).collect();
-        *self.interned.entry((description, artifacts)).or_insert_with(|| {
-            let producers: Vec<_> = action.inputs.iter().filter_map(File::producer).collect();
-            let node = self.nodes.add_node(Node { action, description, accepts: Vec::new() });
-            for producer in producers {
-                self.nodes.add_edge(producer.0, node, ());
+        let description: Box<[u8]> = key::describe(&action).as_slice().into();
+        let hasher = self.interned.hasher();
+        let mut hash =
+            artifacts(&action).fold(hasher.hash_one(&description), |hash, artifact| hasher.hash_one((hash, artifact)));
+        while let Some(&id) = self.interned.get(&hash) {
+            if self.node(id).description == description && artifacts(self.action(id)).eq(artifacts(&action)) {
+                return id;
             }
-            ActionId(node)
-        })
+            hash = hash.wrapping_add(1);
+        }
+        let mut producers: Vec<_> = action.inputs.iter().chain(&action.offered).filter_map(File::producer).collect();
+        producers.dedup();
+        let slot = Slot::new(&self.owner, &action.label);
+        let node = self.nodes.add_node(Node { action, description, slot, accepts: Vec::new() });
+        for producer in producers {
+            self.nodes.add_edge(producer.0, node, ());
+        }
+        self.interned.insert(hash, ActionId(node));
+        ActionId(node)
     }
 
     /// Adds an action that has one output, and returns that.
@@ -92,7 +115,7 @@ impl Graph {
         self.nodes.node_count()
     }
 
-    pub(super) fn producers(&self, id: ActionId) -> impl Iterator<Item = ActionId> {
+    pub fn producers(&self, id: ActionId) -> impl Iterator<Item = ActionId> {
         self.nodes.neighbors_directed(id.0, Incoming).map(ActionId)
     }
 
@@ -100,12 +123,12 @@ impl Graph {
         self.nodes.neighbors_directed(id.0, Outgoing).map(ActionId)
     }
 
-    /// For each action, by index: the time from its start to the end of the longest chain that waits for it.
-    pub(super) fn critical_paths(&self) -> Vec<Duration> {
+    /// By index: the time from an action's start to the end of the longest chain of `wanted` that waits for it.
+    pub(super) fn critical_paths(&self, wanted: &[ActionId], duration: impl Fn(ActionId) -> Duration) -> Vec<Duration> {
         let mut paths = vec![Duration::ZERO; self.len()];
-        for id in self.nodes.node_indices().rev().map(ActionId) {
+        for &id in wanted.iter().rev() {
             let after = self.consumers(id).map(|consumer| paths[consumer.index()]).max();
-            paths[id.index()] = self.action(id).estimate + after.unwrap_or_default();
+            paths[id.index()] = duration(id) + after.unwrap_or_default();
         }
         paths
     }

@@ -15,6 +15,12 @@ pub struct Blob {
     pub executable: bool,
 }
 
+impl Blob {
+    pub(super) fn mode(&self) -> u32 {
+        if self.executable { 0o777 } else { 0o666 }
+    }
+}
+
 #[derive(Clone, PartialEq, Eq, Debug, Serialize, Deserialize)]
 pub enum Ending {
     Exit(i32),

@@ -13,6 +13,9 @@ pub struct FilePath(Arc<str>);
 
 impl FilePath {
     pub fn new(path: &str) -> Self {
+        if path.split('/').all(|part| !matches!(part, "" | "." | "..")) {
+            return Self(path.into());
+        }
         let absolute = path.starts_with('/');
         let mut parts = Vec::new();
         for part in path.split('/') {
@@ -30,7 +33,7 @@ impl FilePath {
     }
 
     pub fn join(&self, path: &str) -> Self {
-        if path.starts_with('/') { Self::new(path) } else { Self::new(&format!("{self}/{path}")) }
+        if path.starts_with('/') || &**self == "." { Self::new(path) } else { Self::new(&format!("{self}/{path}")) }
     }
 
     pub fn parent(&self) -> Self {
@@ -39,6 +42,31 @@ impl FilePath {
 
     pub fn is_absolute(&self) -> bool {
         self.starts_with('/')
+    }
+
+    /// Whether it names something inside its base folder.
+    pub fn is_below(&self) -> bool {
+        !self.is_absolute() && self.levels_up() == 0 && &**self != "."
+    }
+
+    pub fn is_inside(&self, folder: &Self) -> bool {
+        self.strip_prefix(&**folder).is_some_and(|rest| rest.starts_with('/'))
+    }
+
+    /// The same file, as seen from `folder`.
+    pub fn seen_from(&self, folder: &Self) -> Self {
+        if self.is_absolute() || &**folder == "." {
+            return self.clone();
+        }
+        let shared = self.split('/').zip(folder.split('/')).take_while(|(ours, theirs)| ours == theirs).count();
+        let parts = folder.split('/').skip(shared).map(|_| "..").chain(self.split('/').skip(shared));
+        Self::new(&parts.collect::<Vec<_>>().join("/"))
+    }
+
+    /// Its name without the last extension.
+    pub fn stem(&self) -> &str {
+        let name = self.file_name();
+        name.rsplit_once('.').map(|(stem, _)| stem).filter(|stem| !stem.is_empty()).unwrap_or(name)
     }
 
     pub fn file_name(&self) -> &str {

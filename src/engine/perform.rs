@@ -1,26 +1,54 @@
 //! One action from start to end: compute its key, look for a result, or else run it and store one.
 
 use std::fs;
-use std::io::{self, Read, Write};
-use std::path::Path;
+use std::io::{self, Write};
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
 
-use super::files::FileTime;
+use super::codec::{self, Bytes};
+use super::fingerprint::FileTime;
 use super::graph::Node;
+use super::journal::Entry;
 use super::outcome::Blob;
-use super::scratch::Scratch;
-use super::store::{self, Stored};
-use super::{Action, Artifact, Command, Digest, Dir, Ending, File, Finished, Outcome, Results, Work, Workspace};
-use super::{depfile, process};
+use super::store::{Discovered, REFRESH, Stored};
+use super::{Action, Artifact, Builtin, Digest, Ending, File, Outcome, Policy, Results, Work, Workspace};
+use super::{interrupt, key, rivals};
 
-const REPORT_LIMIT: u64 = 1 << 20;
+/// A result with more output than this stays out of the journal, which every build reads.
+const JOURNALLED_OUTPUT: usize = 4096;
+
+pub struct Finished {
+    pub outcome: Outcome,
+    pub accepted: bool,
+    /// Nothing, for a result from the cache.
+    pub attempt: Option<Box<Attempt>>,
+}
+
+pub struct Attempt {
+    pub started: Instant,
+    pub ended: Instant,
+    /// Why no stored result would do, if the policy asks.
+    pub reason: Option<String>,
+}
 
 /// A file whose contents are now known.
 pub(super) struct Resolved<'a> {
     pub file: &'a File,
     pub blob: Blob,
+}
+
+/// An action whose inputs are ready.
+pub(super) struct Task<'a> {
+    pub node: &'a Node,
+    pub inputs: Vec<Resolved<'a>>,
+    pub offered: Vec<Resolved<'a>>,
+}
+
+impl Task<'_> {
+    fn offered_digest(&self, path: &str) -> Option<Digest> {
+        self.offered.iter().find(|input| &*input.file.name == path).map(|input| input.blob.digest)
+    }
 }
 
 impl Workspace {
@@ -35,148 +63,208 @@ impl Workspace {
         Ok(Resolved { file, blob })
     }
 
-    /// Writes exactly the contents that were resolved, or fails.
-    pub(super) fn copy(&self, input: &Resolved, mut to: impl Write) -> io::Result<()> {
-        match &input.file.artifact {
-            Artifact::Output(..) => self.store.copy(&input.blob, to),
-            Artifact::Embedded(text) => to.write_all(text.as_bytes()),
-            Artifact::Source(path) => match Digest::of_copy(fs::File::open(self.root().join(path))?, to)? {
-                (digest, _) if digest == input.blob.digest => Ok(()),
-                _ => Err(io::Error::other("it was edited during the build")),
-            },
-        }
+    pub(super) fn resolve_all<'a>(&self, files: &'a [File], results: &Results) -> Result<Vec<Resolved<'a>>> {
+        files.iter().map(|file| self.resolve(file, results)).collect()
     }
 
-    /// `starting` is called if the action has to run.
-    pub(super) fn perform(&self, node: &Node, results: &Results, starting: impl FnOnce()) -> Finished {
-        self.try_perform(node, results, starting).unwrap_or_else(|error| Finished {
-            outcome: Outcome::new(Ending::Error(format!("{error:#}"))),
-            cached: false,
-            accepted: false,
-        })
-    }
-
-    fn try_perform(&self, node: &Node, results: &Results, starting: impl FnOnce()) -> Result<Finished> {
-        let started = FileTime::now();
-        let inputs = self.resolve_all(&node.action, results)?;
-        let contents: Vec<_> = inputs.iter().map(|input| input.blob).collect();
-        let code = match node.action.work {
-            Work::Call(_) => Some(self.own_code()?),
-            Work::Spawn(_) => None,
-        };
-        let key = Digest::of_value(&(node.description, contents, code));
-        if let Some(outcome) = self.look_up(key).filter(|outcome| node.accepts(outcome)) {
-            return Ok(Finished { outcome, cached: true, accepted: true });
-        }
-
-        starting();
-        let (outcome, read_in_place) = match &node.action.work {
-            Work::Spawn(command) => self.spawn(command, &node.action, &inputs)?,
-            Work::Call(builtin) => {
-                let clock = Instant::now();
-                let report = Some(builtin.call(&self.read_all(&inputs)?)?);
-                (Outcome { report, duration: clock.elapsed(), ..Outcome::new(Ending::Exit(0)) }, Vec::new())
+    /// Writes exactly the contents that were resolved. If they are no longer to be had, the build has to start over.
+    pub(super) fn copy(&self, input: &Resolved, mut to: impl Write) -> Result<()> {
+        let (is_whole, mishap) = match &input.file.artifact {
+            Artifact::Embedded(text) => return Ok(to.write_all(text.as_bytes())?),
+            Artifact::Output(..) => (self.store.copy(&input.blob, to)?, "it keeps being lost from the cache"),
+            Artifact::Source(path) => {
+                let (digest, _) = Digest::of_copy(fs::File::open(self.root().join(path))?, to)?;
+                (digest == input.blob.digest, "it keeps being edited")
             }
         };
-        let accepted = node.accepts(&outcome) && outcome.outputs.len() == node.action.outputs.len();
-        let discovered: Vec<_> =
-            read_in_place.into_iter().map(|path| (self.files.digest(path.as_ref()), path)).collect();
-        // After an edit in mid-run, nobody knows which contents the tool saw.
-        let steady = !discovered.iter().any(|(_, path)| self.files.written_since(path.as_ref(), started));
-        if accepted && steady && !super::interrupt::requested() {
-            let discovered = discovered.into_iter().map(|(digest, path)| (path, digest)).collect();
-            self.store
-                .record(key, Stored { discovered, outcome: outcome.clone() })
-                .context("cannot write the cache")?;
+        if !is_whole {
+            self.disturb();
+            bail!(mishap);
         }
-        Ok(Finished { outcome, cached: false, accepted })
+        Ok(())
     }
 
-    fn resolve_all<'a>(&self, action: &'a Action, results: &Results) -> Result<Vec<Resolved<'a>>> {
-        action.inputs.iter().map(|input| self.resolve(input, results)).collect()
-    }
-
-    fn read_all<'a>(&self, inputs: &[Resolved<'a>]) -> Result<Vec<(&'a super::FilePath, Vec<u8>)>> {
-        let read = |input: &Resolved<'a>| {
-            let mut bytes = Vec::new();
-            self.copy(input, &mut bytes).with_context(|| format!("cannot read {}", input.file.name))?;
-            Ok((&input.file.name, bytes))
+    /// Nothing, if the build was stopped before the action could start. `starting` is called if it has to run.
+    pub(super) fn perform(
+        &self,
+        node: &Node,
+        results: &Results,
+        policy: Policy,
+        starting: impl FnOnce(),
+    ) -> Option<Finished> {
+        let mut attempt = None;
+        let begin = |reason| {
+            attempt = Some((Instant::now(), reason));
+            if !policy.dry_run {
+                starting();
+            }
         };
-        inputs.iter().map(read).collect()
+        let (outcome, accepted) = self.try_perform(node, results, policy, begin).unwrap_or_else(|error| {
+            attempt.get_or_insert((Instant::now(), None));
+            Some((Outcome::new(Ending::Error(format!("{error:#}"))), false))
+        })?;
+        let attempt = attempt.map(|(started, reason)| Box::new(Attempt { started, ended: Instant::now(), reason }));
+        Some(Finished { outcome, accepted, attempt })
+    }
+
+    fn try_perform(
+        &self,
+        node: &Node,
+        results: &Results,
+        policy: Policy,
+        begin: impl FnOnce(Option<String>),
+    ) -> Result<Option<(Outcome, bool)>> {
+        let action = &node.action;
+        let task = Task {
+            node,
+            inputs: self.resolve_all(&action.inputs, results)?,
+            offered: self.resolve_all(&action.offered, results)?,
+        };
+        let code = matches!(action.work, Work::Call(_)).then(|| self.own_code()).transpose()?;
+        let key = key::complete(&node.description, task.inputs.iter().map(|input| input.blob).collect(), code);
+        if let Some(outcome) = (!policy.rerun).then(|| self.look_up(&task, &key)).flatten() {
+            return Ok(Some((outcome, true)));
+        }
+
+        let reason =
+            policy.explain.then(|| if policy.rerun { "`--rerun` was given".into() } else { self.reason(&task, &key) });
+        if policy.dry_run {
+            begin(reason);
+            return Ok(Some((Outcome::new(Ending::Error("it was not run".into())), false)));
+        }
+        let Some(_token) = self.jobs.acquire().filter(|_| !self.is_stopping()) else { return Ok(None) };
+        begin(reason);
+        let started = FileTime::now();
+        let (outcome, read) = match &action.work {
+            Work::Spawn(command) => self.spawn(command, &task)?,
+            Work::Call(builtin) => (self.call(&**builtin, &task)?, Vec::new()),
+        };
+        let accepted = node.accepts(&outcome) && outcome.outputs.len() == action.outputs.len();
+        let discovered = self.discover(&task, read, started);
+        let (is_storable, discovered) =
+            (accepted && discovered.is_some() && !interrupt::requested(), discovered.unwrap_or_default());
+        let stored = Stored { discovered, outcome };
+        if is_storable {
+            self.store.record(Digest::of_bytes(&key), &stored).context("cannot write the cache")?;
+        } else if policy.rerun {
+            // What passed once has now been seen to fail.
+            self.store.revoke(Digest::of_bytes(&key));
+        }
+        self.note(node, &key, &stored, is_storable);
+        Ok(Some((stored.outcome, accepted)))
     }
 
     /// A builtin's code is this program, so its results are only as good as this build of it.
     fn own_code(&self) -> Result<Digest> {
-        Ok(self.files.blob(&std::env::current_exe()?).context("cannot read handheld's own program")?.digest)
+        let path = std::env::current_exe().ok().filter(|path| path.exists()).unwrap_or("/proc/self/exe".into());
+        Ok(self.files.blob(&path).context("cannot read handheld's own program")?.digest)
     }
 
-    fn look_up(&self, key: Digest) -> Option<Outcome> {
-        let holds = |stored: &Stored| {
-            stored.discovered.iter().all(|(path, digest)| self.files.digest(path.as_ref()) == *digest)
-                && stored.outcome.outputs.iter().all(|blob| self.store.has(blob))
+    fn call(&self, builtin: &dyn Builtin, task: &Task) -> Result<Outcome> {
+        let (started, mut inputs) = (Instant::now(), Vec::new());
+        for input in &task.inputs {
+            let mut bytes = Vec::new();
+            self.copy(input, &mut bytes).with_context(|| format!("cannot read {}", input.file.name))?;
+            inputs.push((&input.file.name, bytes));
+        }
+        Ok(Outcome {
+            report: Some(builtin.call(&inputs)?),
+            duration: started.elapsed(),
+            ..Outcome::new(Ending::Exit(0))
+        })
+    }
+
+    fn note(&self, node: &Node, key: &[u8], stored: &Stored, is_stored: bool) {
+        let outcome = &stored.outcome;
+        let is_short = outcome.stdout.len() + outcome.stderr.len() <= JOURNALLED_OUTPUT;
+        let result = is_stored.then(|| codec::encode(&(&stored.discovered, is_short.then_some(outcome))));
+        let entry = Entry {
+            key: Bytes(key),
+            result: result.as_deref().map(Bytes),
+            duration: outcome.duration,
+            refreshed: FileTime::now(),
         };
-        self.store.results(key).into_iter().find(holds).map(|stored| stored.outcome)
+        self.journal.set(node.slot, &entry);
     }
 
-    /// Returns the scratch folder, and the inputs that the command reads where they are.
-    fn stage(&self, command: &Command, action: &Action, inputs: &[Resolved]) -> Result<(Scratch, Vec<String>)> {
-        let scratch = Scratch::new(self.scratch(), &action.inputs).context("cannot make a scratch folder")?;
-        let mut in_place = Vec::new();
-        for input in inputs {
-            let name = &input.file.name;
-            let is_source = matches!(input.file.artifact, Artifact::Source(_));
-            if name.is_absolute() || (is_source && command.dir == Dir::Project) {
-                in_place.push(name.to_string());
-            } else {
-                let copied = store::create(&scratch.path().join(name), &input.blob).and_then(|to| self.copy(input, to));
-                copied.with_context(|| format!("cannot copy {name}"))?;
+    fn look_up(&self, task: &Task, key: &[u8]) -> Option<Outcome> {
+        let holds = |stored: &Stored| {
+            self.changes(task, &stored.discovered).next().is_none() && task.node.accepts(&stored.outcome)
+        };
+        let entry = self.journal.get(task.node.slot).filter(|entry| entry.key.0 == key && !self.is_wary());
+        let noted = entry.and_then(|entry| Some((entry.refreshed, noted_result(&entry)?)));
+        if let Some((refreshed, (discovered, Some(outcome)))) = noted
+            && let Some(stored) = Some(Stored { discovered, outcome }).filter(holds)
+        {
+            // Its files may have been evicted, but they are only missed if something has to read them.
+            if refreshed.distance(FileTime::now()) >= REFRESH {
+                self.store.refresh(Digest::of_bytes(key), &stored.outcome);
+                self.note(task.node, key, &stored, true);
             }
+            return Some(stored.outcome);
         }
-        for output in &action.outputs {
-            fs::create_dir_all(scratch.path().join(output.parent()))?;
-        }
-        Ok((scratch, in_place))
+        let digest = Digest::of_bytes(key);
+        let is_whole = |blob: &Blob| !self.is_wary() || self.store.copy(blob, io::sink()).unwrap_or(false);
+        let is_complete = |stored: &Stored| {
+            self.store.refresh(digest, &stored.outcome) && stored.outcome.outputs.iter().all(is_whole)
+        };
+        let stored = self.store.results(digest).into_iter().filter(holds).find(is_complete)?;
+        self.note(task.node, key, &stored, true);
+        Some(stored.outcome)
     }
 
-    fn spawn(&self, command: &Command, action: &Action, inputs: &[Resolved]) -> Result<(Outcome, Vec<String>)> {
-        let (scratch, mut read) = self.stage(command, action, inputs)?;
-        let tool = command.tool.path.display();
-        let mut outcome = process::run(command, self.root(), &scratch).with_context(|| format!("cannot run {tool}"))?;
-        outcome.report = command.report.as_ref().and_then(|name| read_report(&scratch.path().join(name)).ok());
-
-        match action.outputs.iter().find(|name| !scratch.path().join(name).is_file()) {
-            Some(name) if outcome.succeeded() => outcome.ending = Ending::Error(format!("{tool} did not write {name}")),
-            Some(_) => {}
-            None => {
-                let outputs = action.outputs.iter().map(|name| self.store.take(&scratch.path().join(name)));
-                outcome.outputs = outputs.collect::<io::Result<_>>().context("cannot write the cache")?;
-            }
-        }
-        for name in command.depfiles.iter().filter(|_| outcome.succeeded()) {
-            let Ok(text) = fs::read_to_string(scratch.path().join(name)) else {
-                bail!("{tool} did not list the files that it read");
-            };
-            let is_outside_scratch = |path: &String| match Path::new(path) {
-                path if path.is_absolute() => !path.starts_with(scratch.temporary()),
-                _ => command.dir == Dir::Project,
-            };
-            read.extend(depfile::prerequisites(&text).into_iter().filter(is_outside_scratch));
-        }
-        read.sort();
-        read.dedup();
-        Ok((outcome, read))
+    /// How the files that an action once discovered differ now, in words.
+    fn changes<'a>(&'a self, task: &'a Task, discovered: &'a Discovered) -> impl Iterator<Item = String> + 'a {
+        let now = |path: &str| task.offered_digest(path).or_else(|| self.files.digest(path.as_ref()));
+        let edited = discovered.files.iter().filter(move |(path, digest)| now(path) != *digest);
+        let rivals = std::iter::once_with(|| self.rivals(&task.node.action, &discovered.files)).flatten();
+        let appeared = rivals.filter(|rival| !discovered.rivals.contains(rival));
+        edited.map(|(path, _)| format!("{path} changed")).chain(appeared.map(|path| format!("{path} appeared")))
     }
 
-    /// Runs a command whose inputs are built, on this process's terminal. Nothing is captured or cached.
-    pub fn run_attached(&self, action: &Action, results: &Results) -> Result<Ending> {
-        let Work::Spawn(command) = &action.work else { bail!("{} is not a command", action.label) };
-        let (scratch, _) = self.stage(command, action, &self.resolve_all(action, results)?)?;
-        process::run_attached(command, &scratch).with_context(|| format!("cannot run {}", command.tool.path.display()))
+    fn rivals(&self, action: &Action, read: &[(String, Option<Digest>)]) -> Vec<String> {
+        let Work::Spawn(command) = &action.work else { return Vec::new() };
+        let Some(search) = &command.header_folders else { return Vec::new() };
+        rivals::find(read.iter().map(|(path, _)| path.as_str()), search, &self.files, |path| self.is_output(path))
+    }
+
+    /// Nothing, after an edit in mid-run: nobody knows which contents the tool saw.
+    fn discover(&self, task: &Task, read: Vec<String>, started: FileTime) -> Option<Discovered> {
+        let now = |path: &str| {
+            task.offered_digest(path).or_else(|| Some(self.files.current_blob(path.as_ref()).ok()?.digest))
+        };
+        let files: Vec<_> =
+            read.into_iter().map(|path| (now(&path), path)).map(|(digest, path)| (path, digest)).collect();
+        let rivals = self.rivals(&task.node.action, &files);
+        let mut in_place =
+            files.iter().map(|(path, _)| path).filter(|path| task.offered_digest(path).is_none()).chain(&rivals);
+        let was_edited = in_place.any(|path| self.files.written_since(path.as_ref(), started));
+        // Once only: a file whose time is in the future always looks just edited.
+        if was_edited && !self.is_wary() {
+            self.disturb();
+        }
+        let tool = if let Work::Spawn(command) = &task.node.action.work { Some(&command.tool.path) } else { None };
+        let has_same_tool = tool.is_none_or(|path| path.is_relative() || self.files.is_steady(path));
+        (!was_edited && has_same_tool).then_some(Discovered { files, rivals })
+    }
+
+    fn reason(&self, task: &Task, key: &[u8]) -> String {
+        let Some(entry) = self.journal.get(task.node.slot) else { return "it has not run here before".into() };
+        let (noted, mut reasons) = (noted_result(&entry), key::differences(entry.key.0, key));
+        let discovered = noted.iter().flat_map(|(discovered, _)| self.changes(task, discovered));
+        reasons.extend(key::some_of(
+            discovered
+                .filter(|change| !reasons.iter().any(|reason| reason.contains(change.trim_end_matches(" changed")))),
+        ));
+        match noted {
+            _ if !reasons.is_empty() => reasons.join("; "),
+            None => "it failed, or was disturbed, the last time".into(),
+            Some((_, Some(outcome))) if !task.node.accepts(&outcome) => "its last result is no longer accepted".into(),
+            Some(_) => "its result is no longer in the cache".into(),
+        }
     }
 }
 
-fn read_report(path: &Path) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    fs::File::open(path)?.take(REPORT_LIMIT).read_to_end(&mut bytes)?;
-    Ok(bytes)
+fn noted_result(entry: &Entry) -> Option<(Discovered, Option<Outcome>)> {
+    postcard::from_bytes(entry.result?.0).ok()
 }

@@ -33,7 +33,7 @@ pub fn forbid_core_dumps() -> io::Result<()> {
 /// What every command starts from. Nothing of the user's environment is in it, as no key would hold that.
 pub fn fixed_environment(search: &[PathBuf]) -> [(&'static str, OsString); 3] {
     let folders = search.iter().map(|folder| folder.as_os_str()).chain(SYSTEM_PATH.map(OsStr::new));
-    [("PATH", folders.collect::<Vec<_>>().join(":".as_ref())), ("LANG", "C.UTF-8".into()), ("TZ", "UTC".into())]
+    [("PATH", folders.collect::<Vec<_>>().join(":".as_ref())), ("LC_CTYPE", "C.UTF-8".into()), ("TZ", "UTC".into())]
 }
 
 fn prepare(command: &Command, scratch: &Path) -> process::Command {
@@ -52,17 +52,18 @@ pub fn run_attached(command: &Command, scratch: &Scratch) -> io::Result<Ending> 
     prepare(command, scratch.path()).status().map(ending)
 }
 
-pub fn run(command: &Command, project: &Path, scratch: &Scratch) -> io::Result<Outcome> {
+pub fn run(command: &Command, project: &Path, scratch: &Scratch, make_flags: Option<&OsStr>) -> io::Result<Outcome> {
     let (dir, way_to_scratch) = match command.dir {
         Dir::Scratch => (scratch.path(), Path::new(".")),
         Dir::Project => (project, scratch.path()),
     };
     let own = prepare(command, way_to_scratch);
-    let mut process = process::Command::new(own.get_program());
+    let mut process = process::Command::new(scratch.path().join(own.get_program()));
     process.args(own.get_args()).current_dir(dir).process_group(0).env_clear();
     process.envs(fixed_environment(&command.tool.search)).env("TMPDIR", scratch.temporary());
     // Compilers write this into debug information in place of the checkout's path.
     process.env("PWD", "/proc/self/cwd");
+    process.envs(make_flags.map(|flags| ("MAKEFLAGS", flags)));
     process.envs(own.get_envs().filter_map(|(name, value)| Some((name, value?))));
     process.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     if command.timeout.is_some() {
@@ -73,7 +74,7 @@ pub fn run(command: &Command, project: &Path, scratch: &Scratch) -> io::Result<O
     }
 
     let started = Instant::now();
-    let mut child = process.spawn()?;
+    let mut child = start(&mut process)?;
     let pid = Pid::from_child(&child);
     let group = Group::of(pid);
     let mut streams = [Capture::new(child.stdout.take()), Capture::new(child.stderr.take())];
@@ -88,6 +89,19 @@ pub fn run(command: &Command, project: &Path, scratch: &Scratch) -> io::Result<O
         duration: started.elapsed(),
         ..Outcome::new(if in_time? { ending(status) } else { Ending::TimedOut })
     })
+}
+
+/// A program that was just copied is busy while another thread's child, about to start, still holds it open.
+fn start(process: &mut process::Command) -> io::Result<process::Child> {
+    let give_up = Instant::now() + 10 * PATIENCE;
+    loop {
+        match process.spawn() {
+            Err(error) if error.kind() == io::ErrorKind::ExecutableFileBusy && Instant::now() < give_up => {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            started => return started,
+        }
+    }
 }
 
 fn ending(status: ExitStatus) -> Ending {

@@ -2,77 +2,117 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use foldhash::HashSet;
+use rayon::prelude::*;
+use walkdir::WalkDir;
 
-use super::{File, FilePath, Results, Workspace, codec, store};
+use super::outcome::Blob;
+use super::{Digest, File, FilePath, Results, Workspace, codec, scratch};
 
 impl Workspace {
+    /// One empty file for each folder, so that there are no contents to be damaged. No folder's name holds a `+`.
+    fn claims(&self) -> PathBuf {
+        self.locations.state().join("published-1")
+    }
+
     /// The folders that builds have filled. Nothing else in the output directory is ever removed.
     pub fn published(&self) -> BTreeSet<FilePath> {
-        codec::load(&self.state().join("published")).unwrap_or_default()
+        let names = fs::read_dir(self.claims()).into_iter().flatten().flatten();
+        let folders = names.map(|entry| FilePath::new(&entry.file_name().to_string_lossy().replace('+', "/")));
+        folders.filter(|folder| folder.is_below()).collect()
     }
 
     /// Records which folders are handheld's, before they are filled, and removes those that no longer are.
     pub fn claim(&self, folders: &BTreeSet<FilePath>) -> Result<()> {
-        let before = self.published();
-        if before == *folders {
-            return Ok(());
+        let (before, claim) = (self.published(), |folder: &FilePath| self.claims().join(folder.replace('/', "+")));
+        for folder in before.difference(folders) {
+            self.withdraw(folder)?;
+            remove(&claim(folder))?;
         }
-        before.difference(folders).try_for_each(|folder| self.withdraw(folder))?;
-        codec::save(&self.state().join("published"), folders).with_context(|| format!("cannot write in {}", self.out()))
+        for folder in folders.difference(&before) {
+            codec::replace(&claim(folder), 0o666).with_context(|| format!("cannot write in {}", self.out()))?;
+        }
+        Ok(())
     }
 
-    /// Makes `folder` hold these files and no others. Returns their sizes.
-    pub fn publish(&self, folder: &FilePath, files: &[File], results: &Results) -> Result<Vec<u64>> {
+    /// Makes `folder` hold these files and no others. Returns their size together.
+    pub fn publish(&self, folder: &FilePath, files: &[&File], results: &Results) -> Result<u64> {
         let folder = self.out().join(folder);
-        for entry in fs::read_dir(self.root().join(&folder)).into_iter().flatten().flatten() {
-            if !files.iter().any(|file| entry.file_name() == *file.name) {
-                remove(&entry.path())?;
-            }
+        let names: Vec<&str> = files.iter().map(|file| &*file.name).collect();
+        let above = names.iter().flat_map(|name| name.match_indices('/').map(|(end, _)| &name[..end]));
+        let subfolders: HashSet<&str> = above.chain([""]).collect();
+        // A folder that has not changed since it held just these names need not be read.
+        let contents = Blob { digest: Digest::of_value(&names), size: 0, executable: false };
+        let is_tidy =
+            subfolders.iter().all(|subfolder| self.files.recall(folder.join(subfolder).as_ref()) == Some(contents));
+        if !is_tidy {
+            self.sweep(&folder, &names.into_iter().collect(), &subfolders)?;
         }
-        let publish = |file: &File| {
-            let (source, path) = (self.resolve(file, results)?, folder.join(&file.name));
-            if self.files.blob(path.as_ref()).ok() != Some(source.blob) {
-                // A copy and never a link, so that editing it cannot harm the cache.
-                let (partial, full) = (self.state().join("partial"), self.root().join(&path));
-                remove(&partial)?;
-                let written = store::create(&partial, &source.blob)
-                    .and_then(|to| self.copy(&source, to))
-                    .and_then(|()| fs::create_dir_all(self.root().join(path.parent())))
-                    .and_then(|()| fs::rename(&partial, &full));
-                written.with_context(|| format!("cannot write {path}"))?;
-            }
-            Ok(source.blob.size)
-        };
-        files.iter().map(publish).collect()
+
+        let published = files.par_iter().with_min_len(32).map(|file| self.publish_file(&folder, file, results));
+        let (size, wrote_any) = published.try_reduce(|| (0, false), |a, b| Ok((a.0 + b.0, a.1 || b.1)))?;
+        for path in subfolders.iter().filter(|_| wrote_any || !is_tidy).map(|subfolder| folder.join(subfolder)) {
+            self.files.wrote(path.as_ref(), &fs::File::open(self.root().join(&path))?, Some(contents));
+        }
+        Ok(size)
     }
 
-    /// Removes a folder, and the one above it if that is left empty.
+    fn sweep(&self, folder: &FilePath, files: &HashSet<&str>, subfolders: &HashSet<&str>) -> Result<()> {
+        let top = self.root().join(folder);
+        // Emptying it through a link would remove files that are not ours.
+        if !fs::symlink_metadata(&top).is_ok_and(|found| found.is_dir()) {
+            return remove(&top);
+        }
+        let mut walk = WalkDir::new(&top).min_depth(1).into_iter();
+        while let Some(entry) = walk.next().transpose()? {
+            let (name, kind) = (entry.path().strip_prefix(&top)?.to_string_lossy(), entry.file_type());
+            if !(kind.is_file() && files.contains(&*name) || kind.is_dir() && subfolders.contains(&*name)) {
+                remove(entry.path())?;
+                if kind.is_dir() {
+                    walk.skip_current_dir();
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A copy and never a link, so that editing it cannot harm the cache. Returns its size, and whether it was written.
+    fn publish_file(&self, folder: &FilePath, file: &File, results: &Results) -> Result<(u64, bool)> {
+        let (source, path) = (self.resolve(file, results)?, PathBuf::from([&**folder, &file.name].join("/")));
+        if self.files.current_blob(&path).ok() == Some(source.blob) {
+            return Ok((source.blob.size, false));
+        }
+        let full = self.root().join(&path);
+        let write = || {
+            let handle = codec::replace(&full, source.blob.mode())?;
+            self.copy(&source, &handle).inspect_err(|_| drop(fs::remove_file(&full)))?;
+            self.files.wrote(&path, &handle, Some(source.blob));
+            anyhow::Ok((source.blob.size, true))
+        };
+        write().with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    /// Removes a folder, and those above it that are left empty.
     pub fn withdraw(&self, folder: &FilePath) -> Result<()> {
         let out = self.root().join(self.out());
-        remove(&out.join(folder))?;
-        let _ = fs::remove_dir(out.join(folder.parent()));
+        let path = out.join(folder);
+        remove(&path)?;
+        path.ancestors().skip(1).take_while(|above| *above != out).for_each(|above| drop(fs::remove_dir(above)));
         Ok(())
     }
 
     /// Removes all that builds have put in the output directory. The cache stays.
     pub fn clean(self) -> Result<()> {
         self.claim(&BTreeSet::new())?;
-        remove(&self.state())?;
+        remove(&self.locations.state())?;
         let _ = fs::remove_dir(self.root().join(self.out()));
         Ok(())
     }
 }
 
 fn remove(path: &Path) -> Result<()> {
-    let removed = match fs::symlink_metadata(path) {
-        Ok(metadata) if metadata.is_dir() => fs::remove_dir_all(path),
-        Ok(_) => fs::remove_file(path),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        Err(error) => Err(error),
-    };
-    removed.with_context(|| format!("cannot remove {}", path.display()))
+    scratch::remove(path).with_context(|| format!("cannot remove {}", path.display()))
 }

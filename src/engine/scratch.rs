@@ -1,33 +1,118 @@
 //! The folder in which one action finds its inputs and leaves its outputs.
+//!
+//! Making and removing a few folders costs half as much as a small command, so they are emptied and used again.
 
+use std::fs;
 use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use tempfile::TempDir;
+use foldhash::HashSet;
 
-use super::File;
+use super::FilePath;
 
-pub struct Scratch {
-    outer: TempDir,
-    work: PathBuf,
+/// One build's folder for scratch folders, locked for as long as the build lives.
+pub struct ScratchSpace {
+    folder: PathBuf,
+    made: AtomicUsize,
+    idle: Mutex<Vec<PathBuf>>,
+    /// That of a folder as we make it.
+    mode: fs::Permissions,
+    _lock: fs::File,
 }
 
-impl Scratch {
-    pub fn new(parent: &Path, inputs: &[File]) -> io::Result<Self> {
-        let outer = TempDir::new_in(parent)?;
-        // Deep enough that an input such as `../common/x.h` stays inside.
-        let depth = inputs.iter().map(|input| input.name.levels_up()).max().unwrap_or(0);
-        let work = outer.path().join("_/".repeat(depth) + "_");
-        std::fs::create_dir_all(&work)?;
-        Ok(Self { outer, work })
+impl ScratchSpace {
+    pub fn new(parent: &Path) -> io::Result<Self> {
+        let folder = tempfile::tempdir_in(parent)?.keep();
+        let lock = fs::File::open(&folder)?;
+        lock.lock()?;
+        let (made, idle) = Default::default();
+        Ok(Self { mode: lock.metadata()?.permissions(), folder, made, idle, _lock: lock })
     }
 
+    /// A scratch folder that holds the folders of these files, and nothing else.
+    pub fn take<'a>(&self, files: impl Iterator<Item = &'a FilePath> + Clone) -> io::Result<Scratch<'_>> {
+        let fresh = || self.folder.join(self.made.fetch_add(1, Ordering::Relaxed).to_string());
+        let outer = self.idle.lock().unwrap().pop().unwrap_or_else(fresh);
+        // Deep enough that an input such as `../common/x.h` stays inside.
+        let depth = files.clone().map(FilePath::levels_up).max().unwrap_or(0);
+        let work = FilePath::new(&"_/".repeat(depth + 1));
+        let folders: HashSet<_> = files.map(|file| work.join(file).parent()).chain([work.clone()]).collect();
+        let mut absent: HashSet<_> = folders.iter().flat_map(|folder| Path::new(&**folder).ancestors()).collect();
+        self.empty(&outer, Path::new(""), &mut absent)?;
+        absent.into_iter().try_for_each(|folder| fs::create_dir_all(outer.join(folder)))?;
+        Ok(Scratch { space: self, work: outer.join(work), outer, is_reusable: false })
+    }
+
+    /// Removes all but the wanted folders, and crosses off those that are there.
+    fn empty(&self, outer: &Path, folder: &Path, wanted: &mut HashSet<&Path>) -> io::Result<()> {
+        let path = outer.join(folder);
+        let is_as_made = |found: fs::Metadata| found.is_dir() && found.permissions() == self.mode;
+        if !(fs::symlink_metadata(&path).is_ok_and(is_as_made) && wanted.remove(folder)) {
+            return remove(&path);
+        }
+        for entry in fs::read_dir(&path)? {
+            let entry = entry?;
+            match entry.file_type()?.is_dir() {
+                true => self.empty(outer, &folder.join(entry.file_name()), wanted)?,
+                false => fs::remove_file(entry.path())?,
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for ScratchSpace {
+    fn drop(&mut self) {
+        let _ = remove(&self.folder);
+    }
+}
+
+pub struct Scratch<'a> {
+    space: &'a ScratchSpace,
+    outer: PathBuf,
+    work: PathBuf,
+    /// Set once the command has ended well. Otherwise there may be much to remove, as on a full disk.
+    pub is_reusable: bool,
+}
+
+impl Scratch<'_> {
     pub fn path(&self) -> &Path {
         &self.work
     }
 
-    /// A folder for the command's temporary files, which go when the scratch folder does.
+    /// A folder for the command's temporary files, which go when the scratch folder's do.
     pub fn temporary(&self) -> &Path {
-        self.outer.path()
+        &self.outer
     }
+}
+
+impl Drop for Scratch<'_> {
+    fn drop(&mut self) {
+        match self.is_reusable {
+            true => self.space.idle.lock().unwrap().push(std::mem::take(&mut self.outer)),
+            false => drop(remove(&self.outer)),
+        }
+    }
+}
+
+/// Whatever is at this path, also where a command has left folders that cannot be written.
+pub fn remove(path: &Path) -> io::Result<()> {
+    match fs::symlink_metadata(path) {
+        Ok(found) if found.is_dir() => fs::remove_dir_all(path).or_else(|_| {
+            unlock(path);
+            fs::remove_dir_all(path)
+        }),
+        Ok(_) => fs::remove_file(path),
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(()),
+        Err(error) => Err(error),
+    }
+}
+
+fn unlock(folder: &Path) {
+    let _ = fs::set_permissions(folder, fs::Permissions::from_mode(0o700));
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).for_each(|entry| unlock(&entry.path()));
 }

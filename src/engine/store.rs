@@ -1,83 +1,144 @@
 //! The per-user cache: files under their digests, and actions' results under their keys.
 //!
-//! Everything arrives by an atomic rename, so builds that run at once need no lock.
+//! Anything in it may be damaged, or be evicted by another build at any moment, so all that is handed out is checked.
+//! That is also why builds that run at once need no lock. A file's time is when it was last used.
 
 use std::fs;
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
+use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW, utimensat};
 use serde::{Deserialize, Serialize};
 
-use super::files::is_executable;
+use super::fingerprint::Fingerprint;
 use super::outcome::Blob;
 use super::{Digest, Outcome, codec};
 
+/// How often a project that finds its results in its own journal tells the store that they are in use.
+pub const REFRESH: Duration = Duration::from_secs(12 * 60 * 60);
 /// How many sets of headers are remembered for one command and source, as on several branches.
 const VARIANTS: usize = 8;
+pub(super) const FILES: &str = "files";
+pub(super) const RESULTS: &str = "results";
 
-/// An outcome that holds while the files that the action turned out to read are unchanged.
+/// What an action turned out to read, beside its declared inputs.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+pub struct Discovered {
+    /// No digest means that the file was absent.
+    pub files: Vec<(String, Option<Digest>)>,
+    /// Files that the compiler could have taken in place of one of those.
+    pub rivals: Vec<String>,
+}
+
+/// An outcome that holds while what the action discovered is unchanged.
 #[derive(Serialize, Deserialize)]
 pub struct Stored {
-    /// No digest means that the file was absent.
-    pub discovered: Vec<(String, Option<Digest>)>,
+    pub discovered: Discovered,
     pub outcome: Outcome,
 }
 
 pub struct Store {
-    root: PathBuf,
+    pub(super) root: PathBuf,
+    /// Disk space that this process has added.
+    pub(super) added: AtomicU64,
+}
+
+/// Small files take more of the disk than their length.
+pub(super) fn on_disk(size: u64) -> u64 {
+    size.max(1).next_multiple_of(4096)
 }
 
 impl Store {
-    pub fn new(root: PathBuf) -> Self {
-        Self { root }
+    /// Formats that cannot be mixed live side by side.
+    pub fn new(cache: &Path) -> Self {
+        Self { root: cache.join("v1"), added: AtomicU64::new(0) }
     }
 
     fn path(&self, kind: &str, digest: Digest) -> PathBuf {
         let name = digest.to_string();
-        self.root.join(kind).join(&name[..2]).join(&name[2..])
+        self.root.join(format!("{kind}/{}/{}", &name[..2], &name[2..]))
     }
 
-    pub fn results(&self, key: Digest) -> Vec<Stored> {
-        codec::load(&self.path("results", key)).unwrap_or_default()
+    pub(super) fn results(&self, key: Digest) -> Vec<Stored> {
+        codec::load(&self.path(RESULTS, key)).unwrap_or_default()
     }
 
-    pub fn record(&self, key: Digest, result: Stored) -> io::Result<()> {
-        let mut results = self.results(key);
-        results.retain(|other| other.discovered != result.discovered);
-        results.insert(0, result);
-        results.truncate(VARIANTS);
-        codec::save(&self.path("results", key), &results)
-    }
-
-    /// Moves a file in. It must be on the store's file system.
-    pub fn take(&self, file: &Path) -> io::Result<Blob> {
-        let source = fs::File::open(file)?;
-        let executable = is_executable(&source.metadata()?);
-        let (digest, size) = Digest::of_copy(source, io::sink())?;
-        let path = self.path("files", digest);
-        fs::create_dir_all(path.parent().expect("files are kept in a folder"))?;
-        fs::rename(file, path)?;
-        Ok(Blob { digest, size, executable })
-    }
-
-    pub fn has(&self, blob: &Blob) -> bool {
-        fs::metadata(self.path("files", blob.digest)).is_ok_and(|metadata| metadata.len() == blob.size)
-    }
-
-    /// Copies a file out. A damaged one is an error, and is removed so that its action runs again.
-    pub fn copy(&self, blob: &Blob, to: impl Write) -> io::Result<()> {
-        let path = self.path("files", blob.digest);
-        if Digest::of_copy(fs::File::open(&path)?, to)?.0 != blob.digest {
-            fs::remove_file(&path)?;
-            return Err(io::Error::other("its copy in the cache was damaged; the next build makes it again"));
+    pub(super) fn record(&self, key: Digest, result: &Stored) -> io::Result<()> {
+        let earlier = self.results(key);
+        let others = earlier.iter().filter(|other| other.discovered != result.discovered);
+        match codec::save(
+            &self.path(RESULTS, key),
+            &[result].into_iter().chain(others).take(VARIANTS).collect::<Vec<_>>(),
+        ) {
+            Ok(size) => drop(self.added.fetch_add(on_disk(size), Ordering::Relaxed)),
+            // Another build is writing or evicting the same one.
+            Err(error) if matches!(error.kind(), io::ErrorKind::AlreadyExists | io::ErrorKind::NotFound) => {}
+            Err(error) => return Err(error),
         }
         Ok(())
     }
+
+    /// Marks a result and its files as just used. False if one of the files has gone.
+    pub(super) fn refresh(&self, key: Digest, outcome: &Outcome) -> bool {
+        touch(&self.path(RESULTS, key));
+        outcome.outputs.iter().all(|blob| touch(&self.path(FILES, blob.digest)))
+    }
+
+    pub(super) fn revoke(&self, key: Digest) {
+        let _ = fs::remove_file(self.path(RESULTS, key));
+    }
+
+    /// Moves files in, which must be on the store's file system. `replace` distrusts copies that are already there.
+    pub(super) fn take_all(&self, files: &[PathBuf], replace: bool) -> io::Result<Vec<Blob>> {
+        // First of all, as one may be a link to another.
+        files.iter().try_for_each(|file| detach(file))?;
+        files.iter().map(|file| self.take(file, replace)).collect()
+    }
+
+    fn take(&self, file: &Path, replace: bool) -> io::Result<Blob> {
+        let source = fs::File::open(file)?;
+        let executable = Fingerprint::from(rustix::fs::fstat(&source)?).is_executable();
+        let (digest, size) = Digest::of_copy(&source, io::sink())?;
+        let path = self.path(FILES, digest);
+        if replace || !touch(&path) {
+            if fs::rename(file, &path).is_err() {
+                fs::create_dir_all(path.parent().unwrap_or(&path))?;
+                fs::rename(file, &path)?;
+            }
+            touch(&path);
+            self.added.fetch_add(on_disk(size), Ordering::Relaxed);
+        }
+        Ok(Blob { digest, size, executable })
+    }
+
+    /// Copies a file out. False if it has gone or was damaged, in which case `to` holds rubbish.
+    pub(super) fn copy(&self, blob: &Blob, to: impl Write) -> io::Result<bool> {
+        let path = self.path(FILES, blob.digest);
+        let Ok(file) = fs::File::open(&path) else { return Ok(false) };
+        let is_whole = Digest::of_copy(file, to)?.0 == blob.digest;
+        if !is_whole {
+            let _ = fs::remove_file(&path);
+        }
+        Ok(is_whole)
+    }
 }
 
-/// Creates a file, and the folders above it, with the mode that `blob` asks for.
-pub fn create(path: &Path, blob: &Blob) -> io::Result<fs::File> {
-    fs::create_dir_all(path.parent().expect("files are kept in a folder"))?;
-    fs::File::options().write(true).create_new(true).mode(if blob.executable { 0o777 } else { 0o666 }).open(path)
+/// Replaces a link by a copy. Through the link, the file could change or vanish once it is in the store.
+fn detach(file: &Path) -> io::Result<()> {
+    let metadata = fs::symlink_metadata(file)?;
+    if metadata.is_symlink() || metadata.nlink() > 1 {
+        let copy = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(file))?;
+        fs::copy(file, &copy)?;
+        copy.persist(file)?;
+    }
+    Ok(())
+}
+
+fn touch(path: &Path) -> bool {
+    let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
+    utimensat(CWD, path, &Timestamps { last_access: now, last_modification: now }, AtFlags::empty()).is_ok()
+        || path.exists()
 }

@@ -1,13 +1,18 @@
 //! One project's folder, its output directory and the user's cache, held for the length of a build.
 
 use std::fs::{self, TryLockError};
+use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use tempfile::TempDir;
 
-use super::store::Store;
-use super::{FilePath, Files, interrupt, process};
+use super::journal::Journal;
+use super::scratch::ScratchSpace;
+use super::{FilePath, Files, Jobs, Store, interrupt, process};
+
+const LOCK_RETRY: Duration = Duration::from_millis(50);
 
 #[derive(Clone)]
 pub struct Locations {
@@ -15,49 +20,77 @@ pub struct Locations {
     pub root: PathBuf,
     pub out: FilePath,
     pub cache: PathBuf,
+    /// The most that the cache may hold once a build has ended.
+    pub cache_cap: u64,
 }
 
 impl Locations {
-    fn state(&self) -> PathBuf {
+    pub(super) fn state(&self) -> PathBuf {
         self.root.join(&self.out).join(".handheld")
     }
 
-    /// Formats that cannot be mixed live side by side.
-    fn store(&self) -> PathBuf {
-        self.cache.join("v1")
+    pub fn store(&self) -> Store {
+        Store::new(&self.cache)
     }
 
-    pub fn files(&self) -> Files {
-        Files::open(&self.root, self.state().join("hashes"), self.store().join("hashes"))
+    pub fn files(&self) -> Result<Files> {
+        let files = Files::open(&self.root, self.state().join("hashes"), self.store().root.join("hashes"));
+        files.with_context(|| format!("cannot open {}", self.root.display()))
     }
 }
 
 pub struct Workspace {
-    locations: Locations,
+    pub(super) locations: Locations,
     pub files: Files,
+    pub(super) jobs: Jobs,
     pub(super) store: Store,
-    /// Inside the cache, so that outputs move into the store without being copied.
-    scratch: TempDir,
-    lock: fs::File,
+    pub(super) journal: Journal,
+    /// The output directory's lock, and room to work in. A dry run takes neither.
+    held: Option<(fs::File, ScratchSpace)>,
+    stopped: AtomicBool,
+    /// Something that the build relied on has turned out to be gone or changed.
+    disturbed: AtomicBool,
+    /// It has happened before, so every stored file is read before its result is believed.
+    wary: bool,
 }
 
 impl Workspace {
     /// `waiting` is called if another build holds the output directory.
-    pub fn open(locations: Locations, waiting: impl FnOnce()) -> Result<Self> {
-        let lock = lock(&locations.state(), waiting).with_context(|| format!("cannot write in {}", locations.out))?;
-        let temporary = locations.store().join("scratch");
-        let scratch = fs::create_dir_all(&temporary).and_then(|()| TempDir::new_in(&temporary)).with_context(|| {
-            format!("cannot write in the cache, {}; HANDHELD_CACHE_DIR moves it", locations.cache.display())
-        })?;
+    pub fn open(locations: Locations, files: Files, jobs: Jobs, waiting: impl FnOnce()) -> Result<Self> {
         interrupt::watch()?;
         process::forbid_core_dumps()?;
-        Ok(Self { files: locations.files(), store: Store::new(locations.store()), locations, scratch, lock })
+        let lock = lock(&locations.state(), waiting).with_context(|| format!("cannot write in {}", locations.out))?;
+        let scratch = locations.store().enter().with_context(|| {
+            format!("cannot write in the cache, {}; HANDHELD_CACHE_DIR moves it", locations.cache.display())
+        })?;
+        Ok(Self { held: Some((lock, scratch)), ..Self::for_dry_run(locations, files, jobs) })
     }
 
-    /// Saves what makes the next build faster, and lets another build start.
-    pub fn release(&self) {
-        self.files.save();
-        let _ = self.lock.unlock();
+    pub fn for_dry_run(locations: Locations, files: Files, jobs: Jobs) -> Self {
+        let store = locations.store();
+        let journal = Journal::open(locations.state().join("journal"), store.identity());
+        let (stopped, disturbed) = Default::default();
+        Self { locations, files, jobs, store, journal, held: None, stopped, disturbed, wary: false }
+    }
+
+    /// Saves what makes the next build faster while `finish` runs, and then lets another build start.
+    pub fn release_after<T>(&self, finish: impl FnOnce() -> T) -> T {
+        let Some((lock, _)) = &self.held else { return finish() };
+        let finished = rayon::in_place_scope(|scope| {
+            scope.spawn(|_| self.journal.save());
+            self.files.save_project();
+            self.files.save_machine();
+            finish()
+        });
+        let _ = lock.unlock();
+        finished
+    }
+
+    /// Call it once nothing more will be read from the cache.
+    pub fn trim_cache(&self) {
+        if self.held.is_some() {
+            let _ = self.store.settle(self.locations.cache_cap);
+        }
     }
 
     pub fn root(&self) -> &Path {
@@ -68,25 +101,54 @@ impl Workspace {
         &self.locations.out
     }
 
-    pub(super) fn state(&self) -> PathBuf {
-        self.locations.state()
+    pub(super) fn is_output(&self, path: &str) -> bool {
+        let out = self.out();
+        path.contains(out.file_name()) && self.root().join(FilePath::new(path)).starts_with(self.root().join(out))
     }
 
-    pub(super) fn scratch(&self) -> &Path {
-        self.scratch.path()
+    pub(super) fn scratch_space(&self) -> Result<&ScratchSpace> {
+        self.held.as_ref().map(|(_, scratch)| scratch).context("a dry run has no scratch space")
+    }
+
+    /// No further action starts.
+    pub fn stop(&self) {
+        self.stopped.store(true, Relaxed);
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stopped.load(Relaxed) || self.disturbed.load(Relaxed) || interrupt::requested()
+    }
+
+    pub(super) fn disturb(&self) {
+        self.disturbed.store(true, Relaxed);
+    }
+
+    pub(super) fn is_wary(&self) -> bool {
+        self.wary
+    }
+
+    /// True if the build has to start over, as a file in the cache was lost or a source was edited under it.
+    pub fn recover(&mut self) -> bool {
+        let was_disturbed = std::mem::take(self.disturbed.get_mut());
+        if was_disturbed {
+            (self.wary, *self.stopped.get_mut()) = (true, false);
+            self.files.forget();
+        }
+        was_disturbed
     }
 }
 
-fn lock(folder: &Path, waiting: impl FnOnce()) -> std::io::Result<fs::File> {
-    fs::create_dir_all(folder)?;
-    let file = fs::File::create(folder.join("lock"))?;
-    match file.try_lock() {
-        Ok(()) => {}
-        Err(TryLockError::WouldBlock) => {
-            waiting();
-            file.lock()?;
+fn lock(folder: &Path, waiting: impl FnOnce()) -> io::Result<fs::File> {
+    let mut waiting = Some(waiting);
+    loop {
+        // Anew each time, as `clean` removes the folder.
+        fs::create_dir_all(folder)?;
+        let handle = fs::File::open(folder)?;
+        match handle.try_lock() {
+            Ok(()) => return Ok(handle),
+            Err(TryLockError::Error(error)) => return Err(error),
+            Err(TryLockError::WouldBlock) if interrupt::requested() => return Err(io::ErrorKind::Interrupted.into()),
+            Err(TryLockError::WouldBlock) => waiting.take().map_or_else(|| std::thread::sleep(LOCK_RETRY), |say| say()),
         }
-        Err(TryLockError::Error(error)) => return Err(error),
     }
-    Ok(file)
 }

@@ -5,7 +5,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{Host, Remedy, install};
-use crate::model::{Code, Finding, Located, ToolChoices};
+use crate::model::{Code, Finding, Located, Place, ToolChoices};
 
 #[derive(Clone, PartialEq)]
 pub struct Found {
@@ -45,21 +45,24 @@ impl<'a> Finder<'a> {
 
     /// A program whose name follows from the manifest's choice for `role`, which is blamed if it is missing.
     pub fn for_role(&mut self, role: &str, name: &str) -> Option<PathBuf> {
+        self.named_at(name, self.choice(role).map(|choice| choice.place.clone()).as_ref())
+    }
+
+    pub fn program(&mut self, name: &str) -> Option<PathBuf> {
+        self.named_at(name, None)
+    }
+
+    pub fn named_at(&mut self, name: &str, place: Option<&Place>) -> Option<PathBuf> {
         let path = self.host.which(name);
         match &path {
             Some(path) => self.have(name, path),
             None => {
-                let place = self.choice(role).map(|choice| choice.place.clone());
                 let whereabouts = if name.contains('/') { "is no executable file" } else { "is not on PATH" };
-                let finding = Finding::error(Code::ToolMissing, format!("`{name}` {whereabouts}")).at(place.as_ref());
+                let finding = Finding::error(Code::ToolMissing, format!("`{name}` {whereabouts}")).at(place);
                 self.lack(name, finding, Remedy::for_program(name));
             }
         }
         path
-    }
-
-    pub fn program(&mut self, name: &str) -> Option<PathBuf> {
-        self.for_role("", name)
     }
 
     pub fn have(&mut self, name: &str, path: &Path) {

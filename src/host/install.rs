@@ -19,7 +19,7 @@ fn has_apt() -> bool {
 pub(super) fn advice(remedies: &[Remedy]) -> String {
     let packages: Vec<_> = remedies.iter().filter_map(Remedy::package).collect();
     match (remedies, has_apt()) {
-        ([], _) => "install it, or name another in the manifest's `toolchain` block".into(),
+        ([], _) => "install it, or name another program in the manifest".into(),
         ([Remedy::MonoRuntime(..)], true) => "pass `--install-missing`, which unpacks it without root".into(),
         ([Remedy::MonoRuntime(arch, version)], false) => format!(
             "unpack Mono {version} for {0}, with its C library, into the folder mono-{version}-{0} of HANDHELD_TOOLS_DIR",

@@ -1,68 +1,99 @@
 //! The programs on this machine: finding them, telling one from another, and installing those that are missing.
 
+mod emscripten;
 mod finder;
 mod install;
 mod mono;
 mod packages;
+mod parts;
 mod qemu;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
+pub use emscripten::emscripten_configuration;
 pub use finder::{Finder, Found, Missing};
 pub use install::Installer;
 pub use mono::Mono;
 pub use packages::Remedy;
 pub use qemu::Qemu;
 
-use crate::engine::{Digest, Files, Tool, fixed_environment};
+use crate::engine::{Digest, FilePath, Files, Tool, fixed_environment};
 
 /// A program and its arguments.
 type Question = (PathBuf, Vec<String>);
 
 /// Remembers what it learns, so it holds until something is installed.
 pub struct Host<'a> {
-    files: &'a Files,
-    project: &'a Path,
+    pub files: &'a Files,
     /// Where handheld unpacks tools itself.
     unpacked: &'a Path,
     programs: RefCell<HashMap<String, Option<PathBuf>>>,
     answers: RefCell<HashMap<Question, Option<String>>>,
     identities: RefCell<HashMap<Vec<PathBuf>, Digest>>,
+    installations: RefCell<HashMap<PathBuf, Digest>>,
+}
+
+/// Everything in the environment that decides which tools are found.
+pub fn environment() -> Vec<(&'static str, String)> {
+    let path = std::env::var_os("PATH").map(|path| ("PATH", path.to_string_lossy().into_owned()));
+    path.into_iter().chain(emscripten_configuration()).collect()
 }
 
 impl<'a> Host<'a> {
-    pub fn new(files: &'a Files, project: &'a Path, unpacked: &'a Path) -> Self {
-        let (programs, answers, identities) = Default::default();
-        Self { files, project, unpacked, programs, answers, identities }
+    pub fn new(files: &'a Files, unpacked: &'a Path) -> Self {
+        let (programs, answers, identities, installations) = Default::default();
+        Self { files, unpacked, programs, answers, identities, installations }
     }
 
     pub fn project(&self) -> &Path {
-        self.project
+        self.files.root()
     }
 
     /// A name on `PATH`, or a path from the project's folder.
     pub fn which(&self, name: &str) -> Option<PathBuf> {
-        let look = || std::path::absolute(which::which_in(name, std::env::var_os("PATH"), self.project).ok()?).ok();
+        let look = || self.find_in(name, &std::env::var_os("PATH").unwrap_or_default());
         self.programs.borrow_mut().entry(name.into()).or_insert_with(look).clone()
+    }
+
+    /// Folder by folder, so that the build knows each place where the program was not.
+    fn find_in(&self, name: &str, path: &OsStr) -> Option<PathBuf> {
+        let folders: Vec<_> =
+            if name.contains('/') { vec![PathBuf::new()] } else { std::env::split_paths(path).collect() };
+        let mut candidates = folders.into_iter().map(|folder| self.project().join(folder).join(name));
+        candidates
+            .find(|path| self.files.is_file(path) && which::which(path).is_ok())
+            .map(|path| path.components().collect())
     }
 
     /// What a program prints for a question such as `--version`, in the environment that actions get.
     pub fn ask(&self, program: &Path, args: &[&str]) -> Option<String> {
-        let ask = || {
-            let mut command = Command::new(program);
-            command.args(args).current_dir(self.project).stdin(Stdio::null()).env_clear();
-            let output =
-                command.envs(fixed_environment(&own_folder(program))).envs(emscripten_configuration()).output();
-            let answer = String::from_utf8_lossy(&output.ok()?.stdout).trim().to_owned();
-            (!answer.is_empty()).then_some(answer)
+        self.ask_ahead(&[(program, args)]);
+        self.answers.borrow()[&question(program, args)].clone()
+    }
+
+    /// Asks several questions at once, for `ask` to answer.
+    fn ask_ahead(&self, questions: &[(&Path, &[&str])]) {
+        let start = |(program, args): Question| {
+            let mut command = Command::new(&program);
+            command.args(&args).current_dir(self.project()).env_clear();
+            command.envs(fixed_environment(&own_folder(&program))).envs(emscripten_configuration());
+            ((program, args), command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn())
         };
-        let question = (program.into(), args.iter().map(|&arg| arg.into()).collect());
-        self.answers.borrow_mut().entry(question).or_insert_with(ask).clone()
+        let mut answers = self.answers.borrow_mut();
+        let new =
+            questions.iter().map(|(program, args)| question(program, args)).filter(|new| !answers.contains_key(new));
+        for (question, child) in new.map(start).collect::<Vec<_>>() {
+            let output = child.and_then(|child| child.wait_with_output());
+            let answer = output.map(|output| String::from_utf8_lossy(&output.stdout).trim().to_owned());
+            answers.insert(question, answer.ok().filter(|answer| !answer.is_empty()));
+        }
     }
 
     /// The first thing like `3.1.6` in what `--version` prints.
@@ -73,28 +104,37 @@ impl<'a> Host<'a> {
         words.into_iter().find(is_version).map(str::to_owned)
     }
 
-    /// One digest for the contents of these files. One that is absent counts as such.
+    /// One digest for the contents of these files and of what they rely on. One that is absent counts as such.
     pub fn identity(&self, parts: &[PathBuf]) -> Digest {
-        let files = self.files;
-        let digest = || Digest::of_value(&parts.par_iter().map(|part| files.digest(part)).collect::<Vec<_>>());
-        *self.identities.borrow_mut().entry(parts.into()).or_insert_with(digest)
+        if let Some(&known) = self.identities.borrow().get(parts) {
+            return known;
+        }
+        let (files, all) = (self.files, self.with_dependencies(parts));
+        let identity = Digest::of_value(&all.par_iter().map(|part| files.digest(part)).collect::<Vec<_>>());
+        *self.identities.borrow_mut().entry(parts.into()).or_insert(identity)
     }
 
     /// `parts` are the programs and data that decide its results along with it.
     pub fn tool(&self, program: &Path, parts: &[PathBuf]) -> Tool {
-        let contents = self.identity(&[&[program.to_owned()], parts].concat());
-        // One file can be several tools, told apart by the name that it is called by.
-        let identity = Digest::of_value(&(program.file_name(), contents));
-        Tool { path: program.into(), identity, search: own_folder(program).into() }
+        Tool {
+            name: program.file_name().unwrap_or_default().to_string_lossy().into(),
+            identity: self.identity(&[&[program.to_owned()], parts].concat()),
+            path: Arc::new(program.into()),
+            search: own_folder(program).into(),
+        }
+    }
+
+    /// A program that an action gets as its input `name`. If it is a file of the project, `path` is that file.
+    pub fn tool_among_inputs(&self, name: &FilePath, path: Option<&FilePath>) -> Tool {
+        let identity = self.identity(path.map(|path| PathBuf::from(&**path)).as_slice());
+        Tool { name: (**name).into(), identity, path: Arc::new(PathBuf::from(&**name)), search: Arc::default() }
     }
 }
 
-fn own_folder(program: &Path) -> Vec<PathBuf> {
-    program.parent().map(Path::to_owned).into_iter().collect()
+fn question(program: &Path, args: &[&str]) -> Question {
+    (program.into(), args.iter().map(|&arg| arg.into()).collect())
 }
 
-/// The variables through which an Emscripten installation finds its parts. `EMCC_CFLAGS` and its like stay out.
-pub fn emscripten_configuration() -> impl Iterator<Item = (&'static str, String)> {
-    let names = ["EM_CONFIG", "EM_CACHE", "EM_LLVM_ROOT", "EM_BINARYEN_ROOT", "EM_NODE_JS", "EMSDK_PYTHON"];
-    names.into_iter().filter_map(|name| Some((name, std::env::var(name).ok()?)))
+fn own_folder(program: &Path) -> Vec<PathBuf> {
+    program.parent().filter(|folder| folder.is_absolute()).map(Path::to_owned).into_iter().collect()
 }

@@ -28,7 +28,7 @@ impl Mono {
             let name = format!("Mono for {}", arch.name());
             let root = unpacked_root(finder.host.unpacked, arch, &version);
             let program = root.join("usr/bin/mono-sgen");
-            if !program.is_file() {
+            if !finder.host.files.is_file(&program) {
                 let finding = Finding::error(Code::ToolMissing, format!("{name} has not been unpacked"));
                 finder.lack(&name, finding, vec![Remedy::MonoRuntime(arch, version)]);
                 return None;

@@ -65,6 +65,10 @@ impl Module {
                 let fix = "remove the flag, or the line of a response file, that sets the memory's size";
                 findings.push(Finding::error(Code::HeapOverLimit, message).setting(self.cap_setting).fix(fix));
             }
+            if memory.shared {
+                let message = format!("{name} can start threads, whose stacks are not held to `stack`");
+                findings.push(Finding::warning(Code::NotEnforced, message).setting(Key::Stack));
+            }
             if memory.shared || outline.grows_by_itself {
                 let why = if memory.shared { "runs in several threads" } else { "grows its memory by itself" };
                 let message = format!("{name} {why}, so a refused allocation may go unseen");

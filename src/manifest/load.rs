@@ -8,15 +8,15 @@ use super::device::{self, Declaration};
 use super::node::{self, Args, Node, Problems, Word};
 use super::paths::Folder;
 use super::target::{self, Target};
-use super::{Manifest, tree};
-use crate::engine::FilePath;
-use crate::model::{Place, Problem, ToolChoices, ToolchainSpec, units};
+use super::{Manifest, step, tree};
+use crate::engine::{FilePath, Files};
+use crate::model::{Place, Problem, Step, ToolChoices, ToolchainSpec, units};
 
 const LARGEST_FILE: u64 = units::MIB;
 const DEEPEST_INCLUDE: usize = 16;
 
 pub struct Loader<'a> {
-    root: &'a Path,
+    files: &'a Files,
     out: &'a FilePath,
     specs: &'a [&'static ToolchainSpec],
     problems: &'a mut Problems,
@@ -29,18 +29,19 @@ pub struct Loader<'a> {
     pub whole: bool,
     devices: Vec<Declaration>,
     targets: Vec<Target>,
+    steps: Vec<Step>,
     tools: BTreeMap<&'static str, ToolChoices>,
 }
 
 impl<'a> Loader<'a> {
     pub fn new(
-        root: &'a Path,
+        files: &'a Files,
         out: &'a FilePath,
         specs: &'a [&'static ToolchainSpec],
         problems: &'a mut Problems,
     ) -> Self {
         Self {
-            root,
+            files,
             out,
             specs,
             problems,
@@ -50,18 +51,19 @@ impl<'a> Loader<'a> {
             whole: true,
             devices: Vec::new(),
             targets: Vec::new(),
+            steps: Vec::new(),
             tools: BTreeMap::new(),
         }
     }
 
     pub fn finish(self) -> Manifest {
         let devices = if self.whole { device::inherit(&self.devices, self.problems) } else { Vec::new() };
-        Manifest { devices, targets: self.targets, tools: self.tools, warnings: Vec::new() }
+        Manifest { devices, targets: self.targets, steps: self.steps, tools: self.tools, warnings: Vec::new() }
     }
 
     pub fn file(&mut self, path: &FilePath, included_at: Option<&Place>) {
         let top = tree::top_of(path);
-        let identity = self.root.join(path).canonicalize().unwrap_or_default();
+        let identity = self.files.root().join(path).canonicalize().unwrap_or_default();
         if self.open.contains(&identity) || self.open.len() > DEEPEST_INCLUDE {
             let message = format!("including `{path}` forms a cycle, or nests more than {DEEPEST_INCLUDE} files");
             return self.problems.add(included_at.unwrap_or(&top), Problem::new(message, "remove this `include`"));
@@ -69,14 +71,17 @@ impl<'a> Loader<'a> {
         if !self.read.insert(identity.clone()) {
             return;
         }
-        let text = read_text(&self.root.join(path)).map_err(|problem| self.problems.add(&top, problem));
+        let _ = self.files.stat(path);
+        let text = read_text(&self.files.root().join(path)).map_err(|problem| self.problems.add(&top, problem));
         let Some(nodes) = text.ok().and_then(|text| tree::parse(path, &text, self.problems)) else {
             self.whole = false;
             return;
         };
         self.open.push(identity);
-        let folder = Folder { root: self.root, out: self.out, path: path.parent() };
-        for node in node::known(&nodes, "node", &[], &["device", "target", "toolchain", "include"], self.problems) {
+        let folder = Folder { files: self.files, out: self.out, path: path.parent() };
+        for node in
+            node::known(&nodes, "node", &[], &["device", "target", "step", "toolchain", "include"], self.problems)
+        {
             self.node(node, &folder);
         }
         self.open.pop();
@@ -103,6 +108,10 @@ impl<'a> Loader<'a> {
             "target" => {
                 let (is_new, target) = (self.declare(node), target::read(node, folder, self.specs, self.problems));
                 self.targets.extend(target.filter(|_| is_new));
+            }
+            "step" => {
+                let (is_new, step) = (self.declare(node), step::read(node, folder, self.problems));
+                self.steps.extend(step.filter(|_| is_new));
             }
             _ => {
                 self.declare(node);

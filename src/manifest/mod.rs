@@ -10,43 +10,46 @@ mod scan;
 mod select;
 mod selector;
 mod setting;
+mod step;
 mod target;
 mod tree;
 mod verify;
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 pub use device::catalogue;
-pub use select::Selection;
+pub use paths::Folder;
+pub use select::{Selected, Selection};
+pub use step::output_name;
 
-use crate::engine::FilePath;
-use crate::model::{Device, Finding, Problem, ToolChoices, ToolchainSpec, unknown};
+use crate::engine::{FilePath, Files};
+use crate::model::{Device, Finding, Problem, Step, ToolChoices, ToolchainSpec, unknown};
 
 #[derive(Default)]
 pub struct Manifest {
     /// The declared ones, in order, with all that they inherit.
     pub devices: Vec<Device>,
     targets: Vec<target::Target>,
+    steps: Vec<Step>,
     tools: BTreeMap<&'static str, ToolChoices>,
-    pub warnings: Vec<Finding>,
+    warnings: Vec<Finding>,
 }
 
 impl Manifest {
-    /// Reads `file` in the folder `root`. On failure, returns every mistake.
+    /// Reads `file` in the project's folder. On failure, returns every mistake.
     pub fn load(
-        root: &Path,
+        files: &Files,
         file: &FilePath,
         out: &FilePath,
         specs: &[&'static ToolchainSpec],
     ) -> Result<Self, Vec<Finding>> {
         let mut problems = node::Problems::default();
-        let mut loader = load::Loader::new(root, out, specs, &mut problems);
+        let mut loader = load::Loader::new(files, out, specs, &mut problems);
         loader.file(file, None);
         let (names, whole) = (std::mem::take(&mut loader.names), loader.whole);
-        let manifest = loader.finish();
+        let mut manifest = loader.finish();
         if whole {
-            manifest.verify(|name| names.contains_key(&("target".into(), name.into())), &mut problems);
+            manifest.verify(|kind, name| names.contains_key(&(kind.into(), name.into())), &mut problems);
         }
         if problems.any_error() {
             return Err(problems.into_findings());
@@ -74,14 +77,30 @@ impl Manifest {
         found.ok_or_else(|| unknown("target", name, self.target_names()))
     }
 
-    pub fn target_names(&self) -> impl Iterator<Item = &str> {
+    fn target_names(&self) -> impl Iterator<Item = &str> {
         self.targets.iter().map(|target| target.name.value.as_str())
+    }
+
+    fn find_step(&self, name: &str) -> Result<&Step, Problem> {
+        let names = || self.steps.iter().map(|step| step.name.value.as_str());
+        self.steps.iter().find(|step| step.name.value == name).ok_or_else(|| unknown("step", name, names()))
+    }
+
+    /// A step that a selection, a target or another step names.
+    pub fn step(&self, name: &str) -> &Step {
+        self.find_step(name).expect("the names of steps were verified")
+    }
+
+    /// Whether some command line could select this step, for this device or for all.
+    pub fn could_run(&self, step: &str, device: Option<&str>) -> bool {
+        self.find_step(step).is_ok_and(|step| step.per_device == device.is_some())
+            && device.is_none_or(|device| self.concrete_device(device).is_ok())
     }
 
     /// Whether some command line could select this cell.
     pub fn could_build(&self, target: &str, device: &str) -> bool {
         let (Ok(target), Ok(selector)) = (self.target(target), selector::Selector::parse(device)) else { return false };
-        !self.devices_of(target, &[selector], &Default::default()).is_empty()
+        !self.devices_of(&target.devices, &[selector], &Default::default()).is_empty()
     }
 
     pub fn tool_choices(&self, toolchain: &ToolchainSpec) -> ToolChoices {

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::model::{Code, Finding, Located, Place, Problem, nearest, unknown};
+use crate::model::{Code, Finding, Key, Located, Named, Place, Problem, nearest, unknown};
 
 const LONGEST_NAME: usize = 100;
 
@@ -99,7 +99,9 @@ impl Node {
         for (key, value) in &self.properties {
             if !properties.contains(&key.as_str()) {
                 let mut problem = unknown(&format!("`{name}` property"), key, properties.iter().copied());
-                if matches!(args, Args::Some | Args::Any) && nearest(key, properties.iter().copied()).is_none() {
+                if matches!(name, "defines" | "flags" | "link-flags" | "args" | "command")
+                    && nearest(key, properties.iter().copied()).is_none()
+                {
                     problem.fix = format!("if it is one value, write `\"{key}={}\"`", value.value);
                 }
                 problems.add(&value.place, problem);
@@ -153,7 +155,15 @@ pub fn known<'a>(
                 return false;
             }
         } else if !many.contains(&node.name()) {
-            problems.add(node.place(), unknown(what, node.name(), once.iter().chain(many).copied()));
+            let mut problem = unknown(what, node.name(), once.iter().chain(many).copied());
+            // Other tools run a setting's two names together, as in `nimt-trampolines` or `max-heap`.
+            let is_named = |key: &Key| key.name().split('.').all(|part| node.name().contains(part));
+            if let Some((node, property)) =
+                Key::all().filter(is_named).find_map(|key| Some((key.node(), key.property()?)))
+            {
+                problem.fix = format!("did you mean `{node} {property}=…`?");
+            }
+            problems.add(node.place(), problem);
             return false;
         }
         true

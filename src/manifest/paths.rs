@@ -1,12 +1,10 @@
 //! Paths and patterns in a manifest, and the files on disk that they name.
 
-use std::path::Path;
-
 use globset::{GlobBuilder, GlobMatcher};
 use walkdir::WalkDir;
 
 use super::selector::bad_glob;
-use crate::engine::FilePath;
+use crate::engine::{FilePath, Files};
 use crate::model::{Problem, nearest};
 
 const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
@@ -14,28 +12,41 @@ const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 /// The folder of the manifest file being read.
 #[derive(Clone)]
 pub struct Folder<'a> {
-    pub root: &'a Path,
+    pub files: &'a Files,
     /// Patterns never find what handheld itself wrote.
     pub out: &'a FilePath,
     pub path: FilePath,
 }
 
 impl Folder<'_> {
-    pub fn directory(&self, text: &str) -> Result<FilePath, Problem> {
+    fn path_of(&self, text: &str) -> Result<FilePath, Problem> {
         let path = self.path.join(text);
-        if self.root.join(&path).is_dir() { Ok(path) } else { Err(self.absent("folder", text)) }
+        if path.is_inside(self.out) {
+            let message = format!("`{text}` is in the output folder, where builds replace and remove files");
+            return Err(Problem::new(message, "move it, or name what a step makes as \"step:NAME\""));
+        }
+        Ok(path)
+    }
+
+    pub fn directory(&self, text: &str) -> Result<FilePath, Problem> {
+        let path = self.path_of(text)?;
+        if self.files.stat(&path).is_ok_and(|found| found.is_dir()) {
+            Ok(path)
+        } else {
+            Err(self.absent("folder", text))
+        }
     }
 
     /// The files that a path or pattern names, in order. There is at least one.
     pub fn files(&self, text: &str) -> Result<Vec<FilePath>, Problem> {
-        let path = self.path.join(text);
-        let full = self.root.join(&path);
-        if full.is_file() {
-            return Ok(vec![path]);
-        }
-        if full.is_dir() {
-            let fix = format!("name its files, like \"{}/*\"", text.trim_end_matches('/'));
-            return Err(Problem::new(format!("`{text}` is a folder"), fix));
+        let path = self.path_of(text)?;
+        match self.files.stat(&path) {
+            Ok(found) if found.is_file() => return Ok(vec![path]),
+            Ok(found) if found.is_dir() => {
+                let fix = format!("name its files, like \"{}/*\"", text.trim_end_matches('/'));
+                return Err(Problem::new(format!("`{text}` is a folder"), fix));
+            }
+            _ => {}
         }
         if !text.contains(WILDCARDS) {
             return Err(self.absent("file", text));
@@ -61,9 +72,9 @@ impl Folder<'_> {
     }
 
     fn walk(&self, text: &str) -> Result<Vec<FilePath>, Problem> {
-        let (base, pattern) = self.split(text);
-        let (glob, start, out) = (compile(&pattern)?, self.root.join(&base), self.root.join(self.out));
-        if !start.is_dir() {
+        let ((base, pattern), root) = (self.split(text), self.files.root());
+        let (glob, start, out) = (compile(&pattern)?, root.join(&base), root.join(self.out));
+        if !self.files.stat(&base).is_ok_and(|found| found.is_dir()) {
             return Ok(Vec::new());
         }
         let depth = if pattern.contains("**") { usize::MAX } else { pattern.split('/').count() };
@@ -79,6 +90,7 @@ impl Folder<'_> {
                 Err(error) if error.loop_ancestor().is_some() => continue,
                 // A link to nothing.
                 Err(error) if error.io_error().is_some_and(|cause| cause.kind() == std::io::ErrorKind::NotFound) => {
+                    error.path().into_iter().for_each(|link| drop(self.files.stat(link)));
                     continue;
                 }
                 Err(error) => {
@@ -86,6 +98,10 @@ impl Folder<'_> {
                 }
             };
             let rest = entry.path().strip_prefix(&start).expect("the walk stays below its start");
+            // The walk reads a folder only after it has yielded it.
+            if (entry.file_type().is_dir() && entry.depth() < depth) || entry.path_is_symlink() {
+                let _ = self.files.stat(entry.path());
+            }
             if entry.file_type().is_file() && glob.is_match(rest) {
                 let not_text =
                     || Problem::new(format!("the name of {} is not UTF-8", rest.display()), "rename the file");
@@ -98,7 +114,7 @@ impl Folder<'_> {
 
     fn absent(&self, what: &str, text: &str) -> Problem {
         let path = self.path.join(text);
-        let siblings = std::fs::read_dir(self.root.join(path.parent())).into_iter().flatten().flatten();
+        let siblings = std::fs::read_dir(self.files.root().join(path.parent())).into_iter().flatten().flatten();
         let siblings: Vec<_> = siblings.filter_map(|entry| entry.file_name().into_string().ok()).collect();
         let similar = nearest(path.file_name(), siblings.iter().map(String::as_str));
         let fix = match similar.filter(|&name| name != path.file_name()) {

@@ -20,6 +20,9 @@ pub fn read_run(node: &Node, problems: &mut Problems) -> Run {
                     if name.is_empty() || name.contains(['=', '\0']) {
                         let message = format!("`{name}` cannot name a variable");
                         problems.add(&value.place, Problem::new(message, "write it like `env LANG=\"C\"`"));
+                    } else if name.starts_with("QEMU_") {
+                        let message = format!("`{name}` would steer the emulator and not the program");
+                        problems.add(&value.place, Problem::new(message, "remove it"));
                     } else if !variables.insert(name) {
                         problems.add(&value.place, Problem::new(format!("`{name}` is given twice"), "keep one"));
                     }

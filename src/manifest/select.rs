@@ -1,12 +1,13 @@
 //! From a manifest and a command line to cells.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use super::node::Problems;
 use super::selector::{self, Candidate, Selector};
 use super::target::{Block, Target};
 use super::{Manifest, catalogue};
-use crate::model::{Cell, Code, Device, Finding, Kind, Layer, Located, Problem, Recipe, Run, Settings};
+use crate::model::{Cell, Code, Device, Finding, Kind, Layer, Located, Problem, Recipe, Run, Settings, unknown};
 
 /// What the command line asks for. An empty list means all.
 #[derive(Clone, Default)]
@@ -14,6 +15,16 @@ pub struct Selection {
     pub targets: Vec<String>,
     pub devices: Vec<String>,
     pub overrides: Layer,
+}
+
+/// What a selection comes to.
+#[derive(Default)]
+pub struct Selected {
+    /// Target by target.
+    pub cells: Vec<Arc<Cell>>,
+    /// Those that are wanted for themselves, each with its device if it uses one. Cells may need more.
+    pub steps: Vec<(String, Option<String>)>,
+    pub warnings: Vec<Finding>,
 }
 
 fn candidate<'a>(device: &'a Device, overrides: &Layer) -> Candidate<'a> {
@@ -34,9 +45,9 @@ impl Target {
 }
 
 impl Manifest {
-    /// The devices that a target is built for, given the selectors of `-d`.
-    pub(super) fn devices_of(&self, target: &Target, chosen: &[Selector], overrides: &Layer) -> Vec<&Device> {
-        let own = target.devices.iter().map(|selector| &selector.value);
+    /// The devices that a target's own selectors and those of `-d` agree on.
+    pub(super) fn devices_of(&self, own: &[Located<Selector>], chosen: &[Selector], overrides: &Layer) -> Vec<&Device> {
+        let own = own.iter().map(|selector| &selector.value);
         let mut devices: Vec<_> = self.devices.iter().filter(|device| !device.is_abstract).collect();
         // A built-in device takes part only where it is named.
         for name in own.clone().chain(chosen).filter(|selector| !selector.excludes).filter_map(Selector::exact_name) {
@@ -75,11 +86,12 @@ impl Manifest {
         self.cell(target, self.device(&dependent.device.value).expect("a cell has a device"), overrides)
     }
 
-    /// The selected cells, target by target, and warnings about the selection.
-    pub fn select(&self, selection: &Selection) -> Result<(Vec<Cell>, Vec<Finding>), Vec<Finding>> {
+    pub fn select(&self, selection: &Selection) -> Result<Selected, Vec<Finding>> {
         let mut errors = Vec::new();
         let mut refuse = |problem: Problem| errors.push(Finding::from_problem(Code::BadInput, problem));
-        selection.targets.iter().filter_map(|name| self.target(name).err()).for_each(&mut refuse);
+        let known = || self.target_names().chain(self.steps.iter().map(|step| step.name.value.as_str()));
+        let strangers = selection.targets.iter().filter(|&name| known().all(|known| known != name));
+        strangers.for_each(|name| refuse(unknown("target or step", name, known())));
         let parse = |text: &String| self.command_line_selector(text, &selection.overrides).map_err(&mut refuse).ok();
         let chosen: Vec<_> = selection.devices.iter().filter_map(parse).collect();
         if !errors.is_empty() {
@@ -92,18 +104,37 @@ impl Manifest {
             if !is_named && !selection.targets.is_empty() {
                 continue;
             }
-            let devices = self.devices_of(target, &chosen, &selection.overrides);
+            let devices = self.devices_of(&target.devices, &chosen, &selection.overrides);
             if devices.is_empty() && is_named {
                 let message = format!("target \"{}\" is built for none of the selected devices", target.name.value);
                 let place = target.devices.first().map_or(&target.name.place, |selector| &selector.place);
                 let fix = "choose other devices with `-d`, or change the target's `devices`";
                 problems.extend([Finding::error(Code::BadInput, message).fix(fix).at(place)]);
             }
-            cells.extend(devices.into_iter().map(|device| self.cell(target, device, &selection.overrides)));
+            cells.extend(devices.into_iter().map(|device| Arc::new(self.cell(target, device, &selection.overrides))));
         }
         problems.extend(self.warnings.iter().cloned());
         problems.extend(cells.iter().flat_map(|cell| cell.settings.problems()));
-        if problems.any_error() { Err(problems.into_findings()) } else { Ok((cells, problems.into_findings())) }
+        if problems.any_error() {
+            return Err(problems.into_findings());
+        }
+        Ok(Selected { cells, steps: self.select_steps(selection, &chosen), warnings: problems.into_findings() })
+    }
+
+    fn select_steps(&self, selection: &Selection, chosen: &[Selector]) -> Vec<(String, Option<String>)> {
+        let mut selected = Vec::new();
+        for step in self
+            .steps
+            .iter()
+            .filter(|step| selection.targets.is_empty() || selection.targets.contains(&step.name.value))
+        {
+            let devices = || {
+                self.devices_of(&[], chosen, &selection.overrides).into_iter().map(|device| Some(device.name.clone()))
+            };
+            let devices: Vec<_> = if step.per_device { devices().collect() } else { vec![None] };
+            selected.extend(devices.into_iter().map(|device| (step.name.value.clone(), device)));
+        }
+        selected
     }
 
     /// The named devices with their settings; without names, those in use, and with `all` the catalogue too.
@@ -149,7 +180,7 @@ impl Manifest {
     }
 
     /// The declared devices that are not abstract, and the built-in ones that a target names.
-    pub fn devices_in_use(&self) -> impl Iterator<Item = &Device> {
+    fn devices_in_use(&self) -> impl Iterator<Item = &Device> {
         let named = self.targets.iter().flat_map(|target| &target.devices).filter_map(|each| each.value.exact_name());
         let named: HashSet<_> = named.filter(|&name| self.devices.iter().all(|device| device.name != name)).collect();
         let built_in = if named.is_empty() { &[] } else { catalogue() };

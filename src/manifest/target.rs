@@ -5,9 +5,10 @@ use regex::Regex;
 use super::node::{self, Args, Node, Problems, Word};
 use super::paths::Folder;
 use super::selector::Selector;
-use super::{run, setting};
-use crate::engine::FilePath;
-use crate::model::{Key, Kind, Layer, Located, Named, Problem, Recipe, Reference, ToolchainSpec, listing, unknown};
+use super::{run, setting, step};
+use crate::model::{
+    Input, Key, Kind, Layer, Located, Named, Problem, Recipe, Reference, ToolchainSpec, listing, unknown,
+};
 
 const LISTS: [&str; 10] =
     ["sources", "includes", "defines", "flags", "link-flags", "inputs", "deps", "references", "run", "allow"];
@@ -121,12 +122,16 @@ impl Reader<'_> {
         match node.name() {
             "sources" => {
                 block.has_sources = true;
-                recipe.sources.extend(self.files(node, self.toolchain));
+                recipe.sources.extend(self.files(node, self.toolchain, &mut recipe.steps));
             }
-            "inputs" => recipe.inputs.extend(self.files(node, None)),
+            "inputs" => recipe.inputs.extend(self.files(node, None, &mut recipe.steps)),
             "includes" => {
-                let folder = self.folder;
-                recipe.includes.extend(self.list(node, |text| folder.directory(text)).map(|path| path.value));
+                for word in node.leaf(Args::Some, &[], self.problems) {
+                    let folder = |problems: &mut Problems| {
+                        Some(Input::Path(problems.read(word, |text| self.folder.directory(text))?.value))
+                    };
+                    recipe.includes.extend(step_input(word, &mut recipe.steps).or_else(|| folder(self.problems)));
+                }
             }
             "defines" => recipe.defines.extend(self.list(node, define).map(|define| define.value)),
             "flags" => recipe.flags.extend(self.flags(node)),
@@ -151,14 +156,17 @@ impl Reader<'_> {
     }
 
     /// `compiler` is the toolchain that must know the files' language, if any must.
-    fn files(&mut self, node: &Node, compiler: Option<&ToolchainSpec>) -> Vec<FilePath> {
+    fn files(&mut self, node: &Node, compiler: Option<&ToolchainSpec>, steps: &mut Vec<Word>) -> Vec<Input> {
         let words = node.leaf(Args::Some, &["exclude"], self.problems);
         let exclude =
             node.property("exclude").and_then(|word| self.problems.read(word, |text| self.folder.matcher(text)));
         let (mut files, mut excluded_any) = (Vec::new(), false);
-        for found in
-            words.iter().filter_map(|word| self.problems.read(word, |text| self.folder.files(text))).collect::<Vec<_>>()
-        {
+        for word in words {
+            if let Some(step) = step_input(word, steps) {
+                files.push(step);
+                continue;
+            }
+            let Some(found) = self.problems.read(word, |text| self.folder.files(text)) else { continue };
             let (dropped, kept): (Vec<_>, Vec<_>) =
                 found.value.into_iter().partition(|path| exclude.as_ref().is_some_and(|exclude| (exclude.value)(path)));
             excluded_any |= !dropped.is_empty();
@@ -169,7 +177,7 @@ impl Reader<'_> {
                 let fix = format!("it takes {known} files; headers are found by themselves");
                 self.problems.add(&found.place, Problem::new(format!("{} cannot compile `{path}`", spec.name), fix));
             }
-            files.extend(kept);
+            files.extend(kept.into_iter().map(Input::Path));
         }
         if let Some(exclude) = exclude.filter(|_| !excluded_any && !files.is_empty()) {
             let problem =
@@ -197,6 +205,12 @@ impl Reader<'_> {
         }
         flags
     }
+}
+
+fn step_input(word: &Word, steps: &mut Vec<Word>) -> Option<Input> {
+    let step = step::reference(word)?;
+    steps.push(step.clone());
+    Some(Input::Step(step.value))
 }
 
 fn define(text: &str) -> Result<String, Problem> {

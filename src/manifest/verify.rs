@@ -9,8 +9,9 @@ use super::{Manifest, catalogue, cycle};
 use crate::model::{Kind, Layer, Located, Platform, Problem, unknown};
 
 impl Manifest {
-    /// `is_target` also knows the targets that had to be left out for their own mistakes.
-    pub(super) fn verify(&self, is_target: impl Fn(&str) -> bool, problems: &mut Problems) {
+    /// `is_declared` also knows the targets and steps that had to be left out for their own mistakes.
+    pub(super) fn verify(&mut self, is_declared: impl Fn(&str, &str) -> bool, problems: &mut Problems) {
+        self.verify_steps(|name| is_declared("step", name), problems);
         let unset = Layer::default();
         for device in self.devices.iter().filter(|device| !device.is_abstract) {
             problems.extend(device.settings(&unset).problems());
@@ -28,13 +29,34 @@ impl Manifest {
                             problems.add(&dep.place, problem);
                         }
                     }
-                    Err(problem) if !is_target(&dep.value) => problems.add(&dep.place, problem),
+                    Err(problem) if !is_declared("target", &dep.value) => problems.add(&dep.place, problem),
                     Err(_) => {}
                 }
             }
             self.verify_cells(target, problems);
         }
         cycle::report("deps", &links, problems);
+    }
+
+    fn verify_steps(&mut self, is_declared: impl Fn(&str) -> bool, problems: &mut Problems) {
+        let of_steps =
+            self.steps.iter().flat_map(|step| step.needs.iter().map(|need| (step.name.value.as_str(), need)));
+        let links: Vec<_> = of_steps.collect();
+        let of_targets = self.targets.iter().flat_map(Target::blocks).flat_map(|block| &block.recipe.steps);
+        for word in links.iter().map(|&(_, need)| need).chain(of_targets).filter(|word| !is_declared(&word.value)) {
+            problems.read(word, |name| self.find_step(name).map(drop));
+        }
+        cycle::report("step:", &links, problems);
+
+        let mut dependents: HashMap<String, Vec<usize>> = HashMap::new();
+        for (index, step) in self.steps.iter().enumerate() {
+            step.needs.iter().for_each(|need| dependents.entry(need.value.clone()).or_default().push(index));
+        }
+        let mut pending: Vec<_> = (0..self.steps.len()).filter(|&index| self.steps[index].per_device).collect();
+        while let Some(index) = pending.pop() {
+            self.steps[index].per_device = true;
+            pending.extend(dependents.remove(&self.steps[index].name.value).unwrap_or_default());
+        }
     }
 
     fn verify_selector(&self, selector: &Located<Selector>, problems: &mut Problems) {
@@ -58,7 +80,7 @@ impl Manifest {
 
     fn verify_cells(&self, target: &Target, problems: &mut Problems) {
         let unset = Layer::default();
-        for device in self.devices_of(target, &[], &unset) {
+        for device in self.devices_of(&target.devices, &[], &unset) {
             let cell = self.cell(target, device, &unset);
             problems.extend(cell.settings.problems());
             let mut runs = HashMap::new();

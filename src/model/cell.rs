@@ -6,7 +6,7 @@ use std::time::Duration;
 use globset::GlobMatcher;
 
 use super::units::{self, MIB};
-use super::{Arch, Code, Finding, Key, Layer, Located, Named, Origin, Place, Settings, Severity, Value};
+use super::{Arch, Code, Finding, Input, Key, Layer, Located, Named, Origin, Place, Settings, Severity, Value};
 use crate::engine::FilePath;
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -122,12 +122,14 @@ impl Allow {
 /// What a target, or one of its `on` blocks, says beside settings.
 #[derive(Clone, Default, Debug)]
 pub struct Recipe {
-    pub sources: Vec<FilePath>,
-    pub includes: Vec<FilePath>,
+    pub sources: Vec<Input>,
+    pub includes: Vec<Input>,
+    pub inputs: Vec<Input>,
+    /// Those that the three lists above name.
+    pub steps: Vec<Located<String>>,
     pub defines: Vec<String>,
     pub flags: Vec<String>,
     pub link_flags: Vec<String>,
-    pub inputs: Vec<FilePath>,
     pub deps: Vec<Located<String>>,
     pub references: Vec<Located<Reference>>,
     pub runs: Vec<Run>,
@@ -144,6 +146,7 @@ impl Recipe {
             let mut seen: std::collections::HashSet<_> = list.iter().cloned().collect();
             list.extend(more.into_iter().filter(|path| seen.insert(path.clone())));
         }
+        self.steps.extend(other.steps);
         self.defines.extend(other.defines);
         self.flags.extend(other.flags);
         self.link_flags.extend(other.link_flags);

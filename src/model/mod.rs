@@ -10,6 +10,7 @@ mod place;
 mod product;
 mod report;
 mod settings;
+mod step;
 pub mod units;
 mod words;
 
@@ -20,9 +21,10 @@ pub use failure::Failures;
 pub use finding::{Code, Finding, Severity};
 pub use key::{Key, Unwind, Value};
 pub use place::{CATALOGUE, Located, Place};
-pub use product::{Assembly, Product, Sysroot};
-pub use report::{CellReport, Counts, Report, Status};
+pub use product::{Assembly, HeaderFolder, Materials, Product, Sysroot};
+pub use report::{Activity, CellReport, Counts, Report, Span, Status, StepReport};
 pub use settings::{Layer, Origin, Settings};
+pub use step::{Input, Pattern, Placeholder, Step, Template};
 pub use words::{Named, Problem, listing, nearest, unknown};
 
 /// Reads one of the tables under `toolchains/`.

@@ -1,9 +1,26 @@
-//! What a toolchain plans for one cell, as its dependents and the emulators see it.
+//! What a toolchain gets for one cell, and what it plans from that, as dependents and emulators see it.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use crate::engine::{Digest, File, FilePath};
+use crate::engine::{Command, Digest, File, FilePath};
+
+#[derive(Clone, Debug)]
+pub struct HeaderFolder {
+    pub path: FilePath,
+    /// What a step puts there, if it is a step's folder.
+    pub generated: Option<Vec<File>>,
+}
+
+/// A cell's files, with each step replaced by its outputs.
+#[derive(Default)]
+pub struct Materials {
+    pub sources: Vec<File>,
+    /// The other outputs of the steps that make sources, such as a parser's header.
+    pub beside_sources: Vec<File>,
+    pub includes: Vec<HeaderFolder>,
+    pub inputs: Vec<File>,
+}
 
 /// The system libraries that a native program was linked against, and so must run with.
 #[derive(Clone, Debug)]
@@ -26,8 +43,10 @@ pub struct Product {
     pub files: Vec<File>,
     /// The project's own objects before linking, named for their sources.
     pub objects: Vec<File>,
+    /// For each object: the compiler and its flags.
+    pub compile_commands: Vec<Command>,
     /// The header folders that dependents get.
-    pub includes: Vec<FilePath>,
+    pub includes: Vec<HeaderFolder>,
     /// What a static library leaves to whoever links it.
     pub link_flags: Vec<String>,
     pub link_inputs: Vec<File>,

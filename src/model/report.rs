@@ -1,9 +1,11 @@
 //! Everything that one command found out. The terminal and JSON are two views of it.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Code, Finding, Named};
-use crate::engine::FilePath;
+use crate::engine::{FilePath, interrupt};
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize, Deserialize)]
 pub enum Status {
@@ -33,12 +35,39 @@ pub struct CellReport {
     pub findings: Vec<Finding>,
 }
 
+#[derive(Serialize, Deserialize)]
+pub struct StepReport {
+    pub name: String,
+    /// For a step that uses `{device}`.
+    pub device: Option<String>,
+    pub status: Status,
+    pub folder: FilePath,
+    /// Names in `folder`.
+    pub outputs: Vec<FilePath>,
+}
+
+pub struct Span {
+    pub name: String,
+    /// Since the build began.
+    pub start: Duration,
+    pub end: Duration,
+    /// Why an action had to run, if that was asked.
+    pub reason: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Activity {
+    pub stages: Vec<Span>,
+    /// Those that ran, or in a dry run would.
+    pub actions: Vec<Span>,
+}
+
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Counts {
     pub total: usize,
     pub ran: usize,
     pub cached: usize,
-    /// Not started, as something that they need failed.
+    /// Not started: something that they need failed, or the build was stopped.
     pub blocked: usize,
 }
 
@@ -48,6 +77,10 @@ pub struct Report {
     /// Those that belong to no cell.
     pub findings: Vec<Finding>,
     pub cells: Vec<CellReport>,
+    pub steps: Vec<StepReport>,
+    /// Empty unless it was asked for.
+    #[serde(skip)]
+    pub activity: Activity,
     /// What compilers and linkers printed though they succeeded, under the actions' labels.
     pub remarks: Vec<(String, String)>,
     pub interrupted: bool,
@@ -68,12 +101,6 @@ impl Report {
 
 impl From<Vec<Finding>> for Report {
     fn from(findings: Vec<Finding>) -> Self {
-        Self { findings, ..Self::default() }
-    }
-}
-
-impl From<Finding> for Report {
-    fn from(finding: Finding) -> Self {
-        vec![finding].into()
+        Self { findings, interrupted: interrupt::requested(), ..Self::default() }
     }
 }

@@ -19,6 +19,11 @@ pub enum Origin {
 pub struct Layer(pub Vec<(Key, Value, Origin)>);
 
 impl Layer {
+    /// The inverse of `from_assignments`.
+    pub fn assignments(&self) -> Vec<String> {
+        self.0.iter().map(|(key, value, _)| format!("{key}={value}")).collect()
+    }
+
     /// Reads `--set` arguments, such as `heap.max=64MiB`.
     pub fn from_assignments(assignments: &[String]) -> Result<Self, Vec<Finding>> {
         let parse = |assignment: &str| {

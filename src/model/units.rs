@@ -34,6 +34,10 @@ pub fn parse_size(text: &str) -> Result<u64, Problem> {
     }
 }
 
+pub fn parse_size_or_zero(text: &str) -> Result<u64, Problem> {
+    if text.trim() == "0" { Ok(0) } else { parse_size(text) }
+}
+
 pub fn parse_duration(text: &str) -> Result<Duration, Problem> {
     let seconds = quantity(text).and_then(|(number, unit)| match unit.as_str() {
         "ms" => Some(number / 1000.0),

@@ -1,20 +1,22 @@
-//! Cells to actions. The graph is whole before anything runs.
+//! Cells and steps to actions. The graph is whole before anything runs.
 
 mod check;
+mod step;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 pub use check::Check;
+pub use step::PlannedStep;
 
 use crate::emulator::{self, Emulator};
-use crate::engine::{ActionId, File, Graph};
+use crate::engine::{ActionId, File, FilePath, Graph};
 use crate::host::{Finder, Found, Host, Missing};
-use crate::manifest::Manifest;
-use crate::model::{Cell, Finding, Kind, Layer, Product};
+use crate::manifest::{Folder, Manifest, Selected};
+use crate::model::{Cell, Finding, HeaderFolder, Input, Kind, Layer, Materials, Product, ToolChoices};
 use crate::toolchain::{self, Toolchain};
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, serde::Serialize)]
 pub enum Goal {
     /// Build, inspect, and run on an emulator.
     Validate,
@@ -22,6 +24,8 @@ pub enum Goal {
     Inspect,
     /// Build, and find the emulator, for the caller to start.
     Launch,
+    /// Only expand the steps, to find their mistakes. No tool is looked for.
+    Check,
 }
 
 #[derive(Default)]
@@ -31,6 +35,9 @@ pub struct Plan {
     pub cells: Vec<Planned>,
     /// Indices into `cells`, in the order of selection.
     pub selected: Vec<usize>,
+    /// Each after those that it needs.
+    pub steps: Vec<PlannedStep>,
+    step_indices: HashMap<FilePath, usize>,
     pub found: Vec<Found>,
     pub missing: Vec<Missing>,
 }
@@ -39,6 +46,7 @@ pub struct Planned {
     pub cell: Arc<Cell>,
     /// Indices of its libraries at any depth, each before those that it needs.
     pub deps: Vec<usize>,
+    pub materials: Materials,
     /// Nothing, if the device cannot take it, or if it or a library has `problems`.
     pub build: Option<Build>,
     pub problems: Vec<Finding>,
@@ -61,16 +69,20 @@ pub struct Planner<'a> {
     pub manifest: &'a Manifest,
     pub overrides: &'a Layer,
     pub host: &'a Host<'a>,
+    pub out: &'a FilePath,
     pub goal: Goal,
 }
 
 impl Planner<'_> {
-    pub fn plan(&self, cells: &[Arc<Cell>]) -> Plan {
+    pub fn plan(&self, selected: &Selected) -> Plan {
         let mut plan = Plan::default();
+        for (name, device) in &selected.steps {
+            self.add_step(name, device.as_deref(), &mut plan);
+        }
         let mut indices: HashMap<(String, String), usize> = HashMap::new();
-        for selected in cells {
-            let key = |target: &str| (target.to_owned(), selected.device.value.clone());
-            let mut pending = vec![selected.clone()];
+        for root in &selected.cells {
+            let key = |target: &str| (target.to_owned(), root.device.value.clone());
+            let mut pending = vec![root.clone()];
             while let Some(cell) = pending.last().cloned() {
                 let direct: Vec<_> =
                     cell.recipe.deps.iter().map(|dep| indices.get(&key(&dep.value)).ok_or(dep)).collect();
@@ -79,37 +91,92 @@ impl Planner<'_> {
                     continue;
                 }
                 let deps = link_order(direct.into_iter().flatten().copied(), &plan);
-                indices.entry(key(&cell.target.value)).or_insert_with(|| self.add(cell, deps, &mut plan));
+                indices.entry(key(&cell.target.value)).or_insert_with(|| self.add_cell(cell, deps, &mut plan));
                 pending.pop();
             }
-            plan.selected.push(indices[&key(&selected.target.value)]);
+            plan.selected.push(indices[&key(&root.target.value)]);
         }
         plan
     }
 
-    fn add(&self, cell: Arc<Cell>, deps: Vec<usize>, plan: &mut Plan) -> usize {
+    /// Adds a step after those that it needs, unless it is there.
+    fn add_step(&self, name: &str, device: Option<&str>, plan: &mut Plan) {
+        let mut pending = vec![name];
+        while let Some(step) = pending.last().map(|name| self.manifest.step(name)) {
+            if let Some(need) = step.needs.iter().find(|need| plan.find_step(&need.value, device).is_none()) {
+                pending.push(&need.value);
+                continue;
+            }
+            pending.pop();
+            if plan.find_step(&step.name.value, device).is_none() {
+                let folder = Folder { files: self.host.files, out: self.out, path: step.folder.clone() };
+                let mut tools = Finder::new(self.host, ToolChoices::default());
+                let (device, finder) =
+                    (device.filter(|_| step.per_device), Some(&mut tools).filter(|_| self.goal != Goal::Check));
+                let planned = step::Expander { step, device, folder, finder }.plan(plan);
+                plan.take_tools(tools);
+                plan.step_indices.insert(planned.folder.clone(), plan.steps.len());
+                plan.steps.push(planned);
+            }
+        }
+    }
+
+    fn add_cell(&self, cell: Arc<Cell>, deps: Vec<usize>, plan: &mut Plan) -> usize {
         // A library's settings have not been checked for a device that only its dependent selects.
-        let mut problems: Vec<_> = cell.settings.problems().into_iter().filter(Finding::is_error).collect();
-        let is_possible = problems.is_empty() && cell.obstacle().is_none();
-        let build = is_possible.then(|| self.build(&cell, &deps, plan, &mut problems)).flatten();
-        plan.cells.push(Planned { cell, deps, build, problems });
+        let problems: Vec<_> = cell.settings.problems().into_iter().filter(Finding::is_error).collect();
+        let mut planned = Planned { cell: cell.clone(), deps, materials: Materials::default(), build: None, problems };
+        if cell.obstacle().is_none() {
+            let device = Some(cell.device.value.as_str());
+            for step in &cell.recipe.steps {
+                self.add_step(&step.value, device, plan);
+                extend_unique(&mut planned.problems, plan.step(&step.value, device).problems.clone());
+            }
+            planned.materials = self.materials(&cell, plan);
+            if planned.problems.is_empty() && self.goal != Goal::Check {
+                planned.build = self.build(&mut planned, plan);
+            }
+        }
+        plan.cells.push(planned);
         plan.cells.len() - 1
     }
 
-    fn build(&self, cell: &Arc<Cell>, deps: &[usize], plan: &mut Plan, problems: &mut Vec<Finding>) -> Option<Build> {
-        let deps: Vec<_> = deps.iter().map(|&dep| &plan.cells[dep]).collect();
+    fn materials(&self, cell: &Cell, plan: &Plan) -> Materials {
+        let step = |name: &str| plan.step(name, Some(&cell.device.value));
+        let files = |input: &Input| match input {
+            Input::Path(path) => vec![File::source(path)],
+            Input::Step(name) => step(name).files(self.out).collect(),
+        };
+        let folder = |input: &Input| match input {
+            Input::Path(path) => HeaderFolder { path: path.clone(), generated: None },
+            Input::Step(name) => {
+                HeaderFolder { path: self.out.join(&step(name).folder), generated: Some(files(input)) }
+            }
+        };
+        let is_source = |file: &File| cell.toolchain.extensions.contains(&file.name.extension());
+        let (sources, beside_sources) = cell.recipe.sources.iter().flat_map(files).partition(is_source);
+        let includes = cell.recipe.includes.iter().map(folder).collect();
+        Materials { sources, beside_sources, includes, inputs: cell.recipe.inputs.iter().flat_map(files).collect() }
+    }
+
+    fn build(&self, planned: &mut Planned, plan: &mut Plan) -> Option<Build> {
+        let Planned { cell, materials, problems, .. } = planned;
+        let deps = || planned.deps.iter();
+        let sources = materials.sources.iter().chain(deps().flat_map(|&dep| &plan.cells[dep].materials.sources));
         let mut finder = Finder::new(self.host, self.manifest.tool_choices(cell.toolchain));
-        let toolchain = toolchain::find(cell, &deps.iter().map(|dep| &*dep.cell).collect::<Vec<_>>(), &mut finder);
+        let toolchain = toolchain::find(cell, &sources.map(|source| &source.name).collect::<Vec<_>>(), &mut finder);
         let is_run = cell.kind == Kind::Program && self.goal != Goal::Inspect;
         let emulator = is_run.then(|| emulator::find(cell, &mut finder));
         problems.extend(finder.missing.iter().map(|missing| missing.finding.clone()));
-        extend_unique(&mut plan.found, finder.found);
-        extend_unique(&mut plan.missing, finder.missing);
+        plan.take_tools(finder);
 
         let (toolchain, emulator) = (toolchain?, emulator.map_or(Some(None), |found| found.map(Some))?);
-        let products: Vec<_> = deps.iter().map(|dep| Some(&dep.build.as_ref()?.product)).collect::<Option<_>>()?;
-        let product =
-            toolchain.plan(cell, &products, &mut plan.graph).map_err(|problem| problems.push(*problem)).ok()?;
+        let products: Vec<_> =
+            deps().map(|&dep| Some(&plan.cells[dep].build.as_ref()?.product)).collect::<Option<_>>()?;
+        plan.graph.set_owner(cell.name());
+        let product = toolchain
+            .plan(cell, materials, &products, &mut plan.graph)
+            .map_err(|problem| problems.push(*problem))
+            .ok()?;
         let checks = match self.goal {
             Goal::Launch => Vec::new(),
             _ => check::plan(cell, &product, emulator.as_ref(), &mut plan.graph),
@@ -129,7 +196,7 @@ fn link_order(direct: impl Iterator<Item = usize>, plan: &Plan) -> Vec<usize> {
     all
 }
 
-fn extend_unique<T: PartialEq>(list: &mut Vec<T>, more: Vec<T>) {
+pub fn extend_unique<T: PartialEq>(list: &mut Vec<T>, more: impl IntoIterator<Item = T>) {
     for item in more {
         if !list.contains(&item) {
             list.push(item);
@@ -138,10 +205,35 @@ fn extend_unique<T: PartialEq>(list: &mut Vec<T>, more: Vec<T>) {
 }
 
 impl Plan {
-    /// Every action that the cells need, inputs first.
+    /// Every action that the cells and steps need, inputs first.
     pub fn wanted(&self) -> Vec<ActionId> {
         let builds = self.cells.iter().filter_map(|planned| planned.build.as_ref());
-        self.graph
-            .closure(builds.flat_map(|build| build.producers().chain(build.checks.iter().map(|check| check.action))))
+        let of_cells = builds.flat_map(|build| build.producers().chain(build.checks.iter().map(|check| check.action)));
+        self.graph.closure(of_cells.chain(self.steps.iter().flat_map(|step| step.actions.iter().copied())))
+    }
+
+    /// Why some of its cells and steps could not be planned, each reason once.
+    pub fn problems(&self) -> Vec<Finding> {
+        let all =
+            self.steps.iter().map(|step| &step.problems).chain(self.cells.iter().map(|planned| &planned.problems));
+        let mut problems = Vec::new();
+        extend_unique(&mut problems, all.flatten().cloned());
+        problems
+    }
+
+    /// The one for this device, or the one that all devices share.
+    fn find_step(&self, name: &str, device: Option<&str>) -> Option<&PlannedStep> {
+        let index =
+            [None, device].into_iter().find_map(|device| self.step_indices.get(&PlannedStep::folder(name, device)));
+        index.map(|&index| &self.steps[index])
+    }
+
+    fn step(&self, name: &str, device: Option<&str>) -> &PlannedStep {
+        self.find_step(name, device).expect("a step is planned before what needs it")
+    }
+
+    fn take_tools(&mut self, finder: Finder) {
+        extend_unique(&mut self.found, finder.found);
+        extend_unique(&mut self.missing, finder.missing);
     }
 }

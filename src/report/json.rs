@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::model::{CellReport, Finding, Named, Place, Report};
+use crate::model::{CellReport, Finding, Named, Place, Report, StepReport};
 
 const FORMAT: u32 = 1;
 
@@ -11,12 +11,25 @@ pub fn document(report: &Report, more: Value) -> Value {
     merged(json!({ "format": FORMAT, "ok": report.exit_code() == 0, "findings": findings(&report.findings) }), more)
 }
 
-pub fn build(report: &Report) -> Value {
+pub fn build(report: &Report, explain: bool) -> Value {
     let counts = report.actions;
-    json!({
-        "actions": { "total": counts.total, "ran": counts.ran, "cached": counts.cached, "blocked": counts.blocked },
-        "cells": report.cells.iter().map(cell).collect::<Value>(),
-    })
+    let reasons =
+        report.activity.actions.iter().map(|action| json!({ "action": action.name, "reason": action.reason }));
+    let fields = [
+        (
+            "actions",
+            json!({ "total": counts.total, "ran": counts.ran, "cached": counts.cached, "blocked": counts.blocked }),
+        ),
+        ("cells", report.cells.iter().map(cell).collect()),
+        ("steps", report.steps.iter().map(step).collect()),
+    ];
+    fields.into_iter().chain(explain.then(|| ("explanations", reasons.collect()))).collect()
+}
+
+fn step(step: &StepReport) -> Value {
+    let mut fields = without_nulls(json!({ "name": step.name, "device": step.device, "status": step.status.name() }));
+    fields["outputs"] = step.outputs.iter().map(|name| format!("{}/{name}", step.folder)).collect();
+    fields
 }
 
 fn cell(cell: &CellReport) -> Value {

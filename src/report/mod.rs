@@ -1,12 +1,16 @@
 //! Events and findings, shown: on a terminal, in a pipe, or as JSON.
 
+pub mod cache;
+pub mod compdb;
 pub mod devices;
 pub mod doctor;
 mod findings;
+pub mod graph;
 pub mod json;
 mod progress;
 mod table;
 pub mod text;
+pub mod trace;
 
 pub use progress::Reporter;
 

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io::{IsTerminal, Write};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
@@ -17,6 +18,8 @@ pub struct Reporter {
     /// Nothing, unless stderr is a terminal.
     bars: Option<MultiProgress>,
     total: ProgressBar,
+    /// Counted apart from the bar, which is too slow to be told of every cached action.
+    done: AtomicU64,
     running: Mutex<HashMap<ActionId, ProgressBar>>,
 }
 
@@ -29,16 +32,17 @@ impl Reporter {
         let can_redraw = std::io::stderr().is_terminal() && std::env::var("TERM").is_ok_and(|term| term != "dumb");
         let total = ProgressBar::hidden().with_style(style("{elapsed:>4} [{bar:30}] {pos}/{len} actions"));
         total.set_length(0);
-        Self { bars: can_redraw.then(MultiProgress::new), total, running: Mutex::default() }
+        Self { bars: can_redraw.then(MultiProgress::new), total, done: AtomicU64::new(0), running: Mutex::default() }
     }
 }
 
 impl Progress for Reporter {
     fn event(&self, event: Event) {
         match (event, &self.bars) {
-            (Event::Planned(count), _) => self.total.inc_length(count as u64),
+            (Event::Planned(count), _) => self.total.set_length(self.done.load(Ordering::Relaxed) + count as u64),
             (Event::Started(id, action), Some(bars)) => {
                 let mut running = self.running.lock().unwrap();
+                self.total.set_position(self.done.load(Ordering::Relaxed));
                 // Only now, so that a build with nothing to do draws nothing.
                 if self.total.is_hidden() {
                     bars.add(self.total.clone()).enable_steady_tick(TICK);
@@ -49,13 +53,21 @@ impl Progress for Reporter {
                 running.insert(id, line);
             }
             (Event::Started(_, action), None) => {
-                self.say(&format!("[{}/{}] {}", self.total.position(), self.total.length().unwrap_or(0), action.label));
+                self.say(&format!(
+                    "[{}/{}] {}",
+                    self.done.load(Ordering::Relaxed),
+                    self.total.length().unwrap_or(0),
+                    action.label
+                ));
             }
-            (Event::Finished(id), _) => {
-                self.total.inc(1);
-                if let (Some(line), Some(bars)) = (self.running.lock().unwrap().remove(&id), &self.bars) {
-                    line.finish_and_clear();
-                    bars.remove(&line);
+            (Event::Finished(id, was_started), bars) => {
+                self.done.fetch_add(1, Ordering::Relaxed);
+                if let Some(bars) = bars.as_ref().filter(|_| was_started) {
+                    self.total.set_position(self.done.load(Ordering::Relaxed));
+                    if let Some(line) = self.running.lock().unwrap().remove(&id) {
+                        line.finish_and_clear();
+                        bars.remove(&line);
+                    }
                 }
             }
         }

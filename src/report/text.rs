@@ -4,7 +4,8 @@ use anstyle::{AnsiColor, Style};
 
 use super::table::{self, Entry, heading, plain};
 use super::{findings, inert, plural};
-use crate::model::{CellReport, Named, Report, Status};
+use crate::model::{CellReport, Named, Report, Span, Status, StepReport};
+use crate::plan::Plan;
 
 pub fn findings(report: &Report) -> String {
     findings::render(report).trim_end().lines().map(|line| format!("{line}\n")).collect()
@@ -16,15 +17,39 @@ pub fn remarks(report: &Report) -> String {
     report.remarks.iter().map(|(label, text)| format!("{}:\n{}", inert(label), indented(text))).collect()
 }
 
-pub fn build(report: &Report) -> String {
-    if report.cells.is_empty() {
+pub fn build(report: &Report, is_dry_run: bool) -> String {
+    if report.cells.is_empty() && report.steps.is_empty() {
         return findings(report);
     }
+    let verb = if is_dry_run { "would" } else { "had to" };
+    let reason = |action: &Span| Some(inert(&format!("{verb} {}: {}\n", action.name, action.reason.as_ref()?)));
+    let reasons: String = report.activity.actions.iter().filter_map(reason).collect();
+    if is_dry_run {
+        let (actions, findings) = (report.actions, findings::render(report));
+        return format!(
+            "{reasons}{findings}{}: up to {} would run\n",
+            plural(actions.total, "action"),
+            actions.blocked
+        );
+    }
     let cells = match table::terminal_width() {
-        Some(width) => grid(&report.cells, width),
-        None => lines(&report.cells),
+        Some(width) if !report.cells.is_empty() => grid(&report.cells, width),
+        _ => lines(&report.cells),
     };
-    format!("{cells}\n{}{}\n", findings::render(report), summary(report))
+    let parts = [reasons, steps(&report.steps), cells].into_iter().filter(|part| !part.is_empty());
+    format!("{}{}{}\n", parts.map(|part| part + "\n").collect::<String>(), findings::render(report), summary(report))
+}
+
+fn steps(steps: &[StepReport]) -> String {
+    let row = |step: &StepReport| {
+        let device = step.device.as_ref().map(|device| format!("/{device}")).unwrap_or_default();
+        vec![
+            status(step.status),
+            plain(format!("step:{}{device}", step.name)),
+            plain(plural(step.outputs.len(), "file")),
+        ]
+    };
+    table::render(&steps.iter().map(row).collect::<Vec<_>>(), None)
 }
 
 fn status(status: Status) -> Entry {
@@ -67,7 +92,10 @@ fn lines(cells: &[CellReport]) -> String {
 }
 
 fn summary(report: &Report) -> String {
-    let count = |status: Status| (report.cells.iter().filter(|cell| cell.status == status).count(), status.name());
+    let count = |wanted: Status| {
+        let all = report.cells.iter().map(|cell| cell.status).chain(report.steps.iter().map(|step| step.status));
+        (all.filter(|&status| status == wanted).count(), wanted.name())
+    };
     let cells: Vec<_> =
         Status::all().map(count).filter(|(count, _)| *count > 0).map(|(n, name)| format!("{n} {name}")).collect();
     let actions = report.actions;
@@ -76,6 +104,6 @@ fn summary(report: &Report) -> String {
     format!("{}; {total}: {} ran, {} cached{blocked}", cells.join(", "), actions.ran, actions.cached)
 }
 
-pub fn checked(targets: usize, devices: usize, cells: usize) -> String {
-    format!("ok: {}, {}, {}\n", plural(targets, "target"), plural(devices, "device"), plural(cells, "cell"))
+pub fn checked(plan: &Plan) -> String {
+    format!("ok: {} and {}\n", plural(plan.selected.len(), "cell"), plural(plan.steps.len(), "step"))
 }

@@ -1,7 +1,7 @@
 //! What the C, C++ and assembly toolchains share: compiling, archiving, and the inputs of a link.
 
 use crate::engine::{Action, Arg, Command, Dir, File, FilePath, Graph, Work};
-use crate::model::{Cell, Product};
+use crate::model::{Cell, Materials, Product};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Language {
@@ -23,18 +23,14 @@ impl Language {
     }
 
     /// One `flags` list serves all of a target's languages, but a standard belongs to one.
-    fn takes(self, flag: &str) -> bool {
+    fn takes(self, flag: &Arg) -> bool {
+        let Arg::Text(flag) = flag else { return true };
         !flag.starts_with("-std=") || self == if flag.contains("++") { Self::Cxx } else { Self::C }
     }
 }
 
-/// Whether the cell has C++ of its own to compile, or a library's to link.
-pub fn needs_cxx(cell: &Cell, deps: &[&Cell]) -> bool {
-    has_cxx(cell) || deps.iter().any(|dep| has_cxx(dep))
-}
-
-fn has_cxx(cell: &Cell) -> bool {
-    cell.recipe.sources.iter().any(|source| Language::of(source) == Language::Cxx)
+pub fn is_cxx(source: &FilePath) -> bool {
+    Language::of(source) == Language::Cxx
 }
 
 pub struct Compiler {
@@ -46,47 +42,107 @@ pub struct Compiler {
     pub has_gnu_assembler: bool,
 }
 
+/// What the compiles of one cell have in common.
+struct Context {
+    flags: Vec<Arg>,
+    inputs: Vec<File>,
+    generated_headers: Vec<File>,
+    header_folders: Vec<FilePath>,
+}
+
+impl Context {
+    fn new(cell: &Cell, materials: &Materials, deps: &[&Product]) -> Self {
+        let recipe = &cell.recipe;
+        let names = |flags: &[String], file: &File| flags.iter().any(|flag| flag.contains(&*file.name));
+        let is_for_linker = |file: &&File| names(&recipe.link_flags, file) && !names(&recipe.flags, file);
+        let inputs: Vec<_> = materials.inputs.iter().filter(|file| !is_for_linker(file)).cloned().collect();
+
+        let mut flags: Vec<Arg> = recipe.defines.iter().map(|define| format!("-D{define}").into()).collect();
+        let (mut generated_headers, mut header_folders) = (materials.beside_sources.clone(), Vec::new());
+        for folder in materials.includes.iter().chain(deps.iter().flat_map(|dep| &dep.includes)) {
+            if let Some(files) = &folder.generated {
+                flags.push(Arg::Scratch("-I".into(), format!("/{}", folder.path)));
+                generated_headers.extend_from_slice(files);
+            } else {
+                flags.push(format!("-I{}", folder.path.as_argument()).into());
+                header_folders.push(folder.path.clone());
+            }
+        }
+        generated_headers.sort_by(|a, b| a.name.cmp(&b.name));
+        generated_headers.dedup();
+        header_folders.extend(folders_in(&recipe.flags));
+        // The compiler runs in the project's folder, but generated files are in the scratch folder.
+        let locate = |flag: &String| {
+            let mut generated = inputs.iter().filter(|input| input.producer().is_some());
+            match generated.find_map(|input| flag.find(&*input.name)).map(|start| flag.split_at(start)) {
+                Some((before, path)) => Arg::Scratch(before.into(), format!("/{path}")),
+                None => flag.into(),
+            }
+        };
+        flags.extend(recipe.flags.iter().map(locate));
+        Self { flags, inputs, generated_headers, header_folders }
+    }
+}
+
+/// The header folders that raw flags name.
+fn folders_in(flags: &[String]) -> Vec<FilePath> {
+    let folder = |(index, flag): (usize, &String)| {
+        let attached =
+            ["-I", "-iquote", "-isystem", "-idirafter"].iter().find_map(|option| flag.strip_prefix(option))?;
+        Some(FilePath::new(if attached.is_empty() { flags.get(index + 1)? } else { attached }))
+    };
+    flags.iter().enumerate().filter_map(folder).collect()
+}
+
 impl Compiler {
     /// Returns a product that has its objects but no files yet.
-    pub fn compile(&self, cell: &Cell, deps: &[&Product], graph: &mut Graph) -> Product {
-        let recipe = &cell.recipe;
-        let mut flags: Vec<String> = recipe.defines.iter().map(|define| format!("-D{define}")).collect();
-        let includes = recipe.includes.iter().chain(deps.iter().flat_map(|dep| &dep.includes));
-        flags.extend(includes.map(|folder| format!("-I{}", folder.as_argument())));
-        flags.extend(recipe.flags.iter().cloned());
-
-        let names = |flags: &[String], path: &FilePath| flags.iter().any(|flag| flag.contains(&**path));
-        let is_for_linker = |path: &&FilePath| names(&recipe.link_flags, path) && !names(&recipe.flags, path);
-        let inputs: Vec<_> = recipe.inputs.iter().filter(|path| !is_for_linker(path)).map(File::source).collect();
-        Product {
-            objects: recipe.sources.iter().map(|source| self.object(source, &flags, &inputs, graph)).collect(),
-            includes: recipe.includes.clone(),
-            link_flags: recipe.link_flags.clone(),
-            link_inputs: recipe.inputs.iter().map(File::source).collect(),
-            has_cxx: has_cxx(cell),
+    pub fn compile(&self, cell: &Cell, materials: &Materials, deps: &[&Product], graph: &mut Graph) -> Product {
+        let context = Context::new(cell, materials, deps);
+        let mut product = Product {
+            includes: materials.includes.clone(),
+            link_flags: cell.recipe.link_flags.clone(),
+            link_inputs: materials.inputs.clone(),
+            has_cxx: materials.sources.iter().any(|source| is_cxx(&source.name)),
             ..Product::default()
+        };
+        for source in &materials.sources {
+            let flags = context.flags.iter().filter(|flag| Language::of(&source.name).takes(flag)).cloned();
+            let driver = self.driver(is_cxx(&source.name)).args(flags);
+            product.objects.push(self.object(source, driver.clone(), &context, graph));
+            product.compile_commands.push(driver);
         }
+        product
     }
 
     fn driver(&self, is_cxx: bool) -> Command {
         self.cxx.as_ref().filter(|_| is_cxx).unwrap_or(&self.c).clone()
     }
 
-    fn object(&self, source: &FilePath, flags: &[String], inputs: &[File], graph: &mut Graph) -> File {
-        let language = Language::of(source);
-        let flags = flags.iter().filter(|flag| language.takes(flag));
-        let driver = self.driver(language == Language::Cxx).args(flags);
-        let mut run = |verb: &str, command: Command, input: File, output: &str| {
-            let path = match (command.dir, input.producer()) {
-                (Dir::Project, Some(_)) => Arg::in_scratch(&input.name),
-                _ => input.name.as_argument().into(),
+    fn object(&self, source: &File, driver: Command, context: &Context, graph: &mut Graph) -> File {
+        let mut run = |verb: &str, mut command: Command, input: File, output: &str| {
+            let is_in_project = command.dir == Dir::Project;
+            let path = if is_in_project && input.producer().is_some() {
+                Arg::in_scratch(&input.name)
+            } else {
+                input.name.as_argument().into()
             };
+            let mut inputs: Vec<_> = [input].into_iter().chain(context.inputs.iter().cloned()).collect();
+            let mut offered = context.generated_headers.clone();
+            if is_in_project {
+                command.header_folders = Some(context.header_folders.clone());
+                if inputs.iter().chain(&offered).any(|file| file.producer().is_some()) {
+                    command = command.arg(Arg::Scratch("-ffile-prefix-map=".into(), "/=".into()));
+                }
+            } else {
+                // No depfile will say which of them were read.
+                inputs.append(&mut offered);
+            }
             let command = command.arg(path).arg("-o").arg(Arg::in_scratch(output));
-            let inputs = [input].into_iter().chain(inputs.iter().cloned()).collect();
-            graph.produce(Action::new(format!("{verb} {source}"), inputs, &[output], Work::Spawn(command)))
+            let action = Action::new(format!("{verb} {}", source.name), inputs, &[output], Work::Spawn(command));
+            graph.produce(Action { offered, ..action })
         };
 
-        let mut input = File::source(source);
+        let (language, mut input) = (Language::of(&source.name), source.clone());
         let mut command = driver.clone().arg("-c");
         match language {
             Language::Macros | Language::Assembly if !self.has_gnu_assembler => {
@@ -99,7 +155,7 @@ impl Compiler {
             _ if self.has_gnu_assembler => command = list_assembler_files(list_headers(command)),
             _ => command = list_headers(command),
         }
-        run("compile", command, input, "object.o").named(source)
+        run("compile", command, input, "object.o").named(&source.name)
     }
 
     pub fn archive(&self, cell: &Cell, product: Product, graph: &mut Graph) -> Product {

@@ -4,10 +4,12 @@ use std::time::Duration;
 
 use super::Toolchain;
 use super::cfamily::Compiler;
-use crate::engine::{Action, Command, Digest, Graph, Work};
+use crate::engine::{Action, Command, Digest, FilePath, Graph, Work};
 use crate::host::{Finder, emscripten_configuration};
 use crate::model::units::{GIB, WASM_PAGE};
-use crate::model::{Cell, Failures, Finding, Key, Kind, Platform, Product, Settings, ToolchainSpec, Value, Version};
+use crate::model::{
+    Cell, Failures, Finding, Key, Kind, Materials, Platform, Product, Settings, ToolchainSpec, Value, Version,
+};
 
 pub static SPEC: ToolchainSpec = ToolchainSpec {
     name: "emscripten",
@@ -36,15 +38,16 @@ struct Emscripten {
     version: Option<Version>,
 }
 
-pub fn find(_cell: &Cell, _deps: &[&Cell], finder: &mut Finder) -> Option<Box<dyn Toolchain>> {
+pub fn find(_cell: &Cell, _sources: &[&FilePath], finder: &mut Finder) -> Option<Box<dyn Toolchain>> {
     let chosen = finder.choice("cc").and_then(|cc| cc.value.strip_suffix("emcc")).unwrap_or_default().to_owned();
     let cc = finder.chosen("cc", "emcc");
     let (cxx, ar) = (finder.chosen("cxx", &format!("{chosen}em++")), finder.chosen("ar", &format!("{chosen}emar")));
     let (cc, cxx, ar) = (cc?, cxx?, ar?);
+    let installation = finder.host.emscripten_identity(&cc);
     let version = finder.version(&cc)?;
     let command = |program: &std::path::Path| {
         let mut tool = finder.host.tool(program, &[]);
-        tool.identity = Digest::of_value(&(tool.identity, finder.host.ask(&cc, &["--version"])));
+        tool.identity = Digest::of_value(&(tool.identity, installation, &version));
         let command = Command::new(&tool).env("NODE_PATH", DEBIAN_NODE_MODULES);
         emscripten_configuration().fold(command, |command, (name, value)| command.env(name, value))
     };
@@ -95,13 +98,9 @@ impl Emscripten {
     }
 
     /// The endings of the files that a link writes.
-    fn outputs(&self, cell: &Cell, deps: &[&Product]) -> Vec<&'static str> {
-        let flags =
-            [&cell.recipe.flags, &cell.recipe.link_flags].into_iter().chain(deps.iter().map(|dep| &dep.link_flags));
-        let has = |names: &[&str]| {
-            flags.clone().flatten().any(|flag| names.iter().any(|name| flag.contains(name)) && !flag.ends_with("=0"))
-        };
-        let has_wasm = cell.settings.wasm_features().is_some();
+    fn outputs(&self, cell: &Cell, link: &Command) -> Vec<&'static str> {
+        let has = |names: &[&str]| names.iter().any(|name| turns_on(link, name));
+        let has_wasm = cell.settings.wasm_features().is_some() && !has(&["SINGLE_FILE"]);
         let outputs = [
             ("js", true),
             ("wasm", has_wasm),
@@ -113,18 +112,30 @@ impl Emscripten {
     }
 }
 
+fn turns_on(command: &Command, option: &str) -> bool {
+    let flags = command.args.iter().map(ToString::to_string);
+    flags.into_iter().any(|flag| flag.trim_start_matches("-s").starts_with(option) && !flag.ends_with("=0"))
+}
+
 impl Toolchain for Emscripten {
-    fn plan(&self, cell: &Cell, deps: &[&Product], graph: &mut Graph) -> Result<Product, Box<Finding>> {
-        let product = self.compiler.compile(cell, deps, graph);
+    fn plan(
+        &self,
+        cell: &Cell,
+        materials: &Materials,
+        deps: &[&Product],
+        graph: &mut Graph,
+    ) -> Result<Product, Box<Finding>> {
+        let product = self.compiler.compile(cell, materials, deps, graph);
         if cell.kind == Kind::Library {
             return Ok(self.compiler.archive(cell, product, graph));
         }
         let (mut command, inputs) = self.compiler.link(cell, &product, deps);
         // First, so that the user's flags can change them.
-        let defaults = ["-sENVIRONMENT=web,webview,worker,node,shell", "-sEXIT_RUNTIME=1", "-sIGNORE_MISSING_MAIN=0"];
-        command.args.splice(..0, defaults.map(Into::into));
+        let defaults = ["-sENVIRONMENT=web,webview,worker,node,shell", "-sIGNORE_MISSING_MAIN=0"].into_iter();
+        let exits = (!turns_on(&command, "STANDALONE_WASM")).then_some("-sEXIT_RUNTIME=1");
+        command.args.splice(..0, defaults.chain(exits).map(Into::into));
         let names: Vec<_> =
-            self.outputs(cell, deps).iter().map(|ending| format!("{}.{ending}", cell.target.value)).collect();
+            self.outputs(cell, &command).iter().map(|ending| format!("{}.{ending}", cell.target.value)).collect();
         let command = command.args(self.device_flags(&cell.settings)).args(["-o", &names[0]]);
         let outputs: Vec<_> = names.iter().map(String::as_str).collect();
         let link = Action::new(format!("link {}", names[0]), inputs, &outputs, Work::Spawn(command));

@@ -6,7 +6,9 @@ use super::Toolchain;
 use super::cfamily::{self, Compiler};
 use crate::engine::{Action, Command, FilePath, Graph, Work};
 use crate::host::{Finder, Remedy};
-use crate::model::{Arch, Cell, Code, Failures, Finding, Key, Kind, Named, Platform, Product, Sysroot, ToolchainSpec};
+use crate::model::{
+    Arch, Cell, Code, Failures, Finding, Key, Kind, Materials, Named, Platform, Product, Sysroot, ToolchainSpec,
+};
 use crate::unwind::Tables;
 
 pub static SPEC: ToolchainSpec = ToolchainSpec {
@@ -29,7 +31,7 @@ struct Native {
     sysroot: Sysroot,
 }
 
-pub fn find(cell: &Cell, deps: &[&Cell], finder: &mut Finder) -> Option<Box<dyn Toolchain>> {
+pub fn find(cell: &Cell, sources: &[&FilePath], finder: &mut Finder) -> Option<Box<dyn Toolchain>> {
     let arch = cell.settings.arch()?;
     let cc_name = finder.choice("cc").map_or("gcc", |choice| &choice.value).to_owned();
     let cxx_name = finder.choice("cxx").map_or_else(|| cxx_beside(&cc_name), |choice| choice.value.clone());
@@ -37,7 +39,8 @@ pub fn find(cell: &Cell, deps: &[&Cell], finder: &mut Finder) -> Option<Box<dyn 
     let ar_name = finder.choice("ar").map_or("ar", |choice| &choice.value).to_owned();
 
     let cc = Driver::find(finder, "cc", &cc_name, arch);
-    let cxx = cfamily::needs_cxx(cell, deps).then(|| Driver::find(finder, cxx_role, &cxx_name, arch));
+    let cxx =
+        sources.iter().any(|source| cfamily::is_cxx(source)).then(|| Driver::find(finder, cxx_role, &cxx_name, arch));
     let ar = finder.for_role("ar", &cross_name(finder, &ar_name, arch));
     let cc = cc?;
     let libc = cc.library(finder, "libc.so.6", "crti.o", "gcc");
@@ -145,8 +148,14 @@ impl Driver {
 }
 
 impl Toolchain for Native {
-    fn plan(&self, cell: &Cell, deps: &[&Product], graph: &mut Graph) -> Result<Product, Box<Finding>> {
-        let product = self.compiler.compile(cell, deps, graph);
+    fn plan(
+        &self,
+        cell: &Cell,
+        materials: &Materials,
+        deps: &[&Product],
+        graph: &mut Graph,
+    ) -> Result<Product, Box<Finding>> {
+        let product = self.compiler.compile(cell, materials, deps, graph);
         if cell.kind == Kind::Library {
             return Ok(self.compiler.archive(cell, product, graph));
         }
@@ -174,6 +183,7 @@ impl Toolchain for Native {
             sysroot: Some(self.sysroot.clone()),
             includes: product.includes,
             objects: product.objects,
+            compile_commands: product.compile_commands,
             ..Product::default()
         })
     }

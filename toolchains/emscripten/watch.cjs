@@ -17,7 +17,7 @@ const program = process.argv[1];
 /** @type {Record<string, any>} */
 const globals = globalThis;
 
-const report = { started: false, finished: false, refused: 0, asked: 0, envLost: false };
+const report = { started: false, finished: false, refused: 0, asked: 0, envLost: false, asyncified: false };
 /** @type {{ buffer: ArrayBuffer } | undefined} */
 let memory;
 
@@ -67,6 +67,7 @@ function watchHeap(imports) {
  */
 function started(instance) {
   report.started = true;
+  report.asyncified ||= 'Asyncify' in globals || 'asyncify_start_unwind' in instance.exports;
   findMemory(instance.exports);
   return instance;
 }
@@ -122,6 +123,6 @@ const file = path.resolve(program);
 const loaded = { exports: {} };
 Object.assign(globals, { require: createRequire(file), module: loaded, exports: loaded.exports });
 Object.assign(globals, { __filename: file, __dirname: path.dirname(file) });
-vm.runInThisContext(fs.readFileSync(file, 'utf8'), { filename: program });
+vm.runInThisContext(fs.readFileSync(file, 'utf8'), { filename: path.basename(file) });
 // With -sMODULARIZE, the script only defines a function that starts the program.
 if (typeof loaded.exports === 'function') loaded.exports();

@@ -6,9 +6,9 @@ use std::path::Path;
 use anyhow::ensure;
 
 use super::CORE_LIBRARY;
-use crate::engine::{Artifact, File, FilePath};
+use crate::engine::{Artifact, File, FilePath, Files};
 use crate::inspect::assembly;
-use crate::model::{Assembly, Cell, Code, Finding, Place, Product, Reference, nearest};
+use crate::model::{Assembly, Cell, Code, Finding, Place, Reference, nearest};
 
 /// An assembly that is called for by name.
 struct Wanted<'a> {
@@ -18,14 +18,9 @@ struct Wanted<'a> {
     place: &'a Place,
 }
 
-pub fn of(
-    cell: &Cell,
-    deps: &[&Product],
-    project: &Path,
-    framework: &Path,
-) -> Result<BTreeMap<String, Assembly>, Box<Finding>> {
+pub fn of(cell: &Cell, files: &Files, framework: &Path) -> Result<BTreeMap<String, Assembly>, Box<Finding>> {
     let mut search = Search {
-        project,
+        files,
         framework: FilePath::new(&framework.to_string_lossy()),
         found: BTreeMap::new(),
         wanted: VecDeque::new(),
@@ -39,17 +34,10 @@ pub fn of(
             }
         }
     }
-    for (name, assembly) in deps.iter().flat_map(|dep| &dep.assemblies) {
-        search.found.entry(name.clone()).or_insert_with(|| assembly.clone());
-    }
     while let Some(wanted) = search.wanted.pop_front() {
         if !search.found.contains_key(&wanted.name) {
             search.add(&search.locate(&wanted)?, wanted.place)?;
         }
-    }
-    if search.found.contains_key(&cell.target.value) {
-        let message = format!("target \"{}\" has the name of an assembly that it refers to", cell.target.value);
-        return Err(Finding::error(Code::BadInput, message).fix("rename the target").into());
     }
     Ok(search.found)
 }
@@ -67,7 +55,7 @@ pub fn reachable<'a>(name: &'a str, all: &'a BTreeMap<String, Assembly>) -> BTre
 }
 
 struct Search<'a> {
-    project: &'a Path,
+    files: &'a Files,
     framework: FilePath,
     found: BTreeMap<String, Assembly>,
     wanted: VecDeque<Wanted<'a>>,
@@ -76,7 +64,8 @@ struct Search<'a> {
 impl<'a> Search<'a> {
     fn add(&mut self, path: &FilePath, place: &'a Place) -> Result<(), Box<Finding>> {
         let read = || {
-            let identity = assembly::identify(&std::fs::read(self.project.join(path))?)?;
+            self.files.stat(path)?;
+            let identity = assembly::identify(&std::fs::read(self.files.root().join(path))?)?;
             // The name goes into a command line that Mono hands to a shell.
             let is_plain = identity.name.chars().all(|c| c.is_alphanumeric() || "._-".contains(c));
             ensure!(is_plain, "its name, `{}`, holds more than letters, digits, `.`, `_` and `-`", identity.name);
@@ -102,7 +91,7 @@ impl<'a> Search<'a> {
         let folders = [self.framework.clone(), self.framework.join("Facades")];
         let mut candidates =
             folders.into_iter().chain(wanted.by.as_ref().map(FilePath::parent)).map(|folder| folder.join(&file));
-        candidates.find(|path| self.project.join(path).is_file()).ok_or_else(|| {
+        candidates.find(|path| self.files.is_file(path)).ok_or_else(|| {
             let installed = std::fs::read_dir(&self.framework).into_iter().flatten().flatten();
             let installed: Vec<_> = installed.filter_map(|entry| entry.file_name().into_string().ok()).collect();
             let similar = nearest(&wanted.name, installed.iter().filter_map(|name| name.strip_suffix(".dll")));

@@ -3,13 +3,14 @@
 mod closure;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use super::Toolchain;
-use crate::engine::{Action, Command, Digest, File, Graph, Tool, Work};
+use crate::engine::{Action, Command, Digest, File, FilePath, Graph, Tool, Work};
 use crate::host::{Finder, Mono, Qemu};
-use crate::model::{Arch, Assembly, Cell, Cpu, Failures, Finding, Key, Kind, Named, Platform, Product, ToolchainSpec};
+use crate::model::{
+    Arch, Assembly, Cell, Code, Cpu, Failures, Finding, Key, Kind, Materials, Named, Platform, Product, ToolchainSpec,
+};
 
 pub static SPEC: ToolchainSpec = ToolchainSpec {
     name: "mono",
@@ -30,15 +31,15 @@ const POOLS: [(Key, &str); 4] = [
 ];
 
 struct MonoToolchain {
-    project: PathBuf,
-    framework: PathBuf,
+    /// What the cell's own `references` come to.
+    references: Result<BTreeMap<String, Assembly>, Box<Finding>>,
     mcs: Tool,
     /// The start of the AOT compiler's command line.
     aot: Command,
     arch: Arch,
 }
 
-pub fn find(cell: &Cell, _deps: &[&Cell], finder: &mut Finder) -> Option<Box<dyn Toolchain>> {
+pub fn find(cell: &Cell, _sources: &[&FilePath], finder: &mut Finder) -> Option<Box<dyn Toolchain>> {
     let arch = cell.settings.arch()?;
     let mcs = finder.chosen("mcs", "mcs");
     let mono = Mono::find(finder, arch);
@@ -53,7 +54,7 @@ pub fn find(cell: &Cell, _deps: &[&Cell], finder: &mut Finder) -> Option<Box<dyn
     aot.tool.identity = Digest::of_value(&(aot.tool.identity, finder.host.identity(&helpers)));
     aot.tool.search = helpers.iter().filter_map(|helper| Some(helper.parent()?.to_owned())).collect();
     let mcs = finder.host.tool(&mcs, &[mono.framework.join("mcs.exe"), mono.on_host.path.to_path_buf()]);
-    Some(Box::new(MonoToolchain { project: finder.host.project().into(), framework: mono.framework, mcs, aot, arch }))
+    Some(Box::new(MonoToolchain { references: closure::of(cell, finder.host.files, &mono.framework), mcs, aot, arch }))
 }
 
 fn tool_prefix(arch: Arch) -> String {
@@ -62,7 +63,13 @@ fn tool_prefix(arch: Arch) -> String {
 
 impl MonoToolchain {
     /// With `-noconfig`, the assembly can refer to nothing but what the planner knows of.
-    fn compile(&self, cell: &Cell, known: &BTreeMap<String, Assembly>, graph: &mut Graph) -> File {
+    fn compile(
+        &self,
+        cell: &Cell,
+        materials: &Materials,
+        known: &BTreeMap<String, Assembly>,
+        graph: &mut Graph,
+    ) -> File {
         let (recipe, name) = (&cell.recipe, &cell.target.value);
         let (kind, extension) = if cell.kind == Kind::Program { ("exe", "exe") } else { ("library", "dll") };
         let output = format!("{name}.{extension}");
@@ -75,9 +82,9 @@ impl MonoToolchain {
             .args(recipe.defines.iter().map(|define| format!("-define:{define}")))
             .args(&recipe.flags)
             .args([format!("-target:{kind}"), format!("-out:{output}")])
-            .args(recipe.sources.iter().map(|source| source.as_argument()));
-        let others = recipe.inputs.iter().filter(|input| !recipe.sources.contains(input));
-        inputs.extend(recipe.sources.iter().chain(others).map(File::source));
+            .args(materials.sources.iter().map(|source| source.name.as_argument()));
+        let others = materials.inputs.iter().filter(|input| !materials.sources.contains(input));
+        inputs.extend(materials.sources.iter().chain(others).cloned());
         graph.produce(Action::new(format!("compile {output}"), inputs, &[&output], Work::Spawn(command)))
     }
 
@@ -97,19 +104,38 @@ impl MonoToolchain {
         let command =
             self.aot.clone().env("MONO_PATH", ".").args([format!("--aot={}", options.join(",")), file.as_argument()]);
         let inputs = closure::reachable(name, all).into_iter().map(|name| all[name].file.clone()).collect();
-        let action =
-            Action::new(format!("aot {file} for {}", self.arch.name()), inputs, &[&output], Work::Spawn(command));
+        let action = Action::new(
+            format!("AOT-compile {file} for {}", self.arch.name()),
+            inputs,
+            &[&output],
+            Work::Spawn(command),
+        );
         let seconds = if name == CORE_LIBRARY { 6 } else { 1 } * if self.arch.is_host() { 1 } else { 10 };
         graph.produce(Action { estimate: Duration::from_secs(seconds), ..action })
     }
 }
 
 impl Toolchain for MonoToolchain {
-    fn plan(&self, cell: &Cell, deps: &[&Product], graph: &mut Graph) -> Result<Product, Box<Finding>> {
+    fn plan(
+        &self,
+        cell: &Cell,
+        materials: &Materials,
+        deps: &[&Product],
+        graph: &mut Graph,
+    ) -> Result<Product, Box<Finding>> {
         let name = &cell.target.value;
-        let mut assemblies = closure::of(cell, deps, &self.project, &self.framework)?;
-        let own =
-            Assembly { file: self.compile(cell, &assemblies, graph), refers_to: assemblies.keys().cloned().collect() };
+        let mut assemblies = self.references.clone()?;
+        for (name, assembly) in deps.iter().flat_map(|dep| &dep.assemblies) {
+            assemblies.entry(name.clone()).or_insert_with(|| assembly.clone());
+        }
+        if assemblies.contains_key(name) {
+            let message = format!("target \"{name}\" has the name of an assembly that it refers to");
+            return Err(Finding::error(Code::BadInput, message).fix("rename the target").at(&cell.target.place).into());
+        }
+        let own = Assembly {
+            file: self.compile(cell, materials, &assemblies, graph),
+            refers_to: assemblies.keys().cloned().collect(),
+        };
         let others: Vec<_> = if cell.kind == Kind::Program { own.refers_to.clone() } else { Vec::new() };
         assemblies.insert(name.clone(), own);
         let with_image = |name: &String| [assemblies[name].file.clone(), self.image(cell, name, &assemblies, graph)];

@@ -1,0 +1,125 @@
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::process::Child;
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::project::{Project, Report, assert_has, wait_until};
+
+/// Its step says that it has started, with the id of a grandchild, and then waits to be let go.
+fn held_step() -> Project {
+    let project = Project::new(r#"step "s" { command "sh" "hold.sh"; inputs "hold.sh" "in"; output "o"; }"#);
+    project.write("hold.sh", format!("{}; cp in o", hold(&project))).write("in", "old");
+    project
+}
+
+fn hold(project: &Project) -> String {
+    let [started, go] = ["started", "go"].map(|name| project.beside(name).display().to_string());
+    format!("sleep 60 & echo $! > {started}; for try in $(seq 6000); do [ -e {go} ] && break; sleep 0.01; done")
+}
+
+fn start(project: &Project) -> Child {
+    let child = project.command("build --json").spawn().unwrap();
+    wait_until(|| fs::read(project.beside("started")).is_ok_and(|text| text.ends_with(b"\n")));
+    child
+}
+
+fn finish(project: &Project, child: Child) -> Option<i32> {
+    fs::write(project.beside("go"), "").unwrap();
+    child.wait_with_output().unwrap().status.code()
+}
+
+fn grandchild_is_gone(project: &Project) -> bool {
+    let id = fs::read_to_string(project.beside("started")).unwrap();
+    fs::read_to_string(format!("/proc/{}/stat", id.trim())).map_or(true, |stat| stat.contains(") Z"))
+}
+
+#[test]
+fn an_interrupt_ends_every_child_and_still_reports() {
+    for signal in [Signal::INT, Signal::TERM] {
+        let project = held_step();
+        let child = start(&project);
+        kill_process(Pid::from_child(&child), signal).unwrap();
+        let output = child.wait_with_output().unwrap();
+        assert_eq!(output.status.code(), Some(130));
+        assert_eq!(Report(serde_json::from_slice(&output.stdout).unwrap())["steps"][0]["status"], "skipped");
+        wait_until(|| grandchild_is_gone(&project));
+    }
+}
+
+#[test]
+fn a_second_build_in_the_folder_waits_and_says_so() {
+    let project = held_step();
+    let first = start(&project);
+    let [mut second, mut third] = [(); 2].map(|()| project.command("build --json").spawn().unwrap());
+    for waiting in [&mut second, &mut third] {
+        assert_has(
+            &BufReader::new(waiting.stderr.take().unwrap()).lines().next().unwrap().unwrap(),
+            "waiting for another build",
+        );
+    }
+    kill_process(Pid::from_child(&third), Signal::INT).unwrap();
+    assert_eq!(third.wait().unwrap().code(), Some(130));
+    assert_eq!(finish(&project, first), Some(0));
+    assert_eq!(Report(serde_json::from_slice(&second.wait_with_output().unwrap().stdout).unwrap()).ran(), 0);
+    assert!(grandchild_is_gone(&project), "what a step leaves running ends with it");
+}
+
+#[test]
+fn an_input_edited_under_a_step_poisons_nothing() {
+    let project = held_step();
+    let child = start(&project);
+    project.write("in", "new");
+    finish(&project, child);
+    for text in ["new", "old"] {
+        project.write("in", text).json("build", 0);
+        assert_eq!(project.read("out/_steps/s/o"), text);
+    }
+}
+
+#[test]
+fn a_header_edited_under_the_compiler_poisons_nothing() {
+    let project = Project::new(
+        r#"toolchain "native" { cc "./cc"; }; device "d" { arch "x86_64"; }; target "app" toolchain="native" { sources "main.c"; }"#,
+    );
+    project.script("cc", &format!("gcc \"$@\" || exit; case \"$*\" in *' -c '*) {};; esac", hold(&project)));
+    project.write("main.c", "#include \"code.h\"\nint main(void) { return CODE; }").write("code.h", "#define CODE 0");
+    let child = start(&project);
+    project.write("code.h", "#define CODE 1");
+    assert_eq!(finish(&project, child), Some(1), "the build starts over, with the new header");
+    project.json("build", 1).cell("app/d").error("unexpected-exit");
+}
+
+#[test]
+fn the_scratch_folders_of_a_killed_build_are_cleared_away() {
+    let project = held_step();
+    let mut child = start(&project);
+    child.kill().unwrap();
+    finish(&project, child);
+    let orphan = fs::read_to_string(project.beside("started")).unwrap().trim().parse().unwrap();
+    kill_process(Pid::from_raw(orphan).unwrap(), Signal::KILL).unwrap();
+    project.json("build", 0);
+    wait_until(|| {
+        project.json("build --rerun", 0).ran() == 1 && project.sh("ls -A \"$HANDHELD_CACHE_DIR\"/*/scratch").is_empty()
+    });
+}
+
+#[test]
+fn a_full_disk_fails_the_build_and_leaves_nothing_wrong() {
+    // The step does not notice that it could not write everything.
+    let project = Project::new(r#"step "s" { command "sh" "-c" "yes | head -c 3000000 > o; true"; output "o"; }"#);
+    for folder in ["out", "$HANDHELD_CACHE_DIR"] {
+        project.write(
+            "fill.sh",
+            format!(
+                r#"set -e; rm -rf out "$HANDHELD_CACHE_DIR"; mkdir "{folder}"; mount -t tmpfs -o size=1m tmpfs "{folder}"
+                $HANDHELD build && exit 1
+                mount -o remount,size=20m "{folder}"
+                $HANDHELD build; wc -c < out/_steps/s/o"#
+            ),
+        );
+        let printed = project.sh("unshare --map-root-user --mount sh fill.sh");
+        assert_has(&printed, if folder == "out" { "No space left on device" } else { "the cache is full" });
+        assert!(printed.ends_with("\n3000000\n"), "{printed}");
+    }
+}

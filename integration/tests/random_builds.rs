@@ -1,0 +1,194 @@
+//! Random graphs of steps, and random edits, kills and damage: the next build always equals a clean one.
+//!
+//! `HANDHELD_TEST_SEEDS=100..600` tries other seeds.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::PathBuf;
+use std::time::{Duration, UNIX_EPOCH};
+
+use fastrand::Rng;
+
+use crate::project::Project;
+
+const FOLDERS: usize = 3;
+const EVENTS: usize = 25;
+
+/// A folder of sources, or an earlier step.
+#[derive(Clone, Copy, Debug)]
+enum Origin {
+    Folder(usize),
+    Step(usize),
+}
+
+#[derive(Debug)]
+struct Step {
+    each: Option<Origin>,
+    inputs: Vec<Origin>,
+    /// How much of its inputs it keeps. Little makes different inputs give the same output.
+    bytes: usize,
+}
+
+impl Step {
+    fn random(index: usize, dice: &mut Rng) -> Self {
+        let origin = |dice: &mut Rng| match index > 0 && dice.u8(..3) > 0 {
+            true => Origin::Step(dice.usize(..index)),
+            false => Origin::Folder(dice.usize(..FOLDERS)),
+        };
+        let each = dice.bool().then(|| origin(dice));
+        let inputs = (0..dice.usize(usize::from(each.is_none())..3)).map(|_| origin(dice)).collect();
+        Self { each, inputs, bytes: dice.choice([1, 3, 40]).unwrap() }
+    }
+
+    fn text(&self, index: usize) -> String {
+        let pattern = |origin: &Origin| match origin {
+            Origin::Folder(folder) => format!("\"in{folder}/*\""),
+            Origin::Step(step) => format!("\"step:s{step}\""),
+        };
+        let inputs: String = self.inputs.iter().map(|origin| format!("inputs {}; ", pattern(origin))).collect();
+        let (each, own, name) = match &self.each {
+            Some(origin) => (format!("each={}", pattern(origin)), "\"{input}\"", "{stem}"),
+            None => (String::new(), "", "all"),
+        };
+        let script = format!(r#""cat \"$@\" | tail -c {} > $0""#, self.bytes);
+        format!(
+            r#"step "s{index}" {each} {{ {inputs}command "sh" "-c" {script} "{{output}}" "{{inputs}}" {own}; output "{name}"; }}"#
+        )
+    }
+}
+
+struct World {
+    project: Project,
+    dice: Rng,
+    steps: Vec<Step>,
+    sources: BTreeMap<String, String>,
+}
+
+impl World {
+    /// What a clean build gives, worked out without handheld.
+    fn expected(&self) -> BTreeMap<String, String> {
+        let mut files = self.sources.clone();
+        for (index, step) in self.steps.iter().enumerate() {
+            let of = |origin: &Origin| {
+                let folder = match origin {
+                    Origin::Folder(folder) => format!("in{folder}/"),
+                    Origin::Step(step) => format!("out/_steps/s{step}/"),
+                };
+                files.iter().filter(move |(path, _)| path.starts_with(&folder))
+            };
+            let shared: String =
+                step.inputs.iter().flat_map(of).collect::<BTreeMap<_, _>>().into_values().map(String::as_str).collect();
+            let output = |name: &str, own: &str| {
+                let all = format!("{shared}{own}");
+                (format!("out/_steps/s{index}/{name}"), all[all.len().saturating_sub(step.bytes)..].to_owned())
+            };
+            let made: Vec<_> = match &step.each {
+                Some(origin) => of(origin).map(|(path, text)| output(path.rsplit('/').next().unwrap(), text)).collect(),
+                None => vec![output("all", "")],
+            };
+            files.extend(made);
+        }
+        files.into_iter().filter_map(|(path, text)| Some((path.strip_prefix("out/")?.into(), text))).collect()
+    }
+
+    fn write_manifest(&self) {
+        self.project.write(
+            "mobile.kdl",
+            self.steps.iter().enumerate().map(|(index, step)| step.text(index) + "\n").collect::<String>(),
+        );
+    }
+
+    /// Few texts, all of one length and with one time, so that only the contents tell them apart.
+    fn write_source(&mut self, folder: usize, file: usize) {
+        let (path, text) = (format!("in{folder}/{file}"), format!("{}{}", self.dice.u8(..3), self.dice.u8(..3)));
+        self.project.write(&path, &text);
+        fs::File::open(self.project.root.join(&path))
+            .unwrap()
+            .set_modified(UNIX_EPOCH + Duration::from_secs(1 << 30))
+            .unwrap();
+        self.sources.insert(path, text);
+    }
+
+    fn edit(&mut self) {
+        let (folder, file, step) =
+            (self.dice.usize(..FOLDERS), self.dice.usize(..4), self.dice.usize(..self.steps.len()));
+        match self.dice.u8(..8) {
+            0 if file > 0 && self.sources.remove(&format!("in{folder}/{file}")).is_some() => {
+                fs::remove_file(self.project.root.join(format!("in{folder}/{file}"))).unwrap();
+            }
+            1 => self.steps[step] = Step::random(step, &mut self.dice),
+            2 => self.steps.truncate(step.max(2)),
+            3 => self.steps.push(Step::random(self.steps.len(), &mut self.dice)),
+            _ => return self.write_source(folder, file),
+        }
+        self.write_manifest();
+    }
+
+    /// Some of the files in the output folder, the build's records or the cache.
+    fn damage(&mut self) {
+        let (out, cache) = (self.project.root.join("out"), self.project.cache.clone());
+        let (top, share) = (self.dice.choice([out.join("_steps"), out, cache]).unwrap(), self.dice.f32());
+        let files = walkdir::WalkDir::new(top)
+            .sort_by_file_name()
+            .into_iter()
+            .flatten()
+            .filter(|entry| entry.file_type().is_file());
+        for path in files.map(walkdir::DirEntry::into_path).collect::<Vec<PathBuf>>() {
+            // The empty ones say which folders are handheld's, and those it would otherwise leave alone.
+            let mut bytes = fs::read(&path).unwrap_or_default();
+            if bytes.is_empty() || self.dice.f32() > share {
+                continue;
+            }
+            let at = self.dice.usize(..bytes.len());
+            // The children of a killed build may still be at work here.
+            let _ = match self.dice.u8(..3) {
+                0 => fs::remove_file(path),
+                1 => fs::write(path, &bytes[..at]),
+                _ => {
+                    bytes[at] ^= 1;
+                    fs::write(path, bytes)
+                }
+            };
+        }
+    }
+
+    /// Starts a build, and does something to it a moment later.
+    fn meddle(&mut self) {
+        let mut build = self.project.command("build").spawn().unwrap();
+        std::thread::sleep(Duration::from_micros(self.dice.u64(..80_000)));
+        match self.dice.u8(..4) {
+            0 => self.edit(),
+            1 => self.damage(),
+            _ => build.kill().unwrap(),
+        }
+        let output = build.wait_with_output().unwrap();
+        assert_ne!(output.status.code(), Some(101), "{}", String::from_utf8_lossy(&output.stderr));
+    }
+}
+
+#[test]
+fn whatever_happened_before_a_build_equals_a_clean_one() {
+    let seeds = std::env::var("HANDHELD_TEST_SEEDS").unwrap_or("0..12".into());
+    let (first, end) = seeds.split_once("..").unwrap();
+    for seed in first.parse::<u64>().unwrap()..end.parse().unwrap() {
+        let mut dice = Rng::with_seed(seed);
+        let steps = (0..6).map(|index| Step::random(index, &mut dice)).collect();
+        let mut world = World { project: Project::new(""), dice, steps, sources: BTreeMap::new() };
+        world.write_manifest();
+        (0..FOLDERS * 3).for_each(|index| world.write_source(index / 3, index % 3));
+        for event in 0..EVENTS {
+            for _ in 0..world.dice.u8(1..4) {
+                match world.dice.u8(..10) {
+                    0..4 => world.edit(),
+                    4..6 => world.damage(),
+                    6..8 => world.meddle(),
+                    8 => drop(world.project.command("build s1").output()),
+                    _ => drop(world.project.run("cache trim --to 40KiB", 0)),
+                }
+            }
+            world.project.json("build", 0);
+            assert_eq!(world.project.tree("out"), world.expected(), "seed {seed}, event {event}: {:?}", world.steps);
+            assert_eq!(world.project.json("build", 0).ran(), 0, "seed {seed}, event {event}");
+        }
+    }
+}

@@ -1,0 +1,26 @@
+use clap::Args;
+use serde_json::json;
+
+use super::Answer;
+use super::options::Cells;
+use crate::build::{self, Project};
+use crate::model::Finding;
+use crate::plan::Goal;
+use crate::report::{Reporter, compdb};
+
+/// Print a compilation database, for clangd and other tools
+#[derive(Args)]
+#[command(after_help = "Example:
+  handheld compdb -d iphone-6 > compile_commands.json")]
+pub struct Compdb {
+    #[command(flatten)]
+    cells: Cells,
+}
+
+impl Compdb {
+    pub(super) fn execute(self, project: &Project) -> Result<Answer, Vec<Finding>> {
+        let (_, plan, findings) = build::survey(project, &self.cells.request()?, Goal::Inspect, &Reporter::new())?;
+        let commands = compdb::json(&plan, &project.locations.root);
+        Ok(Answer::document(findings, json!({ "commands": commands }), format!("{commands:#}\n")))
+    }
+}

@@ -1,0 +1,30 @@
+use clap::Args;
+use serde_json::json;
+
+use super::Answer;
+use super::options::Cells;
+use crate::build::{self, Project};
+use crate::model::Finding;
+use crate::plan::Goal;
+use crate::report::{Reporter, graph};
+
+/// Print the graph of actions that a build would bring up to date
+#[derive(Args)]
+#[command(after_help = "Examples:
+  handheld graph | dot -Tsvg > build.svg
+  handheld graph game -d iphone-6 --format mermaid")]
+pub struct Graph {
+    #[command(flatten)]
+    cells: Cells,
+    /// Graphviz's language, or Mermaid's
+    #[arg(long, default_value = "dot")]
+    format: graph::Format,
+}
+
+impl Graph {
+    pub(super) fn execute(self, project: &Project) -> Result<Answer, Vec<Finding>> {
+        let (_, plan, findings) = build::survey(project, &self.cells.request()?, Goal::Validate, &Reporter::new())?;
+        let text = graph::render(&plan, self.format);
+        Ok(Answer::document(findings, json!({ "graph": text }), text))
+    }
+}

@@ -1,0 +1,103 @@
+//! What decides an action's result. Its digest is the key in the store, and `--explain` compares the same bytes.
+
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::outcome::Blob;
+use super::{Action, Arg, Command, Digest, FilePath, Work, codec};
+
+/// How many changed things a reason names.
+const NAMED: usize = 3;
+
+/// All but the inputs' contents.
+#[derive(Serialize, Deserialize)]
+struct Description<'a> {
+    command: Option<Cow<'a, Command>>,
+    builtin: Option<Digest>,
+    inputs: Vec<Cow<'a, FilePath>>,
+    offered: Vec<Cow<'a, FilePath>>,
+    outputs: Cow<'a, [FilePath]>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Contents {
+    inputs: Vec<Blob>,
+    /// For a builtin, this program.
+    code: Option<Digest>,
+}
+
+pub fn describe(action: &Action) -> Vec<u8> {
+    let (command, builtin) = match &action.work {
+        Work::Spawn(command) => (Some(Cow::Borrowed(command)), None),
+        Work::Call(builtin) => (None, Some(builtin.identity())),
+    };
+    let [inputs, offered] =
+        [&action.inputs, &action.offered].map(|files| files.iter().map(|file| Cow::Borrowed(&file.name)).collect());
+    codec::encode(&Description { command, builtin, inputs, offered, outputs: Cow::Borrowed(&action.outputs) })
+}
+
+pub fn complete(description: &[u8], inputs: Vec<Blob>, code: Option<Digest>) -> Vec<u8> {
+    let mut key = Vec::with_capacity(description.len() + 48 * (inputs.len() + 1));
+    key.extend_from_slice(description);
+    codec::append(key, &Contents { inputs, code })
+}
+
+/// How two keys differ, in words.
+pub fn differences(old: &[u8], new: &[u8]) -> Vec<String> {
+    let decode = |key| postcard::from_bytes::<(Description, Contents)>(key).ok();
+    let (Some((old, old_contents)), Some((new, new_contents))) = (decode(old), decode(new)) else { return Vec::new() };
+    let mut reasons = Vec::new();
+    if let (Some(old), Some(new)) = (&old.command, &new.command) {
+        if old.tool.identity != new.tool.identity {
+            reasons.push(match old.tool.name == new.tool.name {
+                true => format!("the tool {}, or a file that it relies on, changed", new.tool.name),
+                false => format!("the tool is {} and no longer {}", new.tool.name, old.tool.name),
+            });
+        }
+        let args = |command: &Command| command.args.iter().map(Arg::to_string).collect::<Vec<_>>();
+        reasons.extend(list_change("arguments", &args(old), &args(new)));
+        let env =
+            |command: &Command| command.env.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>();
+        reasons.extend(list_change("environment", &env(old), &env(new)));
+        reasons.extend((old.timeout != new.timeout).then(|| "the time limit changed".into()));
+    }
+    reasons.extend((old.builtin != new.builtin).then(|| "the settings that it checks changed".into()));
+    reasons.extend((old_contents.code != new_contents.code).then(|| "handheld itself changed".into()));
+
+    let names = |description: &Description| -> Vec<_> {
+        description.inputs.iter().chain(&description.offered).map(|name| name.to_string()).collect()
+    };
+    reasons.extend(list_change("inputs", &names(&old), &names(&new)));
+    let outputs = |description: &Description| description.outputs.iter().map(ToString::to_string).collect::<Vec<_>>();
+    reasons.extend(list_change("outputs", &outputs(&old), &outputs(&new)));
+    let before: HashMap<_, _> = old.inputs.iter().zip(&old_contents.inputs).collect();
+    let inputs = new.inputs.iter().zip(&new_contents.inputs);
+    let edited = inputs.filter(|(name, blob)| before.get(name).is_some_and(|earlier| earlier != blob));
+    reasons.extend(some_of(edited.map(|(name, _)| name.to_string())).map(|names| format!("{names} changed")));
+    reasons
+}
+
+fn list_change(what: &str, old: &[String], new: &[String]) -> Option<String> {
+    let only_in = |list: &[String], other: &[String]| {
+        let other: HashSet<_> = other.iter().collect();
+        some_of(list.iter().filter(|item| !other.contains(item)).cloned())
+    };
+    match (only_in(new, old), only_in(old, new)) {
+        (Some(added), Some(removed)) => Some(format!("its {what} gained {added} and lost {removed}")),
+        (Some(added), None) => Some(format!("its {what} gained {added}")),
+        (None, Some(removed)) => Some(format!("its {what} lost {removed}")),
+        (None, None) => (old != new).then(|| format!("the order of its {what} changed")),
+    }
+}
+
+/// "a, b, c and 4 more"; nothing for none.
+pub fn some_of(mut items: impl Iterator<Item = String>) -> Option<String> {
+    let named: Vec<_> = items.by_ref().take(NAMED).collect();
+    match items.count() {
+        _ if named.is_empty() => None,
+        0 => Some(named.join(", ")),
+        more => Some(format!("{} and {more} more", named.join(", "))),
+    }
+}

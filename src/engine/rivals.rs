@@ -1,0 +1,57 @@
+//! A depfile lists the headers that were found, but not the places where the compiler looked first. A new file in one
+//! of those changes the build though nothing that it read has changed, so such files are part of a stored result.
+
+use std::collections::{BTreeSet, HashSet};
+use std::fs;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+
+use super::{FilePath, Files};
+
+/// How many folders an `#include "a/b/c.h"` is taken to go down.
+const DEEPEST: usize = 8;
+
+/// The files, in the search folders and beside the project's own files, that have the name of one that was read.
+pub fn find<'a>(
+    read: impl Iterator<Item = &'a str> + Clone,
+    search: &[FilePath],
+    files: &Files,
+    is_output: impl Fn(&str) -> bool,
+) -> Vec<String> {
+    let split = |path: &'a str| path.rsplit_once('/').unwrap_or((".", path));
+    let names: HashSet<_> = read.clone().map(|path| split(path).1).collect();
+    let folder_names: HashSet<_> = read.clone().flat_map(|path| split(path).0.split('/')).collect();
+    let beside = read.clone().filter(|path| !path.starts_with('/')).map(|path| FilePath::new(split(path).0));
+
+    let starts: BTreeSet<_> = search.iter().cloned().chain(beside).collect();
+    let mut pending: Vec<_> = starts.into_iter().map(|folder| (folder, 0)).collect();
+    let mut found = BTreeSet::new();
+    while let Some((folder, depth)) = pending.pop() {
+        if is_output(&folder) {
+            continue;
+        }
+        let listing = files.list(&folder);
+        found.extend(names.iter().filter(|&&name| listing.get(name) == Some(&false)).map(|name| folder.join(name)));
+        let below = folder_names.iter().filter(|&&name| depth < DEEPEST && listing.get(name) == Some(&true));
+        pending.extend(below.map(|name| (folder.join(name), depth + 1)));
+    }
+    let read: HashSet<_> = read.collect();
+    found.iter().filter(|path| !read.contains(&***path)).map(ToString::to_string).collect()
+}
+
+/// The paths that the project's own files test for with `__has_include`. No depfile lists those that are absent.
+pub fn probed(read: &[String], search: &[FilePath], root: &Path) -> Vec<String> {
+    static TEST: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"__has_include\s*\(\s*[<"]([^<>"\n]+)"#).expect("it is valid"));
+    let mut paths = Vec::new();
+    for file in read.iter().map(|path| FilePath::new(path)) {
+        let is_own = !file.is_absolute() || search.iter().any(|folder| file.is_inside(folder));
+        let text = if is_own { fs::read(root.join(&file)).unwrap_or_default() } else { Vec::new() };
+        for name in TEST.captures_iter(&text).map(|test| String::from_utf8_lossy(&test[1]).into_owned()) {
+            paths.extend(search.iter().chain([&file.parent()]).map(|folder| folder.join(&name).to_string()));
+        }
+    }
+    paths
+}

@@ -1,0 +1,78 @@
+//! The answer to a request that left nothing to do, with every file that it rested on.
+//!
+//! While none of them has changed, the same request gets the same answer, with no manifest read and no graph built.
+
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use rayon::prelude::*;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::codec::{self, Bytes, Record};
+use super::fingerprint::{FileTime, Fingerprint};
+use super::store::REFRESH;
+use super::{Digest, Locations, Workspace};
+
+/// Enough for someone who goes back and forth between a few selections.
+const KEPT: usize = 8;
+
+pub struct Snapshot {
+    locations: Locations,
+    record: PathBuf,
+}
+
+impl Snapshot {
+    /// `request` is all that decides the answer beside files.
+    pub fn new(locations: &Locations, request: &impl Serialize) -> Self {
+        // Another build of this program may answer differently.
+        let program = Fingerprint::at(rustix::fs::CWD, b"/proc/self/exe").ok();
+        let folders = [&locations.root, &locations.cache].map(|folder| Bytes(folder.as_os_str().as_bytes()));
+        let name = Digest::of_value(&(request, program, folders)).to_string();
+        Self { locations: locations.clone(), record: Self::folder(locations).join(name) }
+    }
+
+    fn folder(locations: &Locations) -> PathBuf {
+        locations.state().join("snapshots")
+    }
+
+    /// For when an action that once passed has failed with nothing changed.
+    pub fn discard_all(locations: &Locations) {
+        let _ = fs::remove_dir_all(Self::folder(locations));
+    }
+
+    pub fn answer<T: DeserializeOwned>(&self) -> Option<T> {
+        type Observations<'a> = Vec<(&'a [u8], Option<Fingerprint>)>;
+        let record = Record::read(&self.record)?;
+        let (taken, store, observations, answer): (FileTime, &str, Observations, &[u8]) = record.decode()?;
+        let root = fs::File::open(&self.locations.root).ok()?;
+        let is_unchanged =
+            |(path, fingerprint): &(&[u8], Option<Fingerprint>)| Fingerprint::at(&root, path).ok() == *fingerprint;
+        // Now and then a whole build has to tell the cache which results are still in use.
+        let holds = store == self.locations.store().identity()
+            && taken.distance(FileTime::now()) < REFRESH
+            && observations.par_iter().with_min_len(256).all(is_unchanged);
+        holds.then(|| postcard::from_bytes(answer).ok())?
+    }
+
+    /// Failing to save costs only time, so it is not reported.
+    pub fn save(&self, workspace: &Workspace, answer: &impl Serialize) {
+        workspace.files.observations(|mut observations| {
+            // Sources first: they are what changes, and the first change ends the search.
+            let out = workspace.out().as_bytes();
+            let (mut ordered, outputs): (Vec<_>, Vec<_>) =
+                observations.drain(..).partition(|(path, _)| !path.0.starts_with(out));
+            ordered.extend(outputs);
+            codec::save(
+                &self.record,
+                &(FileTime::now(), workspace.store.identity(), ordered, Bytes(&codec::encode(answer))),
+            )
+        });
+        let others = self.record.parent().and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten().flatten();
+        let mut others: Vec<_> =
+            others.filter_map(|entry| Some((entry.metadata().ok()?.modified().ok()?, entry.path()))).collect();
+        others.sort();
+        others.iter().rev().skip(KEPT).for_each(|(_, path)| drop(fs::remove_file(path)));
+    }
+}

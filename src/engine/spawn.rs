@@ -1,0 +1,116 @@
+//! A command's surroundings: its inputs copied in beforehand, and its outputs and depfiles collected afterwards.
+
+use std::fs;
+use std::io::{self, Read};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::perform::{Resolved, Task};
+use super::scratch::Scratch;
+use super::{Action, Artifact, Command, Dir, Ending, File, FilePath, Outcome, Results, Work, Workspace};
+use super::{codec, depfile, process, rivals};
+
+const REPORT_LIMIT: u64 = 1 << 20;
+/// With less room than this left, a tool that ignores errors may have written only part of its output.
+const NEARLY_FULL: u64 = 256 << 10;
+
+impl Workspace {
+    /// Returns the outcome, and the files that the command read beside the copies of its inputs.
+    pub(super) fn spawn(&self, command: &Command, task: &Task) -> Result<(Outcome, Vec<String>)> {
+        let (action, tool) = (&task.node.action, &command.tool.name);
+        let (mut scratch, mut read) = self.stage(command, action, task.inputs.iter().chain(&task.offered))?;
+        let make_flags = command.shares_jobs.then_some(&*self.jobs.flags);
+        let mut outcome =
+            process::run(command, self.root(), &scratch, make_flags).with_context(|| format!("cannot run {tool}"))?;
+        let disk = rustix::fs::statvfs(scratch.temporary())?;
+        let is_full = disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < NEARLY_FULL;
+        ensure!(!is_full, "the disk that holds the cache is full; `handheld cache trim --to SIZE` makes room");
+        outcome.report = command.report.as_ref().and_then(|name| read_report(&scratch.path().join(name)).ok());
+
+        for name in command.depfiles.iter().filter(|_| outcome.succeeded()) {
+            let text = fs::read_to_string(scratch.path().join(name));
+            let text = text.with_context(|| format!("{tool} did not list the files that it read"))?;
+            for path in depfile::prerequisites(&text) {
+                read.extend(self.as_discovered(path, command, task, &scratch)?);
+            }
+        }
+        read.extend(
+            command
+                .header_folders
+                .iter()
+                .flat_map(|search| rivals::probed(&read, search, self.root()))
+                .collect::<Vec<_>>(),
+        );
+        read.sort();
+        read.dedup();
+
+        let outputs: Vec<_> = action.outputs.iter().map(|name| scratch.path().join(name)).collect();
+        match outputs.iter().position(|path| !path.is_file()) {
+            Some(absent) if outcome.succeeded() => {
+                outcome.ending = Ending::Error(format!("{tool} did not write {}", action.outputs[absent]));
+            }
+            Some(_) => {}
+            None => {
+                outcome.outputs = self.store.take_all(&outputs, self.is_wary()).context("cannot write the cache")?
+            }
+        }
+        scratch.is_reusable = outcome.succeeded();
+        Ok((outcome, read))
+    }
+
+    /// The name under which a depfile's entry is tracked. Declared inputs and temporary files need none.
+    fn as_discovered(&self, path: String, command: &Command, task: &Task, scratch: &Scratch) -> Result<Option<String>> {
+        if let Ok(name) = Path::new(&path).strip_prefix(scratch.path()) {
+            let name = FilePath::new(&name.to_string_lossy());
+            return Ok(task.offered.iter().any(|input| input.file.name == name).then(|| name.to_string()));
+        }
+        if Path::new(&path).starts_with(scratch.temporary()) || (command.dir == Dir::Scratch && !path.starts_with('/'))
+        {
+            return Ok(None);
+        }
+        // It would be the last build's, or there only by luck.
+        ensure!(!self.is_output(&path), "it read {path} from the output folder, rather than as a declared input");
+        Ok(Some(path))
+    }
+
+    /// Returns the scratch folder, and the inputs that the command reads where they are.
+    fn stage<'a>(
+        &self,
+        command: &Command,
+        action: &Action,
+        inputs: impl Iterator<Item = &'a Resolved<'a>>,
+    ) -> Result<(Scratch<'_>, Vec<String>)> {
+        let is_in_place = |file: &File| {
+            file.name.is_absolute() || (command.dir == Dir::Project && matches!(file.artifact, Artifact::Source(_)))
+        };
+        let copied =
+            action.inputs.iter().chain(&action.offered).filter(|file| !is_in_place(file)).map(|file| &file.name);
+        let scratch =
+            self.scratch_space()?.take(copied.chain(&action.outputs)).context("cannot make a scratch folder")?;
+        let mut in_place = Vec::new();
+        for input in inputs {
+            let name = &input.file.name;
+            if is_in_place(input.file) {
+                in_place.push(name.to_string());
+            } else {
+                let copy = || self.copy(input, codec::replace(&scratch.path().join(name), input.blob.mode())?);
+                copy().with_context(|| format!("cannot copy {name}"))?;
+            }
+        }
+        Ok((scratch, in_place))
+    }
+
+    /// Runs a command whose inputs are built, on this process's terminal. Nothing is captured or cached.
+    pub fn run_attached(&self, action: &Action, results: &Results) -> Result<Ending> {
+        let Work::Spawn(command) = &action.work else { bail!("{} is not a command", action.label) };
+        let (scratch, _) = self.stage(command, action, self.resolve_all(&action.inputs, results)?.iter())?;
+        process::run_attached(command, &scratch).with_context(|| format!("cannot run {}", command.tool.name))
+    }
+}
+
+fn read_report(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    fs::File::open(path)?.take(REPORT_LIMIT).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}

@@ -1,0 +1,79 @@
+//! The files that a program is made of. A driver script, or a thin program over a library, is not the whole tool.
+
+use std::collections::HashSet;
+use std::fs;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use object::read::ReadCache;
+use object::read::elf::{ElfFile64, ProgramHeader};
+
+use super::Host;
+use crate::engine::fixed_environment;
+
+/// A longer script is a program in its own right, and not a wrapper around another.
+const LONGEST_WRAPPER: u64 = 16 << 10;
+
+impl Host<'_> {
+    /// These files, and at any depth the libraries, interpreters and wrapped programs of those that are programs.
+    pub(super) fn with_dependencies(&self, files: &[PathBuf]) -> Vec<PathBuf> {
+        let mut all = files.to_vec();
+        let mut seen: HashSet<_> = files.iter().cloned().collect();
+        let (mut next, mut libraries) = (0, Vec::new());
+        while let Some(file) = all.get(next).cloned() {
+            next += 1;
+            if self.is_program(&file) {
+                libraries.extend(self.libraries(&file).into_iter().filter(|library| seen.insert(library.clone())));
+                all.extend(self.programs_run_by(&file).into_iter().filter(|program| seen.insert(program.clone())));
+            }
+        }
+        [all, libraries].concat()
+    }
+
+    fn is_program(&self, path: &Path) -> bool {
+        self.files.stat(path).is_ok_and(|found| found.is_executable())
+    }
+
+    /// As the program's own loader would find them.
+    fn libraries(&self, program: &Path) -> Vec<PathBuf> {
+        let loader = || {
+            let data = ReadCache::new(fs::File::open(self.project().join(program)).ok()?);
+            let file = ElfFile64::<object::Endianness, _>::parse(&data).ok()?;
+            let name = file
+                .elf_program_headers()
+                .iter()
+                .find_map(|header| header.interpreter(file.endian(), &data).ok()?)?;
+            Some(PathBuf::from(std::str::from_utf8(name).ok()?))
+        };
+        let list = |loader: PathBuf| {
+            let _ = self.files.stat("/etc/ld.so.cache");
+            self.ask(&loader, &["--list", &self.project().join(program).canonicalize().ok()?.to_string_lossy()])
+        };
+        let listed = loader().and_then(list).unwrap_or_default();
+        listed.lines().filter_map(|line| Some(line.split_once(" => ")?.1.rsplit_once(" (")?.0.into())).collect()
+    }
+
+    /// A script's interpreter, and the programs that it names by an absolute path.
+    fn programs_run_by(&self, script: &Path) -> Vec<PathBuf> {
+        let mut start = Vec::new();
+        let read = fs::File::open(self.project().join(script))
+            .and_then(|file| file.take(LONGEST_WRAPPER).read_to_end(&mut start));
+        let Some(text) = start.strip_prefix(b"#!").filter(|_| read.is_ok()).map(String::from_utf8_lossy) else {
+            return Vec::new();
+        };
+        let first_line = text.lines().next().unwrap_or_default();
+        let considered = if (start.len() as u64) < LONGEST_WRAPPER { &*text } else { first_line };
+        let words = considered.split(|c: char| c.is_whitespace() || "\"'`=;|&<>()".contains(c));
+        let mut programs: Vec<_> = words.filter(|word| word.starts_with('/')).map(PathBuf::from).collect();
+
+        let mut interpreter = first_line.split_whitespace();
+        if interpreter.next().is_some_and(|path| path.ends_with("/env")) {
+            let [(_, path), ..] = fixed_environment(&super::own_folder(script));
+            let name = interpreter.find(|word| !word.starts_with('-') && !word.contains('='));
+            programs.extend(name.and_then(|name| self.find_in(name, &path)));
+        }
+        // Other paths are what it reads and writes, and some of those change with every run.
+        programs.retain(|path| which::which(path).is_ok());
+        programs
+    }
+}

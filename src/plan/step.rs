@@ -1,0 +1,245 @@
+//! A step, for one device if it uses `{device}`, to one action for each of its files.
+
+use std::time::Duration;
+
+use foldhash::{HashMap, HashSet};
+
+use super::Plan;
+use crate::engine::{Action, ActionId, Arg, Artifact, Command, Digest, File, FilePath, Graph, Tool, Work};
+use crate::host::Finder;
+use crate::manifest::{Folder, output_name};
+use crate::model::{Code, Finding, Input, Located, Pattern, Placeholder, Problem, Step, Template};
+
+const FOLDER: &str = "_steps";
+
+pub struct PlannedStep {
+    pub name: Located<String>,
+    pub device: Option<String>,
+    /// Below the output directory.
+    pub folder: FilePath,
+    pub actions: Vec<ActionId>,
+    /// By their names in `folder`.
+    pub outputs: Vec<File>,
+    /// Why it, or a step that it needs, could not be planned.
+    pub problems: Vec<Finding>,
+}
+
+impl PlannedStep {
+    pub fn folder(name: &str, device: Option<&str>) -> FilePath {
+        FilePath::new(device.unwrap_or_default()).join(FOLDER).join(name)
+    }
+
+    /// The step and device that a folder of the output directory is for, if it is a step's.
+    pub fn of_folder(folder: &str) -> Option<(&str, Option<&str>)> {
+        match folder.split('/').collect::<Vec<_>>()[..] {
+            [FOLDER, name] => Some((name, None)),
+            [device, FOLDER, name] => Some((name, Some(device))),
+            _ => None,
+        }
+    }
+
+    /// Its outputs as other actions see them: at the paths that they are published to.
+    pub fn files(&self, out: &FilePath) -> impl Iterator<Item = File> {
+        let folder = out.join(&self.folder);
+        self.outputs.iter().map(move |file| file.named(&[&*folder, &file.name].join("/")))
+    }
+}
+
+pub struct Expander<'a, 'f> {
+    pub step: &'a Step,
+    pub device: Option<&'a str>,
+    pub folder: Folder<'a>,
+    /// Nothing, where the manifest is only being checked.
+    pub finder: Option<&'a mut Finder<'f>>,
+}
+
+type Failure = Box<Finding>;
+
+fn mistake<T>(word: &Located<T>, problem: Problem) -> Failure {
+    Finding::from_problem(Code::Manifest, problem).at(&word.place).into()
+}
+
+impl Expander<'_, '_> {
+    /// The steps that it needs are in `plan` already.
+    pub fn plan(mut self, plan: &mut Plan) -> PlannedStep {
+        let folder = PlannedStep::folder(&self.step.name.value, self.device);
+        let (name, device) = (self.step.name.clone(), self.device.map(str::to_owned));
+        let mut planned =
+            PlannedStep { name, device, folder, actions: Vec::new(), outputs: Vec::new(), problems: Vec::new() };
+        for need in &self.step.needs {
+            super::extend_unique(&mut planned.problems, plan.step(&need.value, self.device).problems.clone());
+        }
+        if planned.problems.is_empty()
+            && let Err(problem) = self.expand(&mut planned, plan)
+        {
+            planned = PlannedStep { actions: Vec::new(), outputs: Vec::new(), problems: vec![*problem], ..planned };
+        }
+        planned
+    }
+
+    fn expand(&mut self, planned: &mut PlannedStep, plan: &mut Plan) -> Result<(), Failure> {
+        let step = self.step;
+        let each: Vec<_> = match &step.each {
+            Some(pattern) => self.files(pattern, "", plan)?.into_iter().map(Some).collect(),
+            None => vec![None],
+        };
+        let (mut tools, mut makers) = (HashMap::default(), HashMap::default());
+        plan.graph.set_owner(planned.folder.to_string());
+        for file in each {
+            let stem = file.as_ref().map_or("", |file| file.name.stem());
+            let mut inputs = Vec::new();
+            for pattern in &step.inputs {
+                inputs.extend(self.files(pattern, stem, plan)?);
+            }
+            inputs.sort_by(|a, b| a.name.cmp(&b.name));
+            inputs.dedup();
+            let mut names = Vec::new();
+            for template in &step.outputs {
+                let name =
+                    output_name(&self.fill(&template.value, stem)).map_err(|problem| mistake(template, problem))?;
+                if let Some(earlier) = makers.insert(name.clone(), file.as_ref().map(|file| file.name.clone())) {
+                    return Err(mistake(template, clash(&name, earlier, file.as_ref())));
+                }
+                names.push(name);
+            }
+            let id = self.add(planned, file, inputs, &names, &mut tools, &mut plan.graph)?;
+            planned.actions.push(id);
+            planned
+                .outputs
+                .extend(plan.graph.outputs(id).into_iter().zip(names).map(|(file, name)| File { name, ..file }));
+        }
+        let folders: HashSet<_> =
+            makers.keys().flat_map(|name| name.match_indices('/').map(|(end, _)| &name[..end])).collect();
+        match makers.keys().find(|name| folders.contains(&***name)) {
+            Some(name) => {
+                Err(mistake(&step.name, Problem::new(format!("`{name}` is both a file and a folder"), "rename one")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn add(
+        &mut self,
+        planned: &PlannedStep,
+        each: Option<File>,
+        mut inputs: Vec<File>,
+        names: &[FilePath],
+        tools: &mut HashMap<String, Tool>,
+        graph: &mut Graph,
+    ) -> Result<ActionId, Failure> {
+        let step = self.step;
+        // Outputs are written under their plain names, unless an input is in the way.
+        let is_in_the_way = |File { name: input, .. }: &File| {
+            names.iter().any(|name| input == name || input.is_inside(name) || name.is_inside(input))
+        };
+        let outputs = match each.iter().chain(&inputs).any(is_in_the_way) {
+            true => names.iter().map(|name| self.folder.out.join(&planned.folder).join(name)).collect(),
+            false => names.to_vec(),
+        };
+
+        let (input, output) =
+            (each.as_ref().map(|file| file.name.as_argument()).unwrap_or_default(), outputs[0].as_argument());
+        let value = |placeholder| match placeholder {
+            Placeholder::Input => input.as_str(),
+            Placeholder::Output => &output,
+            Placeholder::Stem => each.as_ref().map_or("", |file| file.name.stem()),
+            Placeholder::Device | Placeholder::Inputs => self.device.unwrap_or_default(),
+        };
+        let mut args = Vec::with_capacity(step.command.len());
+        for template in step.command.iter().skip(1).map(|word| &word.value) {
+            match template.is_just(Placeholder::Inputs) {
+                true => args.extend(inputs.iter().map(|input| Arg::Text(input.name.as_argument()))),
+                false => args.push(Arg::Text(template.fill(value))),
+            }
+        }
+        let program = match step.command[0].value.is_just(Placeholder::Input) {
+            true => format!("./{input}"),
+            false => step.command[0].value.fill(value),
+        };
+
+        let device = self.device.map(|device| format!(" for {device}")).unwrap_or_default();
+        let label = match &each {
+            Some(file) => format!("run step {} on {}{device}", step.name.value, file.name),
+            None => format!("run step {}{device}", step.name.value),
+        };
+        inputs.extend(each.filter(|file| !inputs.contains(file)));
+        let tool = self.tool(program, &mut inputs, tools)?;
+        let command = Command { args, shares_jobs: true, ..Command::new(&tool) };
+        let estimate = Duration::from_millis(100);
+        Ok(graph.add(Action { label, inputs, offered: Vec::new(), outputs, work: Work::Spawn(command), estimate }))
+    }
+
+    /// A program of the project's own is one of the inputs, whether it is listed there or not.
+    fn tool(
+        &mut self,
+        program: String,
+        inputs: &mut Vec<File>,
+        known: &mut HashMap<String, Tool>,
+    ) -> Result<Tool, Failure> {
+        let word = &self.step.command[0];
+        let own = (program.contains('/') && !program.starts_with('/')).then(|| FilePath::new(&program));
+        if let Some(name) = own.as_ref().filter(|&name| inputs.iter().all(|input| input.name != *name)) {
+            let path = self.folder.files(name).map_err(|problem| mistake(word, problem))?.remove(0);
+            inputs.push(File::source(&path).named(name));
+        }
+        if let Some(tool) = known.get(&program) {
+            return Ok(tool.clone());
+        }
+        let unchecked = || Tool {
+            name: program.as_str().into(),
+            identity: Digest::of_bytes(&[]),
+            path: Default::default(),
+            search: Default::default(),
+        };
+        let tool = match (&mut self.finder, own) {
+            (None, _) => unchecked(),
+            (Some(finder), Some(name)) => {
+                let source = inputs.iter().find_map(|input| match &input.artifact {
+                    Artifact::Source(path) if input.name == name => Some(path),
+                    _ => None,
+                });
+                finder.host.tool_among_inputs(&name, source)
+            }
+            (Some(finder), None) => match finder.named_at(&program, Some(&word.place)) {
+                Some(path) => finder.host.tool(&path, &[]),
+                None => return Err(finder.missing.last().expect("it was just found missing").finding.clone().into()),
+            },
+        };
+        Ok(known.entry(program).or_insert(tool).clone())
+    }
+
+    fn fill(&self, template: &Template, stem: &str) -> String {
+        template
+            .fill(|placeholder| if placeholder == Placeholder::Stem { stem } else { self.device.unwrap_or_default() })
+    }
+
+    fn files(&self, pattern: &Pattern, stem: &str, plan: &Plan) -> Result<Vec<File>, Failure> {
+        let source = |path: &FilePath| File { name: path.seen_from(&self.step.folder), ..File::source(path) };
+        let mut files = Vec::new();
+        match pattern {
+            Pattern::Known(inputs) => {
+                for input in inputs {
+                    match input {
+                        Input::Path(path) => files.push(source(path)),
+                        Input::Step(name) => files.extend(plan.step(name, self.device).files(self.folder.out)),
+                    }
+                }
+            }
+            Pattern::Late(template) => {
+                let paths = self.folder.files(&self.fill(&template.value, stem));
+                files.extend(paths.map_err(|problem| mistake(template, problem))?.iter().map(source));
+            }
+        }
+        Ok(files)
+    }
+}
+
+fn clash(name: &FilePath, earlier: Option<FilePath>, file: Option<&File>) -> Problem {
+    match (earlier, file) {
+        (Some(earlier), Some(file)) if earlier != file.name => Problem::new(
+            format!("both {earlier} and {} would make `{name}`", file.name),
+            "put `{stem}` in the output's name, and give the files different stems",
+        ),
+        _ => Problem::new(format!("the output `{name}` is given twice"), "keep one"),
+    }
+}

@@ -1,0 +1,31 @@
+//! A build's timeline in the Trace Event format, which Perfetto and chrome://tracing open.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::json::without_nulls;
+use crate::model::{Activity, Span};
+
+pub fn json(activity: &Activity) -> Value {
+    let event = |span: &Span, category: &str, lane: usize| {
+        let (start, end) = (span.start.as_micros() as u64, span.end.as_micros() as u64);
+        let args = without_nulls(json!({ "reason": span.reason }));
+        json!({ "name": span.name, "cat": category, "ph": "X", "ts": start, "dur": end - start, "pid": 1, "tid": lane, "args": args })
+    };
+    let mut events: Vec<_> = activity.stages.iter().map(|stage| event(stage, "stage", 0)).collect();
+    let mut actions: Vec<_> = activity.actions.iter().collect();
+    actions.sort_by_key(|action| action.start);
+    let mut free_at: Vec<Duration> = Vec::new();
+    for action in actions {
+        let lane = free_at.iter().position(|&free| free <= action.start).unwrap_or(free_at.len());
+        free_at.resize(free_at.len().max(lane + 1), Duration::ZERO);
+        free_at[lane] = action.end;
+        events.push(event(action, "action", lane + 1));
+    }
+    for lane in 0..=free_at.len() {
+        let name = if lane == 0 { "handheld".into() } else { format!("job {lane}") };
+        events.push(json!({ "name": "thread_name", "ph": "M", "pid": 1, "tid": lane, "args": { "name": name } }));
+    }
+    json!({ "traceEvents": events, "displayTimeUnit": "ms", "otherData": { "format": 1 } })
+}
