@@ -38,6 +38,9 @@ fn grandchild_is_gone(project: &Project) -> bool {
 fn an_interrupt_ends_every_child_and_still_reports() {
     for signal in [Signal::INT, Signal::TERM] {
         let project = held_step();
+        if signal == Signal::INT {
+            project.write("hold.sh", project.read("hold.sh").replace("sleep 60", "setsid sleep 600"));
+        }
         let child = start(&project);
         kill_process(Pid::from_child(&child), signal).unwrap();
         let output = child.wait_with_output().unwrap();
@@ -78,16 +81,20 @@ fn an_input_edited_under_a_step_poisons_nothing() {
 }
 
 #[test]
-fn a_header_edited_under_the_compiler_poisons_nothing() {
-    let project = Project::new(
-        r#"toolchain "native" { cc "./cc"; }; device "d" { arch "x86_64"; }; target "app" toolchain="native" { sources "main.c"; }"#,
-    );
-    project.script("cc", &format!("gcc \"$@\" || exit; case \"$*\" in *' -c '*) {};; esac", hold(&project)));
-    project.write("main.c", "#include \"code.h\"\nint main(void) { return CODE; }").write("code.h", "#define CODE 0");
-    let child = start(&project);
-    project.write("code.h", "#define CODE 1");
-    assert_eq!(finish(&project, child), Some(1), "the build starts over, with the new header");
-    project.json("build", 1).cell("app/d").error("unexpected-exit");
+fn a_header_edited_or_removed_under_the_compiler_poisons_nothing() {
+    for (change, code) in [("echo '#define CODE 1' > code.h", "unexpected-exit"), ("rm code.h", "action-failed")] {
+        let project = Project::new(
+            r#"toolchain "native" { cc "./cc"; }; device "d" { arch "x86_64"; }; target "app" toolchain="native" { sources "main.c"; }"#,
+        );
+        project.script("cc", &format!("gcc \"$@\" || exit; case \"$*\" in *' -c '*) {};; esac", hold(&project)));
+        project
+            .write("main.c", "#include \"code.h\"\nint main(void) { return CODE; }")
+            .write("code.h", "#define CODE 0");
+        let child = start(&project);
+        project.sh(change);
+        assert_eq!(finish(&project, child), Some(1), "the build starts over, with the change");
+        project.json("build", 1).cell("app/d").error(code);
+    }
 }
 
 #[test]

@@ -62,7 +62,8 @@ impl Session {
         };
 
         stages.push(("plan", Instant::now()));
-        let (plan, findings) = prepared.plan(project, &workspace.files, request, goal, progress);
+        let (plan, findings) =
+            workspace.prepare_during(|| prepared.plan(project, &workspace.files, request, goal, progress));
         let problems = plan.problems();
         if problems.iter().any(|problem| problem.code == Code::Manifest) {
             return Err(problems);

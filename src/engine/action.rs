@@ -135,6 +135,14 @@ pub enum Dir {
     Project,
 }
 
+/// A file in the scratch folder, in make's syntax, in which a command lists further inputs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Depfile {
+    pub name: FilePath,
+    /// Whether all that it lists were files. GNU's assembler and linker list other things too.
+    pub is_exact: bool,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Command {
     pub tool: Tool,
@@ -143,8 +151,7 @@ pub struct Command {
     pub env: Vec<(String, Arg)>,
     pub dir: Dir,
     pub timeout: Option<Duration>,
-    /// Files in the scratch folder, in make's syntax, that name further inputs.
-    pub depfiles: Vec<FilePath>,
+    pub depfiles: Vec<Depfile>,
     /// For a compiler: the project's folders in which it looks for the files that its depfile names.
     pub header_folders: Option<Vec<FilePath>>,
     /// Whether it gets the jobserver, to run jobs of its own.

@@ -9,6 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 use foldhash::HashMap;
 
@@ -16,6 +17,9 @@ use super::Digest;
 use super::codec::{self, Bytes, Record};
 use super::fingerprint::{FileTime, Fingerprint};
 use super::outcome::Blob;
+
+/// A look this recent stands in for another. An edit since then is one that came too late for this build.
+const RECENT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
 struct Entry {
@@ -26,11 +30,13 @@ struct Entry {
     seen: bool,
     /// False if it could change and keep its fingerprint, or if it changed between two looks.
     reliable: bool,
+    /// When `look_ahead` found it unchanged, until the build looks itself.
+    confirmed: Option<FileTime>,
 }
 
 struct Memo {
     record: PathBuf,
-    entries: HashMap<Box<[u8]>, Entry>,
+    entries: HashMap<Arc<[u8]>, Entry>,
     changed: bool,
 }
 
@@ -39,7 +45,16 @@ impl Memo {
         let stored = Record::read(&record).unwrap_or_default();
         let stored: Vec<(&[u8], Fingerprint, Blob)> = stored.decode().unwrap_or_default();
         let entry = |(path, fingerprint, blob): (&[u8], _, _)| {
-            (path.into(), Entry { fingerprint: Some(fingerprint), blob: Some(blob), seen: false, reliable: true })
+            (
+                path.into(),
+                Entry {
+                    fingerprint: Some(fingerprint),
+                    blob: Some(blob),
+                    seen: false,
+                    reliable: true,
+                    confirmed: None,
+                },
+            )
         };
         Mutex::new(Self { entries: stored.into_iter().map(entry).collect(), record, changed: false })
     }
@@ -97,12 +112,26 @@ impl Files {
         self.stat(path).is_ok_and(|metadata| metadata.is_file())
     }
 
+    /// Checks the project's known files before they are asked for, for a core that has nothing else to do.
+    pub(super) fn look_ahead(&self, is_over: &AtomicBool) {
+        let paths: Vec<_> = self.project.lock().unwrap().entries.keys().cloned().collect();
+        for batch in paths.chunks(256).take_while(|_| !is_over.load(Ordering::Relaxed)) {
+            let now = FileTime::now();
+            let found: Vec<_> = batch.iter().map(|path| Fingerprint::at(&self.root_handle, path).ok()).collect();
+            let mut memo = self.project.lock().unwrap();
+            for (path, fingerprint) in batch.iter().zip(found) {
+                let entry = memo.entries.get_mut(path).filter(|entry| !entry.seen && entry.fingerprint == fingerprint);
+                entry.into_iter().for_each(|entry| entry.confirmed = Some(now));
+            }
+        }
+    }
+
     fn look(&self, path: &Path) -> (io::Result<Fingerprint>, Option<Blob>) {
         let now = FileTime::now();
         let metadata = Fingerprint::at(&self.root_handle, bytes(path));
         let fingerprint = metadata.as_ref().ok().copied();
         let reliable = fingerprint.is_none_or(|fingerprint| fingerprint.settled_by(now));
-        let new = Entry { fingerprint, blob: None, seen: true, reliable };
+        let new = Entry { fingerprint, blob: None, seen: true, reliable, confirmed: None };
         let mut memo = self.memo(path);
         let Some(entry) = memo.entries.get_mut(bytes(path)) else {
             memo.entries.insert(bytes(path).into(), new);
@@ -117,7 +146,10 @@ impl Files {
 
     /// A file's contents when this build first looked.
     pub fn blob(&self, path: &Path) -> io::Result<Blob> {
-        let known = self.memo(path).entries.get(bytes(path)).filter(|entry| entry.seen).and_then(|entry| entry.blob);
+        let known = self.memo(path).entries.get_mut(bytes(path)).and_then(|entry| {
+            entry.seen |= entry.confirmed.take().is_some_and(|then| then.distance(FileTime::now()) < RECENT);
+            entry.blob.filter(|_| entry.seen)
+        });
         known.map_or_else(|| self.current_blob(path), Ok)
     }
 
@@ -170,8 +202,10 @@ impl Files {
         let fingerprint = Fingerprint::seal(file).ok();
         let mut memo = self.memo(path);
         memo.changed = true;
-        memo.entries
-            .insert(bytes(path).into(), Entry { fingerprint, blob, seen: true, reliable: fingerprint.is_some() });
+        memo.entries.insert(
+            bytes(path).into(),
+            Entry { fingerprint, blob, seen: true, reliable: fingerprint.is_some(), confirmed: None },
+        );
     }
 
     /// What `wrote` was told of a file or folder that is unchanged since.
@@ -190,7 +224,7 @@ impl Files {
         self.forgot.store(true, Ordering::Relaxed);
         self.listings.lock().unwrap().clear();
         for memo in [&self.project, &self.machine] {
-            memo.lock().unwrap().entries.values_mut().for_each(|entry| entry.seen = false);
+            memo.lock().unwrap().entries.values_mut().for_each(|entry| (entry.seen, entry.confirmed) = (false, None));
         }
     }
 

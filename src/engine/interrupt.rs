@@ -1,23 +1,29 @@
 //! Ctrl-C and its kin: stop starting work, and end every child.
 
+use std::fs;
 use std::io;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 static REQUESTED: AtomicBool = AtomicBool::new(false);
 static GROUPS: Mutex<Vec<Pid>> = Mutex::new(Vec::new());
+static ATTACHED: Mutex<Option<Pid>> = Mutex::new(None);
 
 /// Until this is called, the signals end the process at once, which is right while it has no children.
 pub(super) fn watch() -> io::Result<()> {
     let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP])?;
     std::thread::spawn(move || {
-        for _ in signals.forever() {
+        for signal in signals.forever() {
             REQUESTED.store(true, Ordering::SeqCst);
-            GROUPS.lock().unwrap().iter().copied().for_each(kill);
+            GROUPS.lock().unwrap().iter().copied().for_each(kill_with_descendants);
+            // The terminal sends Ctrl-C to an attached program itself.
+            if let Some(child) = ATTACHED.lock().unwrap().filter(|_| signal != SIGINT) {
+                let _ = kill_process(child, Signal::TERM);
+            }
         }
     });
     Ok(())
@@ -25,6 +31,11 @@ pub(super) fn watch() -> io::Result<()> {
 
 pub fn requested() -> bool {
     REQUESTED.load(Ordering::SeqCst)
+}
+
+/// Names the child that shares our terminal, for as long as it has not been reaped.
+pub(super) fn attach(child: Option<Pid>) {
+    *ATTACHED.lock().unwrap() = child;
 }
 
 /// A child's process group, which ends on an interrupt or when this is dropped.
@@ -40,6 +51,11 @@ impl Group {
         }
         Self(leader)
     }
+
+    /// For a child that is still running.
+    pub fn end(&self) {
+        kill_with_descendants(self.0);
+    }
 }
 
 impl Drop for Group {
@@ -52,4 +68,20 @@ impl Drop for Group {
 /// An emulator that is out of memory can survive gentler signals. The only error is that the group has gone.
 fn kill(group: Pid) {
     let _ = kill_process_group(group, Signal::KILL);
+}
+
+/// Programs such as `timeout` and `setsid` take their children out of the group.
+fn kill_with_descendants(leader: Pid) {
+    let (mut family, mut next) = (vec![leader], 0);
+    while let Some(&parent) = family.get(next) {
+        // Stopped, it can neither start another child nor reap one whose id we hold.
+        let _ = kill_process(parent, Signal::STOP);
+        let threads = fs::read_dir(format!("/proc/{}/task", parent.as_raw_nonzero())).into_iter().flatten().flatten();
+        for children in threads.flat_map(|thread| fs::read_to_string(thread.path().join("children"))) {
+            family.extend(children.split_whitespace().filter_map(|id| Pid::from_raw(id.parse().ok()?)));
+        }
+        next += 1;
+    }
+    family.into_iter().rev().for_each(|process| _ = kill_process(process, Signal::KILL));
+    kill(leader);
 }

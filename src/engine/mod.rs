@@ -16,6 +16,7 @@ mod path;
 mod perform;
 mod process;
 mod publish;
+mod recall;
 mod rivals;
 mod schedule;
 mod scratch;
@@ -25,7 +26,7 @@ mod store;
 mod upkeep;
 mod workspace;
 
-pub use action::{Accept, Action, Arg, Artifact, Builtin, Command, Dir, File, Tool, Work};
+pub use action::{Accept, Action, Arg, Artifact, Builtin, Command, Depfile, Dir, File, Tool, Work};
 pub use digest::Digest;
 pub use files::Files;
 pub use graph::{ActionId, Graph};

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, Resource, Signal, WaitId, WaitIdOptions, getrlimit, setrlimit, waitid};
 
-use super::interrupt::Group;
+use super::interrupt::{self, Group};
 use super::scratch::Scratch;
 use super::{Arg, Command, Dir, Ending, Outcome};
 
@@ -49,7 +49,12 @@ fn prepare(command: &Command, scratch: &Path) -> process::Command {
 
 /// Runs with this process's terminal, folder and environment.
 pub fn run_attached(command: &Command, scratch: &Scratch) -> io::Result<Ending> {
-    prepare(command, scratch.path()).status().map(ending)
+    let mut child = prepare(command, scratch.path()).spawn()?;
+    let pid = Pid::from_child(&child);
+    interrupt::attach(Some(pid));
+    let _ = rustix::io::retry_on_intr(|| has_ended(pid, WaitIdOptions::empty()));
+    interrupt::attach(None);
+    child.wait().map(ending)
 }
 
 pub fn run(command: &Command, project: &Path, scratch: &Scratch, make_flags: Option<&OsStr>) -> io::Result<Outcome> {
@@ -79,6 +84,9 @@ pub fn run(command: &Command, project: &Path, scratch: &Scratch, make_flags: Opt
     let group = Group::of(pid);
     let mut streams = [Capture::new(child.stdout.take()), Capture::new(child.stderr.take())];
     let in_time = follow(pid, &mut streams, command.timeout.map(|limit| started + limit));
+    if !matches!(in_time, Ok(true)) {
+        group.end();
+    }
     drop(group);
     let status = child.wait()?;
     let [stdout, stderr] = streams;
@@ -108,17 +116,21 @@ fn ending(status: ExitStatus) -> Ending {
     status.code().map_or_else(|| Ending::Signal(status.signal().unwrap_or_default()), Ending::Exit)
 }
 
+/// Leaves the child unreaped, so that its id stays its own.
+fn has_ended(pid: Pid, options: WaitIdOptions) -> rustix::io::Result<bool> {
+    Ok(waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT | options)?.is_some())
+}
+
 /// Reads the child's output until it ends, without reaping it. False if the deadline came first.
 fn follow(pid: Pid, streams: &mut [Capture; 2], deadline: Option<Instant>) -> io::Result<bool> {
-    let has_ended = |options| waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT | options);
     let mut pause = Duration::from_micros(100);
     loop {
         let open = streams.iter().any(|stream| stream.pipe.is_some());
         if !open && deadline.is_none() {
-            rustix::io::retry_on_intr(|| has_ended(WaitIdOptions::empty()))?;
+            rustix::io::retry_on_intr(|| has_ended(pid, WaitIdOptions::empty()))?;
             return Ok(true);
         }
-        if has_ended(WaitIdOptions::NOHANG)?.is_some() {
+        if has_ended(pid, WaitIdOptions::NOHANG)? {
             // What it wrote last is still in the pipes. The bound is for a grandchild that keeps writing.
             let give_up = Instant::now() + 10 * PATIENCE;
             while read_ready(streams, Duration::ZERO)? && Instant::now() < give_up {}

@@ -82,7 +82,7 @@ impl Workspace {
     /// A copy and never a link, so that editing it cannot harm the cache. Returns its size, and whether it was written.
     fn publish_file(&self, folder: &FilePath, file: &File, results: &Results) -> Result<(u64, bool)> {
         let (source, path) = (self.resolve(file, results)?, PathBuf::from([&**folder, &file.name].join("/")));
-        if self.files.current_blob(&path).ok() == Some(source.blob) {
+        if self.files.blob(&path).ok() == Some(source.blob) {
             return Ok((source.blob.size, false));
         }
         let full = self.root().join(&path);

@@ -151,7 +151,7 @@ impl Workspace {
     }
 
     fn queue(&self, graph: &Graph, wanted: &[ActionId], results: &Results) -> Queue {
-        let recorded = |id| self.journal.get(graph.node(id).slot).map(|entry| entry.duration);
+        let recorded = |id| self.journal().get(graph.node(id).slot).map(|entry| entry.duration);
         let priorities = graph.critical_paths(wanted, |id| recorded(id).unwrap_or(graph.action(id).estimate));
         let mut queue =
             Queue { ready: BinaryHeap::new(), waiting: vec![None; graph.len()], priorities, running: 0, sleeping: 0 };

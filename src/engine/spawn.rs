@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::perform::{Resolved, Task};
 use super::scratch::Scratch;
-use super::{Action, Artifact, Command, Dir, Ending, File, FilePath, Outcome, Results, Work, Workspace};
+use super::{Action, Artifact, Command, Depfile, Dir, Ending, File, FilePath, Outcome, Results, Work, Workspace};
 use super::{codec, depfile, process, rivals};
 
 const REPORT_LIMIT: u64 = 1 << 20;
@@ -28,10 +28,14 @@ impl Workspace {
         ensure!(!is_full, "the disk that holds the cache is full; `handheld cache trim --to SIZE` makes room");
         outcome.report = command.report.as_ref().and_then(|name| read_report(&scratch.path().join(name)).ok());
 
-        for name in command.depfiles.iter().filter(|_| outcome.succeeded()) {
+        for Depfile { name, is_exact } in command.depfiles.iter().filter(|_| outcome.succeeded()) {
             let text = fs::read_to_string(scratch.path().join(name));
             let text = text.with_context(|| format!("{tool} did not list the files that it read"))?;
             for path in depfile::prerequisites(&text) {
+                if *is_exact && !self.root().join(&path).exists() {
+                    self.disturb();
+                    bail!("{path} was removed while it was being read");
+                }
                 read.extend(self.as_discovered(path, command, task, &scratch)?);
             }
         }

@@ -3,6 +3,7 @@
 use std::fs::{self, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -44,7 +45,7 @@ pub struct Workspace {
     pub files: Files,
     pub(super) jobs: Jobs,
     pub(super) store: Store,
-    pub(super) journal: Journal,
+    journal: OnceLock<Journal>,
     /// The output directory's lock, and room to work in. A dry run takes neither.
     held: Option<(fs::File, ScratchSpace)>,
     stopped: AtomicBool,
@@ -68,16 +69,33 @@ impl Workspace {
 
     pub fn for_dry_run(locations: Locations, files: Files, jobs: Jobs) -> Self {
         let store = locations.store();
-        let journal = Journal::open(locations.state().join("journal"), store.identity());
-        let (stopped, disturbed) = Default::default();
+        let (journal, stopped, disturbed) = Default::default();
         Self { locations, files, jobs, store, journal, held: None, stopped, disturbed, wary: false }
+    }
+
+    pub(super) fn journal(&self) -> &Journal {
+        self.journal.get_or_init(|| Journal::open(self.locations.state().join("journal"), self.store.identity()))
+    }
+
+    /// Planning keeps one core busy. Another reads the records and looks at the files that the build will ask for.
+    pub fn prepare_during<T>(&self, plan: impl FnOnce() -> T) -> T {
+        let is_over = AtomicBool::new(false);
+        std::thread::scope(|threads| {
+            threads.spawn(|| {
+                self.journal();
+                self.files.look_ahead(&is_over);
+            });
+            let planned = plan();
+            is_over.store(true, Relaxed);
+            planned
+        })
     }
 
     /// Saves what makes the next build faster while `finish` runs, and then lets another build start.
     pub fn release_after<T>(&self, finish: impl FnOnce() -> T) -> T {
         let Some((lock, _)) = &self.held else { return finish() };
         let finished = rayon::in_place_scope(|scope| {
-            scope.spawn(|_| self.journal.save());
+            scope.spawn(|_| self.journal().save());
             self.files.save_project();
             self.files.save_machine();
             finish()

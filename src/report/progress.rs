@@ -47,9 +47,9 @@ impl Progress for Reporter {
                 if self.total.is_hidden() {
                     bars.add(self.total.clone()).enable_steady_tick(TICK);
                 }
-                let line = ProgressBar::new_spinner().with_style(style("{elapsed:>4} {wide_msg}"));
+                let line = ProgressBar::new_spinner().with_style(style("     {wide_msg}"));
                 let line = bars.add(line.with_message(inert(&action.label)));
-                line.enable_steady_tick(TICK);
+                line.tick();
                 running.insert(id, line);
             }
             (Event::Started(_, action), None) => {

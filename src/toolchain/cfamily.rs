@@ -1,6 +1,6 @@
 //! What the C, C++ and assembly toolchains share: compiling, archiving, and the inputs of a link.
 
-use crate::engine::{Action, Arg, Command, Dir, File, FilePath, Graph, Work};
+use crate::engine::{Action, Arg, Command, Depfile, Dir, File, FilePath, Graph, Work};
 use crate::model::{Cell, Materials, Product};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -191,15 +191,15 @@ fn link_names(objects: &[File]) -> Vec<File> {
 }
 
 fn list_headers(command: Command) -> Command {
-    with_depfile(command.args(["-MD", "-MF"]), "headers.d")
+    with_depfile(command.args(["-MD", "-MF"]), "headers.d", true)
 }
 
 fn list_assembler_files(command: Command) -> Command {
-    with_depfile(command.args(["-pipe", "-Xassembler", "--MD", "-Xassembler"]), "assembler.d")
+    with_depfile(command.args(["-pipe", "-Xassembler", "--MD", "-Xassembler"]), "assembler.d", false)
 }
 
-fn with_depfile(mut command: Command, name: &str) -> Command {
+fn with_depfile(mut command: Command, name: &str, is_exact: bool) -> Command {
     command.dir = Dir::Project;
-    command.depfiles.push(FilePath::new(name));
+    command.depfiles.push(Depfile { name: FilePath::new(name), is_exact });
     command.arg(Arg::in_scratch(name))
 }

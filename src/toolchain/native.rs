@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::Toolchain;
 use super::cfamily::{self, Compiler};
-use crate::engine::{Action, Command, FilePath, Graph, Work};
+use crate::engine::{Action, Command, Depfile, FilePath, Graph, Work};
 use crate::host::{Finder, Remedy};
 use crate::model::{
     Arch, Cell, Code, Failures, Finding, Key, Kind, Materials, Named, Platform, Product, Sysroot, ToolchainSpec,
@@ -172,7 +172,7 @@ impl Toolchain for Native {
         }
         // Phones' own toolchains link the maths library without being asked.
         command = command.args(["-Wl,--as-needed", "-lm", "-Wl,--dependency-file=_link.d"]);
-        command.depfiles.push(FilePath::new("_link.d"));
+        command.depfiles.push(Depfile { name: FilePath::new("_link.d"), is_exact: false });
         // In a folder of its own, as an input may have a folder of the program's name.
         let output = format!("_linked/{name}");
         let page_size = cell.settings.number(Key::PageSize);

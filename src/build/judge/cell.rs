@@ -1,119 +1,16 @@
-//! Results to a status and findings for each cell. A cell passes only on evidence: every one of its runs was accepted.
+//! A cell passes only on evidence: its files were published, and each of its runs and inspections found no error.
 
 use std::collections::HashSet;
 
-use super::session::{self, Session};
-use crate::engine::{ActionId, Ending, Finished, Outcome, Policy, interrupt};
+use super::{building, has_verdicts, how_it_ended, step, stop_reason};
+use crate::build::session::{self, Session};
+use crate::engine::{ActionId, Finished};
 use crate::inspect;
-use crate::model::{Cell, CellReport, Code, Counts, Finding, Kind, Report, Severity, Status, StepReport, units};
-use crate::plan::{Build, Check, PlannedStep, extend_unique};
-
-/// How many failed actions of one step are reported.
-const STEP_FAILURES: usize = 10;
-
-pub fn report(session: &Session, require_passed: bool) -> Report {
-    let plan = &session.plan;
-    let own: Vec<_> = (0..plan.cells.len()).map(|index| own_findings(session, index)).collect();
-    let mut cells: Vec<_> =
-        plan.selected.iter().map(|&index| cell_report(session, index, &own, require_passed)).collect();
-    warn_of_idle_allows(session, &own, &mut cells);
-    let mut findings = session.findings.clone();
-    let steps = plan.steps.iter().map(|step| step_report(session, step, &mut findings)).collect();
-    let mut report = Report { actions: counts(session), cells, steps, remarks: remarks(session), ..findings.into() };
-    if report.exit_code() == 0 && report.actions.blocked > 0 && !session.policy.dry_run {
-        report.findings.push(Finding::error(Code::ActionFailed, "the build kept being disturbed, and did not finish"));
-    }
-    report
-}
-
-fn counts(session: &Session) -> Counts {
-    let (results, total) = (&session.results, session.wanted.len());
-    let count = |is_counted: &dyn Fn(ActionId) -> bool| session.wanted.iter().filter(|&&id| is_counted(id)).count();
-    let ran = count(&|id| results.attempt(id).is_some() && !session.policy.dry_run);
-    let cached = count(&|id| results.get(id).is_some() && results.attempt(id).is_none());
-    Counts { total, ran, cached, blocked: total - ran - cached }
-}
-
-/// Why nothing can be said of what is not finished.
-fn stop_reason(session: &Session) -> Option<&'static str> {
-    match session.policy {
-        _ if interrupt::requested() => Some("the build was interrupted"),
-        Policy { dry_run: true, .. } => Some("`--dry-run` was given"),
-        Policy { fail_fast: true, .. } if session.workspace.is_stopping() => Some("`--fail-fast` stopped the build"),
-        _ => None,
-    }
-}
-
-/// An action that was killed or left out has not failed.
-fn has_verdicts(session: &Session) -> bool {
-    !interrupt::requested() && !session.policy.dry_run
-}
-
-fn failed_step(step: &PlannedStep, label: &str, finished: &Finished) -> Finding {
-    let outcome = &finished.outcome;
-    Finding::error(Code::ActionFailed, format!("cannot {label}: {}", how_it_ended(outcome)))
-        .fix("a step sees only its `inputs`, and must write each `output`")
-        .at(&step.name.place)
-        .quoting(&format!("{}{}", outcome.stderr, outcome.stdout))
-}
-
-fn how_it_ended(outcome: &Outcome) -> String {
-    match &outcome.ending {
-        Ending::Error(cause) => cause.clone(),
-        ending => format!("the command {ending}"),
-    }
-}
-
-/// Adds its findings to `findings`.
-fn step_report(session: &Session, step: &PlannedStep, findings: &mut Vec<Finding>) -> StepReport {
-    let (graph, results) = (&session.plan.graph, &session.results);
-    let failed =
-        step.actions.iter().filter_map(|&id| Some((id, results.get(id).filter(|finished| !finished.accepted)?)));
-    let mut failed = failed.filter(|_| has_verdicts(session));
-    let mut own = step.problems.clone();
-    own.extend(
-        failed.by_ref().take(STEP_FAILURES).map(|(id, finished)| failed_step(step, &graph.action(id).label, finished)),
-    );
-    if let more @ 1.. = failed.count() {
-        let message = format!("{more} more commands of step {} failed", step.name.value);
-        own.push(Finding::error(Code::ActionFailed, message).at(&step.name.place));
-    }
-    let published = session.published.get(&step.folder);
-    if let Some(Err(error)) = published {
-        own.push(Finding::error(Code::ActionFailed, format!("{error:#}")).at(&step.name.place));
-    }
-    let built = step.outputs.iter().filter(|file| file.producer().is_some_and(|id| results.accepted(id)));
-    let outputs: Vec<_> = built.filter(|_| matches!(published, Some(Ok(_)))).map(|file| file.name.clone()).collect();
-    let status = match stop_reason(session) {
-        _ if !own.is_empty() => Status::Failed,
-        _ if outputs.len() == step.outputs.len() => Status::Built,
-        Some(_) => Status::Skipped,
-        None => Status::Failed,
-    };
-    extend_unique(findings, own);
-    let folder = session.workspace.out().join(&step.folder);
-    StepReport { name: step.name.value.clone(), device: step.device.clone(), status, folder, outputs }
-}
-
-/// The actions that some products need, as far as they have finished.
-fn building(session: &Session, roots: impl Iterator<Item = ActionId>) -> impl Iterator<Item = (ActionId, &Finished)> {
-    session.plan.graph.closure(roots).into_iter().filter_map(|id| Some((id, session.results.get(id)?)))
-}
-
-fn remarks(session: &Session) -> Vec<(String, String)> {
-    let plan = &session.plan;
-    let of_cells = plan.cells.iter().filter_map(|planned| planned.build.as_ref()).flat_map(Build::producers);
-    let of_steps =
-        plan.steps.iter().flat_map(|step| &step.actions).filter_map(|&id| Some((id, session.results.get(id)?)));
-    let mut seen = HashSet::new();
-    let said = of_steps.chain(building(session, of_cells)).filter(|(_, finished)| {
-        finished.accepted && !finished.outcome.stderr.is_empty() && seen.insert(&finished.outcome.stderr)
-    });
-    said.map(|(id, finished)| (plan.graph.action(id).label.clone(), finished.outcome.stderr.clone())).collect()
-}
+use crate::model::{Allow, Cell, CellReport, Code, Finding, Kind, Severity, Status, units};
+use crate::plan::{Build, Check};
 
 /// What a cell's own tools, actions and checks gave, without its libraries'.
-fn own_findings(session: &Session, index: usize) -> Vec<Finding> {
+pub fn own_findings(session: &Session, index: usize) -> Vec<Finding> {
     let planned = &session.plan.cells[index];
     let cell = &planned.cell;
     let mut findings = planned.problems.clone();
@@ -127,7 +24,7 @@ fn own_findings(session: &Session, index: usize) -> Vec<Finding> {
     {
         let label = &session.plan.graph.action(id).label;
         findings.push(match session.plan.steps.iter().find(|step| step.actions.contains(&id)) {
-            Some(step) => failed_step(step, label, finished),
+            Some(step) => step::failure(step, label, finished),
             None => cell.review(failed_action(build, cell, label, finished)),
         });
     }
@@ -177,7 +74,7 @@ fn check_findings(session: &Session, check: &Check) -> Vec<Finding> {
     check.findings(&finished.outcome, &better)
 }
 
-fn cell_report(session: &Session, index: usize, own: &[Vec<Finding>], require_passed: bool) -> CellReport {
+pub fn report(session: &Session, index: usize, own: &[Vec<Finding>], require_passed: bool) -> CellReport {
     let plan = &session.plan;
     let (planned, cell) = (&plan.cells[index], &plan.cells[index].cell);
     let mut findings = own[index].clone();
@@ -228,11 +125,11 @@ fn cell_report(session: &Session, index: usize, own: &[Vec<Finding>], require_pa
 }
 
 /// An `allow` is idle if it matched on no device, and only a cell that went through all its checks can tell.
-fn warn_of_idle_allows(session: &Session, own: &[Vec<Finding>], reports: &mut [CellReport]) {
+pub fn warn_of_idle_allows(session: &Session, own: &[Vec<Finding>], reports: &mut [CellReport]) {
     let cells = || session.plan.cells.iter().zip(own);
     let used: HashSet<_> = cells()
         .flat_map(|(planned, findings)| {
-            let is_used = |allow: &&crate::model::Allow| {
+            let is_used = |allow: &&Allow| {
                 findings.iter().any(|finding| finding.severity == Severity::Note && allow.matches(finding))
             };
             planned.cell.recipe.allows.iter().filter(is_used).map(|allow| &allow.code.place)

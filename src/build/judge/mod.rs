@@ -1,0 +1,73 @@
+//! Results to a report: a status and findings for each cell and step.
+
+mod cell;
+mod step;
+
+use std::collections::HashSet;
+
+use super::session::Session;
+use crate::engine::{ActionId, Ending, Finished, Outcome, Policy, interrupt};
+use crate::model::{Code, Counts, Finding, Report};
+use crate::plan::Build;
+
+pub fn report(session: &Session, require_passed: bool) -> Report {
+    let plan = &session.plan;
+    let own: Vec<_> = (0..plan.cells.len()).map(|index| cell::own_findings(session, index)).collect();
+    let mut cells: Vec<_> =
+        plan.selected.iter().map(|&index| cell::report(session, index, &own, require_passed)).collect();
+    cell::warn_of_idle_allows(session, &own, &mut cells);
+    let mut findings = session.findings.clone();
+    let steps = plan.steps.iter().map(|planned| step::report(session, planned, &mut findings)).collect();
+    let mut report = Report { actions: counts(session), cells, steps, remarks: remarks(session), ..findings.into() };
+    if report.exit_code() == 0 && report.actions.blocked > 0 && !session.policy.dry_run {
+        report.findings.push(Finding::error(Code::ActionFailed, "the build kept being disturbed, and did not finish"));
+    }
+    report
+}
+
+fn counts(session: &Session) -> Counts {
+    let (results, total) = (&session.results, session.wanted.len());
+    let count = |is_counted: &dyn Fn(ActionId) -> bool| session.wanted.iter().filter(|&&id| is_counted(id)).count();
+    let ran = count(&|id| results.attempt(id).is_some() && !session.policy.dry_run);
+    let cached = count(&|id| results.get(id).is_some() && results.attempt(id).is_none());
+    Counts { total, ran, cached, blocked: total - ran - cached }
+}
+
+/// Why nothing can be said of what is not finished.
+fn stop_reason(session: &Session) -> Option<&'static str> {
+    match session.policy {
+        _ if interrupt::requested() => Some("the build was interrupted"),
+        Policy { dry_run: true, .. } => Some("`--dry-run` was given"),
+        Policy { fail_fast: true, .. } if session.workspace.is_stopping() => Some("`--fail-fast` stopped the build"),
+        _ => None,
+    }
+}
+
+/// An action that was killed or left out has not failed.
+fn has_verdicts(session: &Session) -> bool {
+    !interrupt::requested() && !session.policy.dry_run
+}
+
+fn how_it_ended(outcome: &Outcome) -> String {
+    match &outcome.ending {
+        Ending::Error(cause) => cause.clone(),
+        ending => format!("the command {ending}"),
+    }
+}
+
+/// The actions that some products need, as far as they have finished.
+fn building(session: &Session, roots: impl Iterator<Item = ActionId>) -> impl Iterator<Item = (ActionId, &Finished)> {
+    session.plan.graph.closure(roots).into_iter().filter_map(|id| Some((id, session.results.get(id)?)))
+}
+
+fn remarks(session: &Session) -> Vec<(String, String)> {
+    let plan = &session.plan;
+    let of_cells = plan.cells.iter().filter_map(|planned| planned.build.as_ref()).flat_map(Build::producers);
+    let of_steps =
+        plan.steps.iter().flat_map(|step| &step.actions).filter_map(|&id| Some((id, session.results.get(id)?)));
+    let mut seen = HashSet::new();
+    let said = of_steps.chain(building(session, of_cells)).filter(|(_, finished)| {
+        finished.accepted && !finished.outcome.stderr.is_empty() && seen.insert(&finished.outcome.stderr)
+    });
+    said.map(|(id, finished)| (plan.graph.action(id).label.clone(), finished.outcome.stderr.clone())).collect()
+}

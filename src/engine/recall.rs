@@ -1,0 +1,119 @@
+//! Whether an earlier result still holds for an action, and if not, why.
+
+use std::io;
+
+use super::codec::{self, Bytes};
+use super::fingerprint::FileTime;
+use super::graph::Node;
+use super::journal::Entry;
+use super::outcome::Blob;
+use super::perform::Task;
+use super::store::{Discovered, REFRESH, Stored};
+use super::{Action, Digest, Outcome, Work, Workspace, key, rivals};
+
+/// A result with more output than this stays out of the journal, which every build reads.
+const JOURNALLED_OUTPUT: usize = 4096;
+
+impl Task<'_> {
+    fn offered_digest(&self, path: &str) -> Option<Digest> {
+        self.offered.iter().find(|input| &*input.file.name == path).map(|input| input.blob.digest)
+    }
+}
+
+impl Workspace {
+    /// Tells the journal.
+    pub(super) fn note(&self, node: &Node, key: &[u8], stored: &Stored, is_stored: bool) {
+        let outcome = &stored.outcome;
+        let is_short = outcome.stdout.len() + outcome.stderr.len() <= JOURNALLED_OUTPUT;
+        let result = is_stored.then(|| codec::encode(&(&stored.discovered, is_short.then_some(outcome))));
+        let entry = Entry {
+            key: Bytes(key),
+            result: result.as_deref().map(Bytes),
+            duration: outcome.duration,
+            refreshed: FileTime::now(),
+        };
+        self.journal().set(node.slot, &entry);
+    }
+
+    /// In the journal, and then in the store.
+    pub(super) fn look_up(&self, task: &Task, key: &[u8]) -> Option<Outcome> {
+        let holds = |stored: &Stored| {
+            self.changes(task, &stored.discovered).next().is_none() && task.node.accepts(&stored.outcome)
+        };
+        let entry = self.journal().get(task.node.slot).filter(|entry| entry.key.0 == key && !self.is_wary());
+        let noted = entry.and_then(|entry| Some((entry.refreshed, noted_result(&entry)?)));
+        if let Some((refreshed, (discovered, Some(outcome)))) = noted
+            && let Some(stored) = Some(Stored { discovered, outcome }).filter(holds)
+        {
+            // Its files may have been evicted, but they are only missed if something has to read them.
+            if refreshed.distance(FileTime::now()) >= REFRESH {
+                self.store.refresh(Digest::of_bytes(key), &stored.outcome);
+                self.note(task.node, key, &stored, true);
+            }
+            return Some(stored.outcome);
+        }
+        let digest = Digest::of_bytes(key);
+        let is_whole = |blob: &Blob| !self.is_wary() || self.store.copy(blob, io::sink()).unwrap_or(false);
+        let is_complete = |stored: &Stored| {
+            self.store.refresh(digest, &stored.outcome) && stored.outcome.outputs.iter().all(is_whole)
+        };
+        let stored = self.store.results(digest).into_iter().filter(holds).find(is_complete)?;
+        self.note(task.node, key, &stored, true);
+        Some(stored.outcome)
+    }
+
+    /// How the files that an action once discovered differ now, in words.
+    fn changes<'a>(&'a self, task: &'a Task, discovered: &'a Discovered) -> impl Iterator<Item = String> + 'a {
+        let now = |path: &str| task.offered_digest(path).or_else(|| self.files.digest(path.as_ref()));
+        let edited = discovered.files.iter().filter(move |(path, digest)| now(path) != *digest);
+        let rivals = std::iter::once_with(|| self.rivals(&task.node.action, &discovered.files)).flatten();
+        let appeared = rivals.filter(|rival| !discovered.rivals.contains(rival));
+        edited.map(|(path, _)| format!("{path} changed")).chain(appeared.map(|path| format!("{path} appeared")))
+    }
+
+    fn rivals(&self, action: &Action, read: &[(String, Option<Digest>)]) -> Vec<String> {
+        let Work::Spawn(command) = &action.work else { return Vec::new() };
+        let Some(search) = &command.header_folders else { return Vec::new() };
+        rivals::find(read.iter().map(|(path, _)| path.as_str()), search, &self.files, |path| self.is_output(path))
+    }
+
+    /// Nothing, after an edit in mid-run: nobody knows which contents the tool saw.
+    pub(super) fn discover(&self, task: &Task, read: Vec<String>, started: FileTime) -> Option<Discovered> {
+        let now = |path: &str| {
+            task.offered_digest(path).or_else(|| Some(self.files.current_blob(path.as_ref()).ok()?.digest))
+        };
+        let files: Vec<_> =
+            read.into_iter().map(|path| (now(&path), path)).map(|(digest, path)| (path, digest)).collect();
+        let rivals = self.rivals(&task.node.action, &files);
+        let mut in_place =
+            files.iter().map(|(path, _)| path).filter(|path| task.offered_digest(path).is_none()).chain(&rivals);
+        let was_edited = in_place.any(|path| self.files.written_since(path.as_ref(), started));
+        // Once only: a file whose time is in the future always looks just edited.
+        if was_edited && !self.is_wary() {
+            self.disturb();
+        }
+        let tool = if let Work::Spawn(command) = &task.node.action.work { Some(&command.tool.path) } else { None };
+        let has_same_tool = tool.is_none_or(|path| path.is_relative() || self.files.is_steady(path));
+        (!was_edited && has_same_tool).then_some(Discovered { files, rivals })
+    }
+
+    pub(super) fn reason(&self, task: &Task, key: &[u8]) -> String {
+        let Some(entry) = self.journal().get(task.node.slot) else { return "it has not run here before".into() };
+        let (noted, mut reasons) = (noted_result(&entry), key::differences(entry.key.0, key));
+        let discovered = noted.iter().flat_map(|(discovered, _)| self.changes(task, discovered));
+        reasons.extend(key::some_of(
+            discovered
+                .filter(|change| !reasons.iter().any(|reason| reason.contains(change.trim_end_matches(" changed")))),
+        ));
+        match noted {
+            _ if !reasons.is_empty() => reasons.join("; "),
+            None => "it failed, or was disturbed, the last time".into(),
+            Some((_, Some(outcome))) if !task.node.accepts(&outcome) => "its last result is no longer accepted".into(),
+            Some(_) => "its result is no longer in the cache".into(),
+        }
+    }
+}
+
+fn noted_result(entry: &Entry) -> Option<(Discovered, Option<Outcome>)> {
+    postcard::from_bytes(entry.result?.0).ok()
+}
