@@ -60,6 +60,8 @@ fn a_dry_run_says_what_would_run_and_changes_nothing() {
         "would compile main.c: own.h changed\nwould link app: if `compile main.c` changes its inputs\n",
     );
     assert_eq!(project.tree("out"), before);
+    project.write("own.h", "").run("cache trim --to 0", 0);
+    assert_has(&project.run("build --dry-run", 0).0, "would run step gen: its result is no longer in the cache");
 }
 
 #[test]
@@ -78,6 +80,18 @@ fn rerun_runs_everything_and_a_failure_then_sticks() {
 }
 
 #[test]
+fn rerun_replaces_a_result_for_every_checkout() {
+    let [first, mut second] =
+        [(); 2].map(|()| Project::new(r#"step "now" { command "sh" "-c" "date +%s%N > o"; output "o"; }"#));
+    second.cache.clone_from(&first.cache);
+    first.settle("build");
+    second.settle("build");
+    first.json("build --rerun", 0);
+    assert_eq!(second.json("build", 0).ran(), 0);
+    assert_eq!(first.tree("out"), second.tree("out"));
+}
+
+#[test]
 fn fail_fast_skips_what_has_not_started() {
     let project = Project::new(
         r#"
@@ -90,7 +104,8 @@ fn fail_fast_skips_what_has_not_started() {
     let report = project.json("build -j1 --fail-fast", 1);
     assert_eq!((report.statuses().as_str(), report.ran()), ("bad/d failed, good/d skipped", 1));
     assert_has(report.cell("good/d").text("reason"), "--fail-fast");
-    assert_eq!(project.json("build good --fail-fast", 0).statuses(), "good/d passed");
+    project.json("build good", 0);
+    assert_eq!(project.json("build -j1 --fail-fast", 1).statuses(), "bad/d failed, good/d passed", "it is cached");
 }
 
 #[test]

@@ -82,7 +82,11 @@ fn an_input_edited_under_a_step_poisons_nothing() {
 
 #[test]
 fn a_header_edited_or_removed_under_the_compiler_poisons_nothing() {
-    for (change, code) in [("echo '#define CODE 1' > code.h", "unexpected-exit"), ("rm code.h", "action-failed")] {
+    for (change, code) in [
+        ("echo '#define CODE 1' > code.h", "unexpected-exit"),
+        ("ln -sf other.h code.h", "unexpected-exit"),
+        ("rm code.h", "action-failed"),
+    ] {
         let project = Project::new(
             r#"toolchain "native" { cc "./cc"; }; device "d" { arch "x86_64"; }; target "app" toolchain="native" { sources "main.c"; }"#,
         );
@@ -90,11 +94,27 @@ fn a_header_edited_or_removed_under_the_compiler_poisons_nothing() {
         project
             .write("main.c", "#include \"code.h\"\nint main(void) { return CODE; }")
             .write("code.h", "#define CODE 0");
+        project.write("other.h", "#define CODE 1");
         let child = start(&project);
         project.sh(change);
         assert_eq!(finish(&project, child), Some(1), "the build starts over, with the change");
         project.json("build", 1).cell("app/d").error(code);
     }
+}
+
+#[test]
+fn a_tool_changed_under_the_build_poisons_nothing() {
+    let project = held_step();
+    let inner = project.beside("inner").display().to_string();
+    project.manifest(
+        &(project.read("mobile.kdl") + r#"; step "t" { command "./wrapper"; inputs "step:s"; output "v"; }"#),
+    );
+    project.script("wrapper", &format!("exec {inner}")).script("../inner", "echo 1 > v");
+    let child = start(&project);
+    project.script("../inner", "echo 2 > v");
+    finish(&project, child);
+    project.script("../inner", "echo 1 > v").json("build", 0);
+    assert_eq!(project.read("out/_steps/t/v"), "1\n");
 }
 
 #[test]

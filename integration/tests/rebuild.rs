@@ -163,3 +163,43 @@ fn a_link_in_place_of_a_cells_folder_is_not_followed() {
     project.json("build", 0);
     assert_eq!(project.sh("ls precious"), "file\n");
 }
+
+#[test]
+fn files_that_flags_bring_in_are_tracked() {
+    let project = Project::new("");
+    let libraries = project.beside("my libs").display().to_string();
+    project.manifest(&format!(
+        r#"device "d" {{ arch "x86_64"; }}
+        target "app" toolchain="native" {{ sources "main.c"; flags "-MMD" "-isystem" "v" "@options"; link-flags "-L{libraries}" "-lf"; }}"#
+    ));
+    project
+        .write("main.c", "#include <v.h>\nint f(void);\nint main(void) { return V + OPTION + f(); }")
+        .sh("mkdir v '../my libs'");
+    let library = "echo 'int f(void) { return N; }' | gcc -xc -c - -o f.o && ar rcs '../my libs/libf.a' f.o";
+    let changes = ["echo '#define V N' > v/v.h", "echo -DOPTION=N > options", library];
+    let set = |change: &str, value: &str| {
+        project.sh(&change.replace(" N", &format!(" {value}")).replace("=N", &format!("={value}")))
+    };
+    changes.iter().for_each(|change| drop(set(change, "0")));
+    for change in changes {
+        project.settle("build");
+        set(change, "1");
+        project.json("build", 1).cell("app/d").error("unexpected-exit");
+        set(change, "0");
+    }
+}
+
+#[test]
+fn clang_notices_new_headers_above_a_source_and_in_the_working_folder() {
+    let project = Project::new(
+        r#"toolchain "native" { cc "clang"; }; device "d" { arch "x86_64"; }
+        target "app" toolchain="native" { sources "src/main.c"; includes "v/inc"; flags "-include" "forced.h"; }"#,
+    );
+    project.write("src/main.c", "#include \"../common/c.h\"\nint main(void) { return 0; }");
+    project.write("v/common/c.h", "").write("v/inc/forced.h", "");
+    for newcomer in ["common/c.h", "forced.h"] {
+        project.settle("build");
+        project.write(newcomer, "#error").json("build", 1).cell("app/d").error("action-failed");
+        project.sh(&format!("rm {newcomer}"));
+    }
+}

@@ -146,3 +146,22 @@ fn a_failed_step_fails_what_needs_it() {
     assert_eq!(report.statuses(), "app/d failed");
     project.json("check", 0);
 }
+
+#[test]
+fn an_output_that_is_reached_by_a_link_stays_where_it_is() {
+    let project = Project::new("");
+    let link = format!("rmdir lib; ln -s {} lib", project.beside("sdk").display());
+    project.manifest(&format!(r#"step "s" {{ command "sh" "-c" "{link}"; output "lib/x"; }}"#));
+    project.write("../sdk/x", "mine").json("build", 0);
+    assert_eq!([project.read("../sdk/x"), project.read("out/_steps/s/lib/x")], ["mine", "mine"]);
+}
+
+#[test]
+fn manifests_in_one_folder_leave_each_others_outputs() {
+    let project = Project::new(r#"step "a" { command "touch" "o"; output "o"; }"#);
+    project.write("other.kdl", r#"step "b" { command "touch" "o"; output "o"; }"#).json("build", 0);
+    project.json("build -f other.kdl", 0);
+    assert_eq!(project.sh("ls out/_steps"), "a\nb\n");
+    project.run("clean", 0);
+    assert!(!project.has("out"));
+}

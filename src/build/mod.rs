@@ -78,8 +78,6 @@ pub fn build(
             report.actions = Counts { total: counts.total, cached: counts.total, ..Counts::default() };
             snapshot.save(&session.workspace, &report);
             report.actions = counts;
-        } else if policy.rerun && !policy.dry_run {
-            Snapshot::discard_all(&project.locations);
         }
         report
     });
@@ -128,10 +126,16 @@ fn unfit_to_launch(cells: &[Arc<Cell>]) -> Option<Finding> {
 pub fn clean(project: &Project, progress: &dyn Progress) -> Result<(), Vec<Finding>> {
     project.manifest_file()?;
     let jobs = Jobs::new(Some(1)).map_err(|error| fault(error.into()))?;
-    open(project, project.files()?, jobs, progress)?.clean().map_err(fault)
+    open(project, project.files()?, jobs, false, progress)?.clean().map_err(fault)
 }
 
-fn open(project: &Project, files: Files, jobs: Jobs, progress: &dyn Progress) -> Result<Workspace, Vec<Finding>> {
+fn open(
+    project: &Project,
+    files: Files,
+    jobs: Jobs,
+    rerun: bool,
+    progress: &dyn Progress,
+) -> Result<Workspace, Vec<Finding>> {
     let waiting = || progress.say(&format!("waiting for another build that is using {}", project.locations.out));
-    Workspace::open(project.locations.clone(), files, jobs, waiting).map_err(fault)
+    Workspace::open(project.locations.clone(), files, jobs, rerun, waiting).map_err(fault)
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use super::{Prepared, Progress, Project, Request, fault};
-use crate::engine::{ActionId, File, FilePath, Jobs, Policy, Results, Workspace, interrupt};
+use crate::engine::{ActionId, Event, File, FilePath, Jobs, Policy, Results, Workspace, interrupt};
 use crate::manifest::Manifest;
 use crate::model::{Cell, Code, Finding};
 use crate::plan::{Goal, Plan, PlannedStep};
@@ -58,7 +58,7 @@ impl Session {
         }
         let workspace = match policy.dry_run {
             true => Workspace::for_dry_run(project.locations.clone(), files, jobs),
-            false => super::open(project, files, jobs, progress)?,
+            false => super::open(project, files, jobs, policy.rerun, progress)?,
         };
 
         stages.push(("plan", Instant::now()));
@@ -79,6 +79,7 @@ impl Session {
                 session.findings.extend(written.err().map(fault).unwrap_or_default());
                 break;
             }
+            progress.event(Event::Restarted);
             session.results.start_over();
         }
         progress.finish();
@@ -148,13 +149,13 @@ impl Session {
         });
         let contents: Vec<(FilePath, Vec<&File>)> = of_steps.chain(of_cells).collect();
 
-        let mut folders = self.workspace.published();
+        let mut folders = self.workspace.published(manifest.file());
         folders.retain(|folder| match PlannedStep::of_folder(folder) {
             Some((step, device)) => manifest.could_run(step, device),
             None => manifest.could_build(folder.file_name(), &folder.parent()),
         });
         folders.extend(contents.iter().map(|(folder, _)| folder.clone()));
-        self.workspace.claim(&folders)?;
+        self.workspace.claim(manifest.file(), &folders)?;
         let (empty, filled): (Vec<_>, Vec<_>) = contents.into_iter().partition(|(_, files)| files.is_empty());
         empty.iter().try_for_each(|(folder, _)| self.workspace.withdraw(folder))?;
         let workspace = &self.workspace;

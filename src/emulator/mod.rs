@@ -11,7 +11,7 @@ use std::time::Duration;
 
 pub use verdict::judge;
 
-use crate::engine::{Action, ActionId, Command, File, Graph, Outcome, Work};
+use crate::engine::{Action, ActionId, Command, File, Graph, Outcome};
 use crate::host::Finder;
 use crate::model::{Cell, Code, Finding, Key, Platform, Product, Run};
 
@@ -60,7 +60,7 @@ pub fn action(emulator: &dyn Emulator, product: &Product, cell: &Cell, run: &Run
     command.timeout = Some(timeout(emulator, run));
     let name = run.name.as_ref().map(|name| format!(" \"{name}\"")).unwrap_or_default();
     let inputs = product.files.iter().cloned().chain(helpers).collect();
-    let action = Action::new(format!("run {}{name}", cell.name()), inputs, &[], Work::Spawn(command.args(&run.args)));
+    let action = Action::new(format!("run {}{name}", cell.name()), inputs, &[], command.args(&run.args).into());
     Action { estimate: Duration::from_secs(1), ..action }
 }
 

@@ -65,8 +65,14 @@ impl Action {
 
 #[derive(Clone)]
 pub enum Work {
-    Spawn(Command),
+    Spawn(Box<Command>),
     Call(Arc<dyn Builtin>),
+}
+
+impl From<Command> for Work {
+    fn from(command: Command) -> Self {
+        Self::Spawn(Box::new(command))
+    }
 }
 
 /// Work done inside this process, and cached like any other.
@@ -93,9 +99,26 @@ pub struct Tool {
     /// If it is relative, the tool is one of the action's inputs.
     #[serde(skip)]
     pub path: Arc<PathBuf>,
+    /// The files behind `identity`. If one changes during the build, results are not stored.
+    #[serde(skip)]
+    pub parts: Arc<[PathBuf]>,
     /// Folders that lead its `PATH`, so that it finds those programs.
     #[serde(skip)]
     pub search: Arc<[PathBuf]>,
+}
+
+impl Tool {
+    /// A program that is one of its action's inputs, and so is in the key already.
+    pub fn among_inputs(name: &str) -> Self {
+        let (parts, search) = Default::default();
+        Self { name: name.into(), identity: Digest::of_bytes(&[]), path: Arc::new(name.into()), parts, search }
+    }
+
+    /// The same program, where `other` decides its results too.
+    pub fn relying_on(&self, other: &Self) -> Self {
+        let parts = [&*self.parts, &*other.parts].concat().into();
+        Self { identity: Digest::of_value(&(self.identity, other.identity)), parts, ..self.clone() }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -11,6 +11,11 @@ pub fn prerequisites(text: &str) -> Vec<String> {
     found
 }
 
+/// Each line as one path. GNU's linker writes them so, and does not escape their spaces.
+pub fn lines(text: &str) -> impl Iterator<Item = String> {
+    text.lines().map(|line| line.trim_end_matches('\\').trim().into())
+}
+
 fn words(list: &str) -> Vec<String> {
     let mut words = vec![String::new()];
     let mut characters = list.chars().peekable();

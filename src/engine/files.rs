@@ -30,6 +30,8 @@ struct Entry {
     seen: bool,
     /// False if it could change and keep its fingerprint, or if it changed between two looks.
     reliable: bool,
+    /// Whether it has been seen to change during this build.
+    moved: bool,
     /// When `look_ahead` found it unchanged, until the build looks itself.
     confirmed: Option<FileTime>,
 }
@@ -53,6 +55,7 @@ impl Memo {
                     seen: false,
                     reliable: true,
                     confirmed: None,
+                    moved: false,
                 },
             )
         };
@@ -131,7 +134,7 @@ impl Files {
         let metadata = Fingerprint::at(&self.root_handle, bytes(path));
         let fingerprint = metadata.as_ref().ok().copied();
         let reliable = fingerprint.is_none_or(|fingerprint| fingerprint.settled_by(now));
-        let new = Entry { fingerprint, blob: None, seen: true, reliable, confirmed: None };
+        let new = Entry { fingerprint, blob: None, seen: true, reliable, confirmed: None, moved: false };
         let mut memo = self.memo(path);
         let Some(entry) = memo.entries.get_mut(bytes(path)) else {
             memo.entries.insert(bytes(path).into(), new);
@@ -139,7 +142,10 @@ impl Files {
         };
         match entry.fingerprint == fingerprint {
             true if entry.reliable => entry.seen = true,
-            _ => *entry = Entry { reliable: reliable && !entry.seen, ..new },
+            is_same => {
+                *entry =
+                    Entry { reliable: reliable && !entry.seen, moved: entry.moved || (entry.seen && !is_same), ..new };
+            }
         }
         (metadata, entry.blob)
     }
@@ -193,8 +199,10 @@ impl Files {
         listings.get(folder).cloned().unwrap_or_else(|| listings.entry(folder.into()).or_insert_with(list).clone())
     }
 
+    /// A link on the way to it that is pointed elsewhere counts too.
     pub(super) fn written_since(&self, path: &Path, time: FileTime) -> bool {
-        Fingerprint::at(&self.root_handle, bytes(path)).is_ok_and(|found| !found.settled_by(time))
+        let links = path.ancestors().filter_map(|part| Fingerprint::of_link(&self.root_handle, bytes(part)));
+        links.chain(Fingerprint::at(&self.root_handle, bytes(path))).any(|found| !found.settled_by(time))
     }
 
     /// Takes note of a file or folder that this build has just written.
@@ -204,7 +212,7 @@ impl Files {
         memo.changed = true;
         memo.entries.insert(
             bytes(path).into(),
-            Entry { fingerprint, blob, seen: true, reliable: fingerprint.is_some(), confirmed: None },
+            Entry { fingerprint, blob, seen: true, reliable: fingerprint.is_some(), confirmed: None, moved: false },
         );
     }
 
@@ -216,7 +224,7 @@ impl Files {
     /// Whether a file is as it was when this build first looked.
     pub(super) fn is_steady(&self, path: &Path) -> bool {
         drop(self.look(path));
-        self.memo(path).entries.get(bytes(path)).is_some_and(|entry| entry.reliable)
+        self.memo(path).entries.get(bytes(path)).is_some_and(|entry| !entry.moved)
     }
 
     /// Makes every file be looked at again, after something is known to have changed them.

@@ -59,6 +59,12 @@ impl Fingerprint {
         Ok(statat(folder, path, AtFlags::empty())?.into())
     }
 
+    /// That of a symbolic link itself, if there is one at this path.
+    pub(super) fn of_link(folder: impl AsFd, path: &[u8]) -> Option<Self> {
+        let stat = statat(folder, path, AtFlags::SYMLINK_NOFOLLOW).ok()?;
+        FileType::from_raw_mode(stat.st_mode).is_symlink().then(|| stat.into())
+    }
+
     pub fn is_file(&self) -> bool {
         FileType::from_raw_mode(self.mode).is_file()
     }

@@ -1,6 +1,7 @@
 //! What each action did the last time in this project: one file that spares a look into the store for each action that
 //! is unchanged, and that knows how long each takes and what its key was.
 
+use std::num::NonZeroU64;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::{Mutex, OnceLock};
@@ -37,6 +38,8 @@ pub struct Entry<'a> {
     pub key: Bytes<'a>,
     /// A `Stored`, if the action was accepted.
     pub result: Option<Bytes<'a>>,
+    /// The identity of the store that `result` is a copy from.
+    pub store: Option<NonZeroU64>,
     pub duration: Duration,
     /// When the store last heard that the result is in use.
     pub refreshed: FileTime,
@@ -44,8 +47,6 @@ pub struct Entry<'a> {
 
 pub struct Journal {
     path: PathBuf,
-    /// A journal speaks of one store. With another, or an emptied one, it is void.
-    store: String,
     record: Record,
     entries: HashMap<Slot, Range<usize>>,
     by_label: OnceLock<HashMap<u64, Slot>>,
@@ -53,14 +54,13 @@ pub struct Journal {
 }
 
 impl Journal {
-    pub fn open(path: PathBuf, store: String) -> Self {
+    pub fn open(path: PathBuf) -> Self {
         let record = Record::read(&path).unwrap_or_default();
-        let stored = record.decode::<(&str, Vec<(Slot, &[u8])>)>().filter(|(its_store, _)| *its_store == store);
+        let entries: Vec<(Slot, &[u8])> = record.decode().unwrap_or_default();
         let start_of = |part: &[u8]| part.as_ptr().addr() - record.body().as_ptr().addr();
-        let entries = stored.map(|(_, entries)| entries).unwrap_or_default();
         let entries =
             entries.into_iter().map(|(slot, entry)| (slot, start_of(entry)..start_of(entry) + entry.len())).collect();
-        Self { path, store, record, entries, by_label: OnceLock::new(), updates: Mutex::default() }
+        Self { path, record, entries, by_label: OnceLock::new(), updates: Mutex::default() }
     }
 
     /// As of the last build. An action that cells share belongs to whichever was planned first, which varies.
@@ -90,9 +90,6 @@ impl Journal {
         let old = self.entries.iter().map(|(slot, range)| (slot, &self.record.body()[range.clone()]));
         let kept = old.filter(|(slot, entry)| !updates.contains_key(slot) && is_recent(entry));
         let entries = kept.chain(updates.iter().map(|(slot, entry)| (slot, entry.as_slice())));
-        let _ = codec::save(
-            &self.path,
-            &(&self.store, entries.map(|(slot, entry)| (slot, Bytes(entry))).collect::<Vec<_>>()),
-        );
+        let _ = codec::save(&self.path, &entries.map(|(slot, entry)| (slot, Bytes(entry))).collect::<Vec<_>>());
     }
 }

@@ -30,7 +30,7 @@ struct Contents {
 
 pub fn describe(action: &Action) -> Vec<u8> {
     let (command, builtin) = match &action.work {
-        Work::Spawn(command) => (Some(Cow::Borrowed(command)), None),
+        Work::Spawn(command) => (Some(Cow::Borrowed(&**command)), None),
         Work::Call(builtin) => (None, Some(builtin.identity())),
     };
     let [inputs, offered] =

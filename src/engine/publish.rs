@@ -18,16 +18,16 @@ impl Workspace {
         self.locations.state().join("published-1")
     }
 
-    /// The folders that builds have filled. Nothing else in the output directory is ever removed.
-    pub fn published(&self) -> BTreeSet<FilePath> {
-        let names = fs::read_dir(self.claims()).into_iter().flatten().flatten();
-        let folders = names.map(|entry| FilePath::new(&entry.file_name().to_string_lossy().replace('+', "/")));
-        folders.filter(|folder| folder.is_below()).collect()
+    /// The folders that builds for this owner have filled. Nothing else in the output directory is ever removed.
+    pub fn published(&self, owner: &str) -> BTreeSet<FilePath> {
+        let folders = names_in(&self.claims().join(owner)).map(|name| FilePath::new(&name.replace('+', "/")));
+        folders.filter(FilePath::is_below).collect()
     }
 
-    /// Records which folders are handheld's, before they are filled, and removes those that no longer are.
-    pub fn claim(&self, folders: &BTreeSet<FilePath>) -> Result<()> {
-        let (before, claim) = (self.published(), |folder: &FilePath| self.claims().join(folder.replace('/', "+")));
+    /// Records which folders are the owner's, before they are filled, and removes those that no longer are.
+    pub fn claim(&self, owner: &str, folders: &BTreeSet<FilePath>) -> Result<()> {
+        let (before, claim) =
+            (self.published(owner), |folder: &FilePath| self.claims().join(owner).join(folder.replace('/', "+")));
         for folder in before.difference(folders) {
             self.withdraw(folder)?;
             remove(&claim(folder))?;
@@ -106,11 +106,15 @@ impl Workspace {
 
     /// Removes all that builds have put in the output directory. The cache stays.
     pub fn clean(self) -> Result<()> {
-        self.claim(&BTreeSet::new())?;
+        names_in(&self.claims()).try_for_each(|owner| self.claim(&owner, &BTreeSet::new()))?;
         remove(&self.locations.state())?;
         let _ = fs::remove_dir(self.root().join(self.out()));
         Ok(())
     }
+}
+
+fn names_in(folder: &Path) -> impl Iterator<Item = String> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name().to_string_lossy().into_owned())
 }
 
 fn remove(path: &Path) -> Result<()> {

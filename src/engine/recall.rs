@@ -29,6 +29,7 @@ impl Workspace {
         let entry = Entry {
             key: Bytes(key),
             result: result.as_deref().map(Bytes),
+            store: self.store_identity,
             duration: outcome.duration,
             refreshed: FileTime::now(),
         };
@@ -40,10 +41,13 @@ impl Workspace {
         let holds = |stored: &Stored| {
             self.changes(task, &stored.discovered).next().is_none() && task.node.accepts(&stored.outcome)
         };
-        let entry = self.journal().get(task.node.slot).filter(|entry| entry.key.0 == key && !self.is_wary());
+        let is_current = |entry: &Entry| entry.key.0 == key && entry.store == self.store_identity && !self.is_wary();
+        let entry = self.journal().get(task.node.slot).filter(is_current);
         let noted = entry.and_then(|entry| Some((entry.refreshed, noted_result(&entry)?)));
         if let Some((refreshed, (discovered, Some(outcome)))) = noted
             && let Some(stored) = Some(Stored { discovered, outcome }).filter(holds)
+            // A dry run cannot tell which files would be missed.
+            && (!self.is_dry() || stored.outcome.outputs.iter().all(|blob| self.store.has(blob)))
         {
             // Its files may have been evicted, but they are only missed if something has to read them.
             if refreshed.distance(FileTime::now()) >= REFRESH {
@@ -92,8 +96,10 @@ impl Workspace {
         if was_edited && !self.is_wary() {
             self.disturb();
         }
-        let tool = if let Work::Spawn(command) = &task.node.action.work { Some(&command.tool.path) } else { None };
-        let has_same_tool = tool.is_none_or(|path| path.is_relative() || self.files.is_steady(path));
+        let has_same_tool = match &task.node.action.work {
+            Work::Spawn(command) => command.tool.parts.iter().all(|part| self.files.is_steady(part)),
+            Work::Call(_) => true,
+        };
         (!was_edited && has_same_tool).then_some(Discovered { files, rivals })
     }
 

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::fs;
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use regex::bytes::Regex;
@@ -26,6 +26,12 @@ pub fn find<'a>(
     let beside = read.clone().filter(|path| !path.starts_with('/')).map(|path| FilePath::new(split(path).0));
 
     let starts: BTreeSet<_> = search.iter().cloned().chain(beside).collect();
+    // An `#include "../c.h"` looks above each of them.
+    let up = read.clone().filter(|path| !path.starts_with('/')).map(|path| path.matches("/../").count()).max();
+    let above = |folder| {
+        std::iter::successors(Some(folder), |folder: &FilePath| Some(folder.parent())).take(1 + up.unwrap_or(0))
+    };
+    let starts: BTreeSet<_> = starts.into_iter().flat_map(above).collect();
     let mut pending: Vec<_> = starts.into_iter().map(|folder| (folder, 0)).collect();
     let mut found = BTreeSet::new();
     while let Some((folder, depth)) = pending.pop() {
@@ -42,13 +48,13 @@ pub fn find<'a>(
 }
 
 /// The paths that the project's own files test for with `__has_include`. No depfile lists those that are absent.
-pub fn probed(read: &[String], search: &[FilePath], root: &Path) -> Vec<String> {
+pub fn probed(read: &[String], search: &[FilePath], whereabouts: impl Fn(&str) -> PathBuf) -> Vec<String> {
     static TEST: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#"__has_include\s*\(\s*[<"]([^<>"\n]+)"#).expect("it is valid"));
     let mut paths = Vec::new();
     for file in read.iter().map(|path| FilePath::new(path)) {
         let is_own = !file.is_absolute() || search.iter().any(|folder| file.is_inside(folder));
-        let text = if is_own { fs::read(root.join(&file)).unwrap_or_default() } else { Vec::new() };
+        let text = if is_own { fs::read(whereabouts(&file)).unwrap_or_default() } else { Vec::new() };
         for name in TEST.captures_iter(&text).map(|test| String::from_utf8_lossy(&test[1]).into_owned()) {
             paths.extend(search.iter().chain([&file.parent()]).map(|folder| folder.join(&name).to_string()));
         }

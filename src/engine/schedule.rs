@@ -63,6 +63,8 @@ impl Results {
 pub enum Event<'a> {
     /// This many more actions will be looked at.
     Planned(usize),
+    /// The build was disturbed, and begins again.
+    Restarted,
     Started(ActionId, &'a Action),
     /// And whether it had been `Started`, rather than found in the cache.
     Finished(ActionId, bool),
@@ -112,8 +114,8 @@ impl Workspace {
         let work = || {
             let mut guard = queue.lock().unwrap();
             loop {
-                let Some((_, Reverse(id))) = guard.ready.pop().filter(|_| !self.is_stopping()) else {
-                    if guard.running == 0 || self.is_stopping() {
+                let Some((_, Reverse(id))) = guard.ready.pop().filter(|_| !self.is_abandoned()) else {
+                    if guard.running == 0 || self.is_abandoned() {
                         return changed.notify_all();
                     }
                     guard.sleeping += 1;

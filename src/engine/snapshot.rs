@@ -3,6 +3,7 @@
 //! While none of them has changed, the same request gets the same answer, with no manifest read and no graph built.
 
 use std::fs;
+use std::num::NonZeroU64;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
@@ -30,22 +31,14 @@ impl Snapshot {
         let program = Fingerprint::at(rustix::fs::CWD, b"/proc/self/exe").ok();
         let folders = [&locations.root, &locations.cache].map(|folder| Bytes(folder.as_os_str().as_bytes()));
         let name = Digest::of_value(&(request, program, folders)).to_string();
-        Self { locations: locations.clone(), record: Self::folder(locations).join(name) }
-    }
-
-    fn folder(locations: &Locations) -> PathBuf {
-        locations.state().join("snapshots")
-    }
-
-    /// For when an action that once passed has failed with nothing changed.
-    pub fn discard_all(locations: &Locations) {
-        let _ = fs::remove_dir_all(Self::folder(locations));
+        Self { locations: locations.clone(), record: locations.state().join("snapshots").join(name) }
     }
 
     pub fn answer<T: DeserializeOwned>(&self) -> Option<T> {
         type Observations<'a> = Vec<(&'a [u8], Option<Fingerprint>)>;
         let record = Record::read(&self.record)?;
-        let (taken, store, observations, answer): (FileTime, &str, Observations, &[u8]) = record.decode()?;
+        let (taken, store, observations, answer): (FileTime, Option<NonZeroU64>, Observations, &[u8]) =
+            record.decode()?;
         let root = fs::File::open(&self.locations.root).ok()?;
         let is_unchanged =
             |(path, fingerprint): &(&[u8], Option<Fingerprint>)| Fingerprint::at(&root, path).ok() == *fingerprint;
@@ -66,7 +59,7 @@ impl Snapshot {
             ordered.extend(outputs);
             codec::save(
                 &self.record,
-                &(FileTime::now(), workspace.store.identity(), ordered, Bytes(&codec::encode(answer))),
+                &(FileTime::now(), workspace.store_identity, ordered, Bytes(&codec::encode(answer))),
             )
         });
         let others = self.record.parent().and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten().flatten();

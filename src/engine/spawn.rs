@@ -31,21 +31,23 @@ impl Workspace {
         for Depfile { name, is_exact } in command.depfiles.iter().filter(|_| outcome.succeeded()) {
             let text = fs::read_to_string(scratch.path().join(name));
             let text = text.with_context(|| format!("{tool} did not list the files that it read"))?;
-            for path in depfile::prerequisites(&text) {
-                if *is_exact && !self.root().join(&path).exists() {
-                    self.disturb();
-                    bail!("{path} was removed while it was being read");
+            let unescaped = depfile::lines(&text).filter(|_| !is_exact);
+            for path in depfile::prerequisites(&text).into_iter().chain(unescaped) {
+                match self.root().join(&path).is_file() {
+                    true => read.extend(self.as_discovered(path, command, task, &scratch)?),
+                    false if *is_exact => {
+                        self.disturb();
+                        bail!("{path} was removed while it was being read");
+                    }
+                    false => {}
                 }
-                read.extend(self.as_discovered(path, command, task, &scratch)?);
             }
         }
-        read.extend(
-            command
-                .header_folders
-                .iter()
-                .flat_map(|search| rivals::probed(&read, search, self.root()))
-                .collect::<Vec<_>>(),
-        );
+        if let Some(search) = &command.header_folders {
+            let whereabouts = |path: &str| if self.is_output(path) { scratch.path() } else { self.root() }.join(path);
+            let probed = rivals::probed(&read, search, whereabouts);
+            read.extend(probed.into_iter().filter(|path| !self.is_output(path)));
+        }
         read.sort();
         read.dedup();
 
@@ -56,7 +58,10 @@ impl Workspace {
             }
             Some(_) => {}
             None => {
-                outcome.outputs = self.store.take_all(&outputs, self.is_wary()).context("cannot write the cache")?
+                outcome.outputs = self
+                    .store
+                    .take_all(&outputs, scratch.temporary(), self.is_wary())
+                    .context("cannot write the cache")?
             }
         }
         scratch.is_reusable = outcome.succeeded();

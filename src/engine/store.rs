@@ -91,11 +91,15 @@ impl Store {
         let _ = fs::remove_file(self.path(RESULTS, key));
     }
 
-    /// Moves files in, which must be on the store's file system. `replace` distrusts copies that are already there.
-    pub(super) fn take_all(&self, files: &[PathBuf], replace: bool) -> io::Result<Vec<Blob>> {
+    /// Moves files in from `scratch`, on the store's file system. `replace` distrusts copies that are already there.
+    pub(super) fn take_all(&self, files: &[PathBuf], scratch: &Path, replace: bool) -> io::Result<Vec<Blob>> {
         // First of all, as one may be a link to another.
-        files.iter().try_for_each(|file| detach(file))?;
-        files.iter().map(|file| self.take(file, replace)).collect()
+        let own = files.iter().map(|file| detach(file, scratch)).collect::<io::Result<Vec<_>>>()?;
+        own.iter().map(|file| self.take(file, replace)).collect()
+    }
+
+    pub(super) fn has(&self, blob: &Blob) -> bool {
+        self.path(FILES, blob.digest).exists()
     }
 
     fn take(&self, file: &Path, replace: bool) -> io::Result<Blob> {
@@ -126,15 +130,14 @@ impl Store {
     }
 }
 
-/// Replaces a link by a copy. Through the link, the file could change or vanish once it is in the store.
-fn detach(file: &Path) -> io::Result<()> {
-    let metadata = fs::symlink_metadata(file)?;
-    if metadata.is_symlink() || metadata.nlink() > 1 {
-        let copy = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(file))?;
-        fs::copy(file, &copy)?;
-        copy.persist(file)?;
+/// A file that is ours to move. One reached by a link is copied, as it is the user's, or could still change.
+fn detach(file: &Path, scratch: &Path) -> io::Result<PathBuf> {
+    let mut way = file.ancestors().take_while(|part| *part != scratch);
+    if !way.any(Path::is_symlink) && fs::metadata(file)?.nlink() == 1 {
+        return Ok(file.into());
     }
-    Ok(())
+    let copy = tempfile::NamedTempFile::new_in(scratch)?.into_temp_path().keep()?;
+    fs::copy(file, &copy).map(|_| copy)
 }
 
 fn touch(path: &Path) -> bool {

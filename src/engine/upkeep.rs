@@ -1,7 +1,9 @@
 //! The store as a whole: its identity, its scratch space, its size, and evicting from it.
 
 use std::fs;
+use std::hash::{BuildHasher, RandomState};
 use std::io;
+use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 use std::time::SystemTime;
@@ -56,13 +58,13 @@ impl Store {
         self.root.join("size")
     }
 
-    /// Differs once the store has been deleted.
-    pub(super) fn identity(&self) -> String {
-        codec::load(&self.identity_file()).unwrap_or_default()
+    /// Differs once the store has been deleted, or results in it replaced. Copies of results hold for one identity.
+    pub(super) fn identity(&self) -> Option<NonZeroU64> {
+        codec::load(&self.identity_file())
     }
 
     /// Inside the store, so that outputs move into it without being copied. Clears up after builds that were killed.
-    pub(super) fn enter(&self) -> io::Result<ScratchSpace> {
+    pub(super) fn enter(&self, will_replace: bool) -> io::Result<ScratchSpace> {
         let (_lock, all) = (self.lock()?, self.root.join("scratch"));
         fs::create_dir_all(&all)?;
         for other in fs::read_dir(&all)?.flatten().map(|entry| entry.path()) {
@@ -72,8 +74,8 @@ impl Store {
                 let _ = fs::remove_file(self.size_file());
             }
         }
-        if self.identity().is_empty() {
-            codec::save(&self.identity_file(), &format!("{} {:?}", std::process::id(), SystemTime::now()))?;
+        if will_replace || self.identity().is_none() {
+            codec::save(&self.identity_file(), &(RandomState::new().hash_one(SystemTime::now()) | 1))?;
         }
         ScratchSpace::new(&all)
     }

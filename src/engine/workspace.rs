@@ -2,6 +2,7 @@
 
 use std::fs::{self, TryLockError};
 use std::io;
+use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -45,6 +46,8 @@ pub struct Workspace {
     pub files: Files,
     pub(super) jobs: Jobs,
     pub(super) store: Store,
+    /// The store's, when the build began.
+    pub(super) store_identity: Option<NonZeroU64>,
     journal: OnceLock<Journal>,
     /// The output directory's lock, and room to work in. A dry run takes neither.
     held: Option<(fs::File, ScratchSpace)>,
@@ -56,12 +59,12 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    /// `waiting` is called if another build holds the output directory.
-    pub fn open(locations: Locations, files: Files, jobs: Jobs, waiting: impl FnOnce()) -> Result<Self> {
+    /// `waiting` is called if another build holds the output directory. `rerun` is the policy's.
+    pub fn open(locations: Locations, files: Files, jobs: Jobs, rerun: bool, waiting: impl FnOnce()) -> Result<Self> {
         interrupt::watch()?;
         process::forbid_core_dumps()?;
         let lock = lock(&locations.state(), waiting).with_context(|| format!("cannot write in {}", locations.out))?;
-        let scratch = locations.store().enter().with_context(|| {
+        let scratch = locations.store().enter(rerun).with_context(|| {
             format!("cannot write in the cache, {}; HANDHELD_CACHE_DIR moves it", locations.cache.display())
         })?;
         Ok(Self { held: Some((lock, scratch)), ..Self::for_dry_run(locations, files, jobs) })
@@ -70,11 +73,22 @@ impl Workspace {
     pub fn for_dry_run(locations: Locations, files: Files, jobs: Jobs) -> Self {
         let store = locations.store();
         let (journal, stopped, disturbed) = Default::default();
-        Self { locations, files, jobs, store, journal, held: None, stopped, disturbed, wary: false }
+        Self {
+            locations,
+            files,
+            jobs,
+            store_identity: store.identity(),
+            store,
+            journal,
+            held: None,
+            stopped,
+            disturbed,
+            wary: false,
+        }
     }
 
     pub(super) fn journal(&self) -> &Journal {
-        self.journal.get_or_init(|| Journal::open(self.locations.state().join("journal"), self.store.identity()))
+        self.journal.get_or_init(|| Journal::open(self.locations.state().join("journal")))
     }
 
     /// Planning keeps one core busy. Another reads the records and looks at the files that the build will ask for.
@@ -124,17 +138,25 @@ impl Workspace {
         path.contains(out.file_name()) && self.root().join(FilePath::new(path)).starts_with(self.root().join(out))
     }
 
+    pub(super) fn is_dry(&self) -> bool {
+        self.held.is_none()
+    }
+
     pub(super) fn scratch_space(&self) -> Result<&ScratchSpace> {
         self.held.as_ref().map(|(_, scratch)| scratch).context("a dry run has no scratch space")
     }
 
-    /// No further action starts.
+    /// No further action runs. Those that are cached are still found.
     pub fn stop(&self) {
         self.stopped.store(true, Relaxed);
     }
 
     pub fn is_stopping(&self) -> bool {
-        self.stopped.load(Relaxed) || self.disturbed.load(Relaxed) || interrupt::requested()
+        self.stopped.load(Relaxed) || self.is_abandoned()
+    }
+
+    pub(super) fn is_abandoned(&self) -> bool {
+        self.disturbed.load(Relaxed) || interrupt::requested()
     }
 
     pub(super) fn disturb(&self) {

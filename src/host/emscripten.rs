@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::Host;
-use crate::engine::Digest;
+use crate::engine::Tool;
 
 /// The variables through which an installation finds its parts. `EMCC_CFLAGS` and its like stay out.
 pub fn emscripten_configuration() -> impl Iterator<Item = (&'static str, String)> {
@@ -12,11 +12,11 @@ pub fn emscripten_configuration() -> impl Iterator<Item = (&'static str, String)
 }
 
 impl Host<'_> {
-    /// Covers what decides emcc's results beside the file that is run. Its system libraries follow from that.
-    pub fn emscripten_identity(&self, emcc: &Path) -> Digest {
-        let known = self.installations.borrow().get(emcc).copied();
-        let identity = known.unwrap_or_else(|| self.identity(&self.emscripten_parts(emcc)));
-        *self.installations.borrow_mut().entry(emcc.into()).or_insert(identity)
+    /// emcc with all that it drives. Its system libraries follow from that.
+    pub fn emscripten(&self, emcc: &Path) -> Tool {
+        let known = self.installations.borrow().get(emcc).cloned();
+        let tool = known.unwrap_or_else(|| self.tool(emcc, &self.emscripten_parts(emcc)));
+        self.installations.borrow_mut().entry(emcc.into()).or_insert(tool).clone()
     }
 
     fn emscripten_parts(&self, emcc: &Path) -> Vec<PathBuf> {

@@ -24,7 +24,7 @@ pub use mono::Mono;
 pub use packages::Remedy;
 pub use qemu::Qemu;
 
-use crate::engine::{Digest, FilePath, Files, Tool, fixed_environment};
+use crate::engine::{Digest, Files, Tool, fixed_environment};
 
 /// A program and its arguments.
 type Question = (PathBuf, Vec<String>);
@@ -36,8 +36,8 @@ pub struct Host<'a> {
     unpacked: &'a Path,
     programs: RefCell<HashMap<String, Option<PathBuf>>>,
     answers: RefCell<HashMap<Question, Option<String>>>,
-    identities: RefCell<HashMap<Vec<PathBuf>, Digest>>,
-    installations: RefCell<HashMap<PathBuf, Digest>>,
+    tools: RefCell<HashMap<Vec<PathBuf>, Tool>>,
+    installations: RefCell<HashMap<PathBuf, Tool>>,
 }
 
 /// Everything in the environment that decides which tools are found.
@@ -48,8 +48,8 @@ pub fn environment() -> Vec<(&'static str, String)> {
 
 impl<'a> Host<'a> {
     pub fn new(files: &'a Files, unpacked: &'a Path) -> Self {
-        let (programs, answers, identities, installations) = Default::default();
-        Self { files, unpacked, programs, answers, identities, installations }
+        let (programs, answers, tools, installations) = Default::default();
+        Self { files, unpacked, programs, answers, tools, installations }
     }
 
     pub fn project(&self) -> &Path {
@@ -104,30 +104,21 @@ impl<'a> Host<'a> {
         words.into_iter().find(is_version).map(str::to_owned)
     }
 
-    /// One digest for the contents of these files and of what they rely on. One that is absent counts as such.
-    pub fn identity(&self, parts: &[PathBuf]) -> Digest {
-        if let Some(&known) = self.identities.borrow().get(parts) {
-            return known;
-        }
-        let (files, all) = (self.files, self.with_dependencies(parts));
-        let identity = Digest::of_value(&all.par_iter().map(|part| files.digest(part)).collect::<Vec<_>>());
-        *self.identities.borrow_mut().entry(parts.into()).or_insert(identity)
-    }
-
-    /// `parts` are the programs and data that decide its results along with it.
+    /// `parts` are the programs and data that decide its results along with it. One that is absent counts as such.
     pub fn tool(&self, program: &Path, parts: &[PathBuf]) -> Tool {
-        Tool {
-            name: program.file_name().unwrap_or_default().to_string_lossy().into(),
-            identity: self.identity(&[&[program.to_owned()], parts].concat()),
-            path: Arc::new(program.into()),
-            search: own_folder(program).into(),
+        let named = [&[program.to_owned()], parts].concat();
+        if let Some(known) = self.tools.borrow().get(&named) {
+            return known.clone();
         }
-    }
-
-    /// A program that an action gets as its input `name`. If it is a file of the project, `path` is that file.
-    pub fn tool_among_inputs(&self, name: &FilePath, path: Option<&FilePath>) -> Tool {
-        let identity = self.identity(path.map(|path| PathBuf::from(&**path)).as_slice());
-        Tool { name: (**name).into(), identity, path: Arc::new(PathBuf::from(&**name)), search: Arc::default() }
+        let (files, parts) = (self.files, self.with_dependencies(&named));
+        let tool = Tool {
+            name: program.file_name().unwrap_or_default().to_string_lossy().into(),
+            identity: Digest::of_value(&parts.par_iter().map(|part| files.digest(part)).collect::<Vec<_>>()),
+            path: Arc::new(program.into()),
+            parts: parts.into(),
+            search: own_folder(program).into(),
+        };
+        self.tools.borrow_mut().entry(named).or_insert(tool).clone()
     }
 }
 

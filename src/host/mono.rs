@@ -38,12 +38,11 @@ impl Mono {
         };
         let system_root = root.as_deref().unwrap_or(Path::new("/"));
         let parts = [
-            program.clone(),
             program.parent()?.join("../lib/libmono-native.so"),
             system_root.join("etc/mono/config"),
             system_root.join(format!("lib/{}/libc.so.6", arch.triple())),
         ];
-        let system = Sysroot { identity: finder.host.identity(&parts), path: root };
+        let system = Sysroot { libraries: finder.host.tool(&program, &parts), path: root };
         let framework = prefix.join("lib/mono/4.5");
         Some(Self { version, framework, on_host: finder.host.tool(&on_host, &[]), program, system })
     }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::Finder;
-use crate::engine::{Command, Digest, Tool};
+use crate::engine::{Command, Tool};
 use crate::model::{Arch, Code, Cpu, Finding, Key, Sysroot, Version};
 
 pub struct Qemu {
@@ -42,7 +42,7 @@ impl Qemu {
 
     /// The start of a command: more options, then a program of that system, may follow.
     pub fn command(&self, system: &Sysroot) -> Command {
-        let tool = Tool { identity: Digest::of_value(&(self.tool.identity, system.identity)), ..self.tool.clone() };
+        let tool = self.tool.relying_on(&system.libraries);
         // Without `-L`, qemu looks in a folder of its own first.
         let root = system.path.as_deref().unwrap_or(Path::new("/"));
         Command::new(&tool).args(["-cpu", &self.cpu, "-L", &root.to_string_lossy()])

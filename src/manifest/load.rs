@@ -58,7 +58,7 @@ impl<'a> Loader<'a> {
 
     pub fn finish(self) -> Manifest {
         let devices = if self.whole { device::inherit(&self.devices, self.problems) } else { Vec::new() };
-        Manifest { devices, targets: self.targets, steps: self.steps, tools: self.tools, warnings: Vec::new() }
+        Manifest { devices, targets: self.targets, steps: self.steps, tools: self.tools, ..Manifest::default() }
     }
 
     pub fn file(&mut self, path: &FilePath, included_at: Option<&Place>) {

@@ -27,6 +27,7 @@ use crate::model::{Device, Finding, Problem, Step, ToolChoices, ToolchainSpec, u
 
 #[derive(Default)]
 pub struct Manifest {
+    file: String,
     /// The declared ones, in order, with all that they inherit.
     pub devices: Vec<Device>,
     targets: Vec<target::Target>,
@@ -54,7 +55,12 @@ impl Manifest {
         if problems.any_error() {
             return Err(problems.into_findings());
         }
-        Ok(Self { warnings: problems.into_findings(), ..manifest })
+        Ok(Self { file: file.to_string(), warnings: problems.into_findings(), ..manifest })
+    }
+
+    /// The name of its main file. Several manifests may share one folder.
+    pub fn file(&self) -> &str {
+        &self.file
     }
 
     /// A declared device, or else a built-in one.

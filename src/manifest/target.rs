@@ -6,6 +6,7 @@ use super::node::{self, Args, Node, Problems, Word};
 use super::paths::Folder;
 use super::selector::Selector;
 use super::{run, setting, step};
+use crate::engine::FilePath;
 use crate::model::{
     Input, Key, Kind, Layer, Located, Named, Problem, Recipe, Reference, ToolchainSpec, listing, unknown,
 };
@@ -134,8 +135,8 @@ impl Reader<'_> {
                 }
             }
             "defines" => recipe.defines.extend(self.list(node, define).map(|define| define.value)),
-            "flags" => recipe.flags.extend(self.flags(node)),
-            "link-flags" => recipe.link_flags.extend(self.flags(node)),
+            "flags" => recipe.flags.extend(self.flags(node, &mut recipe.inputs)),
+            "link-flags" => recipe.link_flags.extend(self.flags(node, &mut recipe.inputs)),
             "deps" => recipe.deps.extend_from_slice(node.leaf(Args::Some, &[], self.problems)),
             "references" => {
                 let folder = self.folder;
@@ -187,9 +188,13 @@ impl Reader<'_> {
         files
     }
 
-    fn flags(&mut self, node: &Node) -> Vec<String> {
+    /// Response files and absolute paths join `inputs` unasked: a tool would find them without, and nothing would tell.
+    fn flags(&mut self, node: &Node, inputs: &mut Vec<Input>) -> Vec<String> {
         let words = node.leaf(Args::Some, &[], self.problems);
         let flags: Vec<_> = words.iter().map(|word| word.value.clone()).collect();
+        let named = flags.iter().filter_map(|flag| flag.strip_prefix('@').or(flag.starts_with('/').then_some(flag)));
+        let is_source = |path: &FilePath| !path.is_inside(self.folder.out) && self.folder.files.is_file(path);
+        inputs.extend(named.map(FilePath::new).filter(is_source).map(Input::Path));
         let joined = format!(" {}", flags.join(" "));
         for (pattern, key) in self.toolchain.map_or(&[][..], |spec| spec.managed_flags) {
             for found in Regex::new(pattern).expect("the built-in patterns are valid").find_iter(&joined) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use crate::engine::{Command, Digest, File, FilePath};
+use crate::engine::{Command, File, FilePath, Tool};
 
 #[derive(Clone, Debug)]
 pub struct HeaderFolder {
@@ -27,7 +27,8 @@ pub struct Materials {
 pub struct Sysroot {
     /// Nothing, for this machine's own.
     pub path: Option<PathBuf>,
-    pub identity: Digest,
+    /// Its files, as a part of the emulator that loads them.
+    pub libraries: Tool,
 }
 
 #[derive(Clone, Debug)]

@@ -5,7 +5,7 @@ use std::time::Duration;
 use foldhash::{HashMap, HashSet};
 
 use super::Plan;
-use crate::engine::{Action, ActionId, Arg, Artifact, Command, Digest, File, FilePath, Graph, Tool, Work};
+use crate::engine::{Action, ActionId, Arg, Artifact, Command, File, FilePath, Graph, Tool};
 use crate::host::Finder;
 use crate::manifest::{Folder, output_name};
 use crate::model::{Code, Finding, Input, Located, Pattern, Placeholder, Problem, Step, Template};
@@ -153,8 +153,8 @@ impl Expander<'_, '_> {
             }
         }
         let program = match step.command[0].value.is_just(Placeholder::Input) {
-            true => format!("./{input}"),
-            false => step.command[0].value.fill(value),
+            true if !input.contains('/') => format!("./{input}"),
+            _ => step.command[0].value.fill(value),
         };
 
         let device = self.device.map(|device| format!(" for {device}")).unwrap_or_default();
@@ -166,7 +166,7 @@ impl Expander<'_, '_> {
         let tool = self.tool(program, &mut inputs, tools)?;
         let command = Command { args, shares_jobs: true, ..Command::new(&tool) };
         let estimate = Duration::from_millis(100);
-        Ok(graph.add(Action { label, inputs, offered: Vec::new(), outputs, work: Work::Spawn(command), estimate }))
+        Ok(graph.add(Action { label, inputs, offered: Vec::new(), outputs, work: command.into(), estimate }))
     }
 
     /// A program of the project's own is one of the inputs, whether it is listed there or not.
@@ -185,25 +185,19 @@ impl Expander<'_, '_> {
         if let Some(tool) = known.get(&program) {
             return Ok(tool.clone());
         }
-        let unchecked = || Tool {
-            name: program.as_str().into(),
-            identity: Digest::of_bytes(&[]),
-            path: Default::default(),
-            search: Default::default(),
-        };
-        let tool = match (&mut self.finder, own) {
-            (None, _) => unchecked(),
-            (Some(finder), Some(name)) => {
-                let source = inputs.iter().find_map(|input| match &input.artifact {
-                    Artifact::Source(path) if input.name == name => Some(path),
-                    _ => None,
-                });
-                finder.host.tool_among_inputs(&name, source)
-            }
-            (Some(finder), None) => match finder.named_at(&program, Some(&word.place)) {
+        let source = inputs.iter().find_map(|input| match &input.artifact {
+            Artifact::Source(path) if Some(&input.name) == own.as_ref() => Some(path),
+            _ => None,
+        });
+        let tool = match (&mut self.finder, &own, source) {
+            (Some(finder), None, _) => match finder.named_at(&program, Some(&word.place)) {
                 Some(path) => finder.host.tool(&path, &[]),
                 None => return Err(finder.missing.last().expect("it was just found missing").finding.clone().into()),
             },
+            (Some(finder), Some(_), Some(path)) => {
+                Tool::among_inputs(&program).relying_on(&finder.host.tool(path.as_ref(), &[]))
+            }
+            _ => Tool::among_inputs(&program),
         };
         Ok(known.entry(program).or_insert(tool).clone())
     }

@@ -40,6 +40,10 @@ impl Progress for Reporter {
     fn event(&self, event: Event) {
         match (event, &self.bars) {
             (Event::Planned(count), _) => self.total.set_length(self.done.load(Ordering::Relaxed) + count as u64),
+            (Event::Restarted, _) => {
+                self.done.store(0, Ordering::Relaxed);
+                self.say("starting over, as a source has changed or the cache has lost a file");
+            }
             (Event::Started(id, action), Some(bars)) => {
                 let mut running = self.running.lock().unwrap();
                 self.total.set_position(self.done.load(Ordering::Relaxed));

@@ -1,6 +1,6 @@
 //! What the C, C++ and assembly toolchains share: compiling, archiving, and the inputs of a link.
 
-use crate::engine::{Action, Arg, Command, Depfile, Dir, File, FilePath, Graph, Work};
+use crate::engine::{Action, Arg, Command, Depfile, Dir, File, FilePath, Graph};
 use crate::model::{Cell, Materials, Product};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -79,14 +79,19 @@ impl Context {
                 None => flag.into(),
             }
         };
-        flags.extend(recipe.flags.iter().map(locate));
+        // These would cut our own depfile short.
+        let is_for_make = |flag: &&String| flag.starts_with("-MM") || flag.starts_with("-Wp,-M");
+        flags.extend(recipe.flags.iter().filter(|flag| !is_for_make(flag)).map(locate));
         Self { flags, inputs, generated_headers, header_folders }
     }
 }
 
-/// The header folders that raw flags name.
+/// The folders in which raw flags make the compiler look.
 fn folders_in(flags: &[String]) -> Vec<FilePath> {
     let folder = |(index, flag): (usize, &String)| {
+        if ["-include", "-imacros"].iter().any(|option| flag.starts_with(option)) {
+            return Some(FilePath::new("."));
+        }
         let attached =
             ["-I", "-iquote", "-isystem", "-idirafter"].iter().find_map(|option| flag.strip_prefix(option))?;
         Some(FilePath::new(if attached.is_empty() { flags.get(index + 1)? } else { attached }))
@@ -138,7 +143,7 @@ impl Compiler {
                 inputs.append(&mut offered);
             }
             let command = command.arg(path).arg("-o").arg(Arg::in_scratch(output));
-            let action = Action::new(format!("{verb} {}", source.name), inputs, &[output], Work::Spawn(command));
+            let action = Action::new(format!("{verb} {}", source.name), inputs, &[output], command.into());
             graph.produce(Action { offered, ..action })
         };
 
@@ -161,7 +166,7 @@ impl Compiler {
     pub fn archive(&self, cell: &Cell, product: Product, graph: &mut Graph) -> Product {
         let (name, objects) = (format!("lib{}.a", cell.target.value), link_names(&product.objects));
         let command = self.ar.clone().args(["qcsD", &name]).args(objects.iter().map(|object| &*object.name));
-        let archive = graph.produce(Action::new(format!("archive {name}"), objects, &[&name], Work::Spawn(command)));
+        let archive = graph.produce(Action::new(format!("archive {name}"), objects, &[&name], command.into()));
         Product { files: vec![archive], ..product }
     }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Toolchain;
 use super::cfamily::Compiler;
-use crate::engine::{Action, Command, Digest, FilePath, Graph, Work};
+use crate::engine::{Action, Command, Digest, FilePath, Graph};
 use crate::host::{Finder, emscripten_configuration};
 use crate::model::units::{GIB, WASM_PAGE};
 use crate::model::{
@@ -43,11 +43,12 @@ pub fn find(_cell: &Cell, _sources: &[&FilePath], finder: &mut Finder) -> Option
     let cc = finder.chosen("cc", "emcc");
     let (cxx, ar) = (finder.chosen("cxx", &format!("{chosen}em++")), finder.chosen("ar", &format!("{chosen}emar")));
     let (cc, cxx, ar) = (cc?, cxx?, ar?);
-    let installation = finder.host.emscripten_identity(&cc);
+    let installation = finder.host.emscripten(&cc);
     let version = finder.version(&cc)?;
     let command = |program: &std::path::Path| {
-        let mut tool = finder.host.tool(program, &[]);
-        tool.identity = Digest::of_value(&(tool.identity, installation, &version));
+        let mut tool = finder.host.tool(program, &[]).relying_on(&installation);
+        // For an installation whose parts cannot be found.
+        tool.identity = Digest::of_value(&(tool.identity, &version));
         let command = Command::new(&tool).env("NODE_PATH", DEBIAN_NODE_MODULES);
         emscripten_configuration().fold(command, |command, (name, value)| command.env(name, value))
     };
@@ -138,7 +139,7 @@ impl Toolchain for Emscripten {
             self.outputs(cell, &command).iter().map(|ending| format!("{}.{ending}", cell.target.value)).collect();
         let command = command.args(self.device_flags(&cell.settings)).args(["-o", &names[0]]);
         let outputs: Vec<_> = names.iter().map(String::as_str).collect();
-        let link = Action::new(format!("link {}", names[0]), inputs, &outputs, Work::Spawn(command));
+        let link = Action::new(format!("link {}", names[0]), inputs, &outputs, command.into());
         let link = graph.add(Action { estimate: Duration::from_secs(2), ..link });
         Ok(Product { files: graph.outputs(link), ..product })
     }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::Toolchain;
 use super::cfamily::{self, Compiler};
-use crate::engine::{Action, Command, Depfile, FilePath, Graph, Work};
+use crate::engine::{Action, Command, Depfile, FilePath, Graph};
 use crate::host::{Finder, Remedy};
 use crate::model::{
     Arch, Cell, Code, Failures, Finding, Key, Kind, Materials, Named, Platform, Product, Sysroot, ToolchainSpec,
@@ -74,11 +74,11 @@ fn cross_name(finder: &Finder, name: &str, arch: Arch) -> String {
 
 fn sysroot(finder: &Finder, libc: &Path, arch: Arch) -> Sysroot {
     let folder = libc.parent().unwrap_or(libc);
-    let libraries = ["libc.so.6", "libm.so.6", "libgcc_s.so.1", "libstdc++.so.6"].map(|name| folder.join(name));
+    let libraries = ["libm.so.6", "libgcc_s.so.1", "libstdc++.so.6"].map(|name| folder.join(name));
     let root =
         folder.ancestors().find(|folder| folder.ends_with("lib") || folder.ends_with("lib64")).and_then(Path::parent);
     let is_own = arch.is_host() && root.is_none_or(|root| root == "/" || root == "/usr");
-    Sysroot { path: root.filter(|_| !is_own).map(Path::to_owned), identity: finder.host.identity(&libraries) }
+    Sysroot { path: root.filter(|_| !is_own).map(Path::to_owned), libraries: finder.host.tool(libc, &libraries) }
 }
 
 struct Driver {
@@ -177,7 +177,7 @@ impl Toolchain for Native {
         let output = format!("_linked/{name}");
         let page_size = cell.settings.number(Key::PageSize);
         command = command.args([&format!("-Wl,-z,max-page-size={page_size}"), "-o", &output]);
-        let linked = graph.produce(Action::new(format!("link {name}"), inputs, &[&output], Work::Spawn(command)));
+        let linked = graph.produce(Action::new(format!("link {name}"), inputs, &[&output], command.into()));
         Ok(Product {
             files: [linked.named(&name)].into_iter().chain(shared).collect(),
             sysroot: Some(self.sysroot.clone()),

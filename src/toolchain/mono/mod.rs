@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Toolchain;
-use crate::engine::{Action, Command, Digest, File, FilePath, Graph, Tool, Work};
+use crate::engine::{Action, Command, File, FilePath, Graph, Tool};
 use crate::host::{Finder, Mono, Qemu};
 use crate::model::{
     Arch, Assembly, Cell, Code, Cpu, Failures, Finding, Key, Kind, Materials, Named, Platform, Product, ToolchainSpec,
@@ -51,7 +51,7 @@ pub fn find(cell: &Cell, _sources: &[&FilePath], finder: &mut Finder) -> Option<
     let (mcs, mono, helpers) = (mcs?, mono?, [assembler?, linker?]);
 
     let mut aot = mono.command(qemu.map_or(Some(None), |qemu| qemu.map(Some))?.as_ref());
-    aot.tool.identity = Digest::of_value(&(aot.tool.identity, finder.host.identity(&helpers)));
+    aot.tool = aot.tool.relying_on(&finder.host.tool(&helpers[0], &helpers[1..]));
     aot.tool.search = helpers.iter().filter_map(|helper| Some(helper.parent()?.to_owned())).collect();
     let mcs = finder.host.tool(&mcs, &[mono.framework.join("mcs.exe"), mono.on_host.path.to_path_buf()]);
     Some(Box::new(MonoToolchain { references: closure::of(cell, finder.host.files, &mono.framework), mcs, aot, arch }))
@@ -85,7 +85,7 @@ impl MonoToolchain {
             .args(materials.sources.iter().map(|source| source.name.as_argument()));
         let others = materials.inputs.iter().filter(|input| !materials.sources.contains(input));
         inputs.extend(materials.sources.iter().chain(others).cloned());
-        graph.produce(Action::new(format!("compile {output}"), inputs, &[&output], Work::Spawn(command)))
+        graph.produce(Action::new(format!("compile {output}"), inputs, &[&output], command.into()))
     }
 
     /// Its key holds only the assemblies that this one refers to, so targets share the class library's images.
@@ -104,12 +104,8 @@ impl MonoToolchain {
         let command =
             self.aot.clone().env("MONO_PATH", ".").args([format!("--aot={}", options.join(",")), file.as_argument()]);
         let inputs = closure::reachable(name, all).into_iter().map(|name| all[name].file.clone()).collect();
-        let action = Action::new(
-            format!("AOT-compile {file} for {}", self.arch.name()),
-            inputs,
-            &[&output],
-            Work::Spawn(command),
-        );
+        let action =
+            Action::new(format!("AOT-compile {file} for {}", self.arch.name()), inputs, &[&output], command.into());
         let seconds = if name == CORE_LIBRARY { 6 } else { 1 } * if self.arch.is_host() { 1 } else { 10 };
         graph.produce(Action { estimate: Duration::from_secs(seconds), ..action })
     }
