@@ -145,7 +145,7 @@ fn a_full_disk_fails_the_build_and_leaves_nothing_wrong() {
                 $HANDHELD build; wc -c < out/_steps/s/o"#
             ),
         );
-        let printed = project.sh("unshare --map-root-user --mount sh fill.sh");
+        let printed = project.sh("unshare $([ $(id -u) = 0 ] || echo --map-root-user) --mount sh fill.sh");
         assert_has(&printed, if folder == "out" { "No space left on device" } else { "the cache is full" });
         assert!(printed.ends_with("\n3000000\n"), "{printed}");
     }
