@@ -23,6 +23,8 @@ cargo clippy --locked --all-targets -- -D warnings
 integration/node_modules/.bin/eslint --config integration/eslint.config.mjs toolchains integration/eslint.config.mjs
 integration/node_modules/.bin/tsc --project integration
 shellcheck .ci/run integration/*.sh
-cppcheck --quiet --error-exitcode=1 --enable=warning,style,portability integration/example integration/programs
+lint_c=(cppcheck --quiet --error-exitcode=1 '--enable=warning,style,portability' --inline-suppr)
+"${lint_c[@]}" integration/example integration/programs
+"${lint_c[@]}" -DKEEPS_LEDGER '-DEM_JS(type,name,parameters,...)=type name parameters;' '-D__typeof__(name)=void' toolchains
 
 cargo test --locked

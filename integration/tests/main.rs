@@ -2,8 +2,12 @@
 
 mod cache;
 mod commands;
+mod emulators;
 mod explain;
 mod faults;
+mod fit;
+mod leaks;
+mod limits;
 mod lua;
 mod manifest;
 mod mono;

@@ -117,6 +117,6 @@ fn the_page_size_reaches_the_linker_and_is_read_back() {
 fn limits_that_are_not_held_are_said_so_on_every_build() {
     let project = Project::new(r#"target "app" toolchain="native" { sources "hello.c"; devices "iphone-6"; }"#);
     for _ in 0..2 {
-        assert_eq!(project.json("build", 0).cell("app/iphone-6").unenforced(), ["heap.max", "stack", "aot-only"]);
+        assert_eq!(project.json("build", 0).cell("app/iphone-6").unenforced(), ["aot-only"]);
     }
 }

@@ -33,6 +33,23 @@ impl Project {
         project
     }
 
+    /// Target "app" on device "d".
+    pub fn one_cell(toolchain: &str, device: &str, target: &str) -> Self {
+        Self::new(&format!(
+            "device \"d\" {{\n{device}\n}}\ntarget \"app\" toolchain=\"{toolchain}\" {{\n{target}\n}}\n"
+        ))
+    }
+
+    /// Targets "wasm" and "native" of the same body: the first on device "v8", the second on all three architectures.
+    pub fn everywhere(settings: &str, body: &str) -> Self {
+        let device = |(name, arch)| format!("device \"{name}\" {{ arch \"{arch}\"; {settings} }}\n");
+        let devices = [("v7", "armv7"), ("v8", "arm64"), ("pc", "x86_64")].map(device).concat();
+        Self::new(&format!(
+            "{devices}target \"wasm\" toolchain=\"emscripten\" {{\ndevices \"v8\"\n{body}\n}}\n\
+             target \"native\" toolchain=\"native\" {{\n{body}\n}}\n"
+        ))
+    }
+
     /// Shares one cache among tests, as Mono's core library is slow to compile.
     pub fn sharing_cache(manifest: &str) -> Self {
         Self { cache: Path::new(KEPT).join("shared cache"), ..Self::new(manifest) }
@@ -187,6 +204,17 @@ impl Report {
         assert!(errors.len() == 1 && errors[0]["code"] == code, "expected one {code}: {:#}", self.0);
         assert!(errors[0]["line"].is_u64() && errors[0]["fix"].is_string(), "no line or no fix: {:#}", self.0);
         errors.remove(0)
+    }
+
+    /// The runs that its errors of this code are in.
+    pub fn failed_runs(&self, code: &str) -> Vec<String> {
+        let run = |finding: &Self| finding.text("message").split('"').nth(1).unwrap().to_owned();
+        self.findings("error", code).iter().map(run).collect()
+    }
+
+    #[track_caller]
+    pub fn number(&self, pointer: &str) -> u64 {
+        self.pointer(pointer).and_then(Value::as_u64).unwrap_or_else(|| panic!("no {pointer} in {:#}", self.0))
     }
 
     pub fn unenforced(&self) -> Vec<String> {

@@ -1,7 +1,7 @@
 use crate::project::{Project, assert_has};
 
 fn one_cell(device: &str, target: &str) -> Project {
-    Project::new(&format!("device \"d\" {{\n{device}\n}}\ntarget \"app\" toolchain=\"emscripten\" {{\n{target}\n}}\n"))
+    Project::one_cell("emscripten", device, target)
 }
 
 const HOARD: &str = r#"sources "hoard.c"; flags "-O3"; run "r" { args "20"; }"#;
@@ -35,7 +35,7 @@ fn a_refused_allocation_fails_a_program_that_exits_with_0() {
         let project = one_cell(&format!("{browser}\nheap max=\"16MiB\""), HOARD);
         let error = project.json("build", 1).cell("app/d").error("heap-exhausted");
         assert_eq!((error.text("setting"), &error["line"]), ("heap.max", &project.line_of("16MiB").into()));
-        assert_eq!(error["fix"], r#"try `heap max="32MiB"`"#);
+        assert_has(error.text("fix"), r#"try `heap max="32MiB"`"#);
         let cell = project.json("build --set heap.max=32MiB", 0).cell("app/d");
         assert_eq!(cell.list("outputs").len(), if browser.is_empty() { 2 } else { 1 });
         assert_eq!(cell.unenforced().len(), if browser.is_empty() { 0 } else { 2 });
@@ -72,13 +72,6 @@ fn a_memory_too_small_to_link_names_its_setting() {
 }
 
 #[test]
-fn a_stack_overflow_is_no_pass_when_optimised() {
-    let project = one_cell(r#"stack "64KiB""#, r#"sources "descend.c"; flags "-O2"; run "r" { args "70"; }"#);
-    assert_eq!(project.json("build", 1).cell("app/d").error("unexpected-exit")["setting"], "stack");
-    project.json("build --set stack=128KiB", 0);
-}
-
-#[test]
 fn the_finished_module_is_held_to_the_cap() {
     let project = one_cell(r#"heap max="32MiB""#, r#"sources "hello.c""#);
     project.script("greedy", r#"exec emcc "$@" -sMAXIMUM_MEMORY=1GB"#);
@@ -88,12 +81,15 @@ fn the_finished_module_is_held_to_the_cap() {
 
 #[test]
 fn a_feature_that_the_browser_lacks_is_named() {
-    let project = one_cell(r#"browser "safari" "15.6""#, r#"sources "main.c"; flags "-msimd128" "-g""#);
+    let project = one_cell(r#"browser "safari" "15.6""#, r#"sources "main.c"; flags "-msimd128" "-O3""#);
     let main = "typedef int four __attribute__((vector_size(16)));\nfour twice(four v) { return v + v; }\nint main(void) { return 0; }";
     project.write("main.c", main.replace("return 0", "four (*volatile f)(four) = twice; return !f"));
     let error = project.json("build", 1).cell("app/d").error("wasm-feature");
     assert_eq!(error["line"], project.line_of("safari"));
     assert_has(error.text("message"), "`simd`");
+    assert_eq!(error["symbol"], "twice");
+    let without_jit = project.json("build --set browser=safari:16.4 --set emulator.jit=false", 1);
+    assert_eq!(without_jit.cell("app/d").error("wasm-feature")["setting"], "emulator.jit");
     project.json("build --set browser=safari:16.4", 0);
     project.json("build --set wasm-features=simd", 0);
     assert_eq!(
@@ -114,7 +110,7 @@ fn a_script_that_never_runs_main_is_no_pass() {
 #[test]
 fn a_watcher_that_gives_no_report_is_a_failure() {
     let project = one_cell("", r#"sources "hello.c"; link-flags "--pre-js" "boot.js"; inputs "boot.js""#);
-    project.write("boot.js", "process.removeAllListeners('exit');");
+    project.write("boot.js", "process.reallyExit(0);");
     assert_has(project.json("build", 1).cell("app/d").error("unexpected-exit").text("message"), "gave no report");
 }
 

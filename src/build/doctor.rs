@@ -6,7 +6,7 @@ use super::{Prepared, Progress, Project, Request};
 use crate::host::{Found, Host};
 use crate::manifest::{Manifest, Selected};
 use crate::model::{
-    Arch, CATALOGUE, Cell, Finding, Key, Kind, Layer, Located, Named, Origin, Place, Recipe, Settings, Value,
+    Arch, CATALOGUE, Cell, Finding, Key, Kind, Layer, Located, Named, Origin, Place, Recipe, Settings, Value, Variant,
 };
 use crate::plan::Goal;
 use crate::toolchain;
@@ -29,9 +29,7 @@ pub fn doctor(project: &Project, request: &Request, progress: &dyn Progress) -> 
             selected: Selected { cells: every_kind_of_cell(), ..Selected::default() },
         },
     };
-    let (plan, mut findings) = prepared.plan(project, &files, request, Goal::Launch, progress);
-    findings.extend(plan.problems());
-    files.save_machine();
+    let (plan, findings) = prepared.survey(project, &files, request, Goal::Launch, progress);
     let host = Host::new(&files, &project.tools);
     // What handheld unpacks is for another architecture, and cannot be asked.
     let version = |tool: &Found| (!tool.path.starts_with(&project.tools)).then(|| host.version(&tool.path)).flatten();
@@ -52,6 +50,7 @@ fn every_kind_of_cell() -> Vec<Arc<Cell>> {
         kind: Kind::Program,
         settings: Settings::merge([&Layer(vec![(Key::Arch, Value::Arch(arch), Origin::Default)])]),
         recipe: Recipe::default(),
+        variant: Variant::Shipped,
     };
     toolchain::specs()
         .into_iter()

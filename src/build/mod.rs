@@ -19,7 +19,7 @@ use crate::manifest::Selection;
 use crate::model::{Cell, Code, Counts, Finding, Kind, Report, Run, listing};
 use crate::plan::Goal;
 use prepared::Prepared;
-use session::Session;
+use session::{Recast, Session};
 
 #[derive(Default)]
 pub struct Request {
@@ -70,7 +70,7 @@ pub fn build(
         return Ok(report);
     }
 
-    let session = Session::run(project, request, options.goal, policy, progress)?;
+    let session = Session::run(project, request, options.goal, policy, None, progress)?;
     let mut report = session.workspace.release_after(|| {
         let mut report = judge::report(&session, options.require_passed);
         if report.exit_code() == 0 && !policy.dry_run {
@@ -89,6 +89,25 @@ pub fn build(
     Ok(report)
 }
 
+/// Builds and validates other cells in place of those that are selected, and leaves `out/` as it is.
+/// Returns them too, in the order of the report.
+pub fn rehearse(
+    project: &Project,
+    request: &Request,
+    recast: Recast,
+    progress: &dyn Progress,
+) -> Result<(Report, Vec<Arc<Cell>>), Vec<Finding>> {
+    let session = Session::run(project, request, Goal::Validate, Policy::default(), Some(recast), progress)?;
+    let report = session.workspace.release_after(|| judge::report(&session, false));
+    session.workspace.trim_cache();
+    Ok((report, session.plan.selected.iter().map(|&index| session.plan.cells[index].cell.clone()).collect()))
+}
+
+/// The cells that a request selects.
+pub fn cells(project: &Project, request: &Request) -> Result<Vec<Arc<Cell>>, Vec<Finding>> {
+    Ok(Prepared::load(project, &project.files()?, &request.selection)?.selected.cells)
+}
+
 /// Builds one cell, and runs it on this terminal. The report says why that was not possible.
 pub fn launch(
     project: &Project,
@@ -97,16 +116,16 @@ pub fn launch(
     progress: &dyn Progress,
 ) -> Result<Ending, Box<Report>> {
     let refuse = |findings: Vec<Finding>| Box::new(findings.into());
-    let session = Session::run(project, request, Goal::Launch, Policy::default(), progress).map_err(refuse)?;
+    let session = Session::run(project, request, Goal::Launch, Policy::default(), None, progress).map_err(refuse)?;
     let report = session.workspace.release_after(|| judge::report(&session, false));
     let planned = &session.plan.cells[session.plan.selected[0]];
     let ready = planned.build.as_ref().and_then(|build| Some((build, build.emulator.as_ref()?)));
     let Some((build, emulator)) = ready.filter(|_| report.exit_code() == 0) else { return Err(report.into()) };
     let run = Run { args, ..Run::plain(&planned.cell.target.place) };
-    let action = emulator::action(&**emulator, &build.product, &planned.cell, &run);
-    let ending = session.workspace.run_attached(&action, &session.results);
+    let action = emulator::action(&**emulator, &build.product, &planned.cell, &run, &[]);
+    let outcome = session.workspace.run_attached(&action, &session.results);
     session.workspace.trim_cache();
-    ending.map_err(fault).map_err(refuse)
+    Ok(emulator.observe(&outcome.map_err(fault).map_err(refuse)?, &planned.cell, &run).ending)
 }
 
 /// Why these cells are not the one program that `run` needs.

@@ -42,19 +42,30 @@ impl Prepared {
             files.forget();
         }
     }
+
+    /// A plan to look at and not to run. The findings include why parts of it are missing.
+    pub fn survey(
+        &self,
+        project: &Project,
+        files: &Files,
+        request: &Request,
+        goal: Goal,
+        progress: &dyn Progress,
+    ) -> (Plan, Vec<Finding>) {
+        let (plan, mut findings) = self.plan(project, files, request, goal, progress);
+        findings.extend(plan.problems());
+        files.save_machine();
+        (plan, findings)
+    }
 }
 
-/// A plan to look at and not to run. The findings include why parts of it are missing.
 pub fn survey(
     project: &Project,
     request: &Request,
     goal: Goal,
     progress: &dyn Progress,
-) -> Result<(Prepared, Plan, Vec<Finding>), Vec<Finding>> {
+) -> Result<(Plan, Vec<Finding>), Vec<Finding>> {
     let files = project.files()?;
     let prepared = Prepared::load(project, &files, &request.selection)?;
-    let (plan, mut findings) = prepared.plan(project, &files, request, goal, progress);
-    findings.extend(plan.problems());
-    files.save_machine();
-    Ok((prepared, plan, findings))
+    Ok(prepared.survey(project, &files, request, goal, progress))
 }

@@ -1,6 +1,7 @@
 //! The stages of a build that touch the machine: executing and publishing.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::Result;
@@ -22,9 +23,8 @@ pub struct Session {
     pub plan: Plan,
     pub results: Results,
     pub wanted: Vec<ActionId>,
-    /// For a run that failed: the inspection that says more about it.
-    pub explanations: HashMap<ActionId, ActionId>,
-    /// By folder: the size of the published files, or why they could not be written.
+    pub is_rehearsal: bool,
+    /// By folder: the size of the files, or why they could not be published.
     pub published: HashMap<FilePath, Result<u64>>,
     /// Those that belong to no cell or step.
     pub findings: Vec<Finding>,
@@ -37,18 +37,28 @@ pub fn folder(cell: &Cell) -> FilePath {
     FilePath::new(&cell.device.value).join(&cell.target.value)
 }
 
+/// Gives the cell to build in place of a selected one, if any.
+pub type Recast<'a> = &'a dyn Fn(&Cell) -> Option<Cell>;
+
 impl Session {
+    /// A rehearsal publishes nothing.
     pub fn run(
         project: &Project,
         request: &Request,
         goal: Goal,
         policy: Policy,
+        rehearsal: Option<Recast>,
         progress: &dyn Progress,
     ) -> Result<Self, Vec<Finding>> {
         let mut stages = vec![("load", Instant::now())];
         let jobs = Jobs::new(request.jobs).map_err(|error| fault(error.into()))?;
         let files = project.files()?;
-        let prepared = Prepared::load(project, &files, &request.selection)?;
+        let mut prepared = Prepared::load(project, &files, &request.selection)?;
+        if let Some(recast) = rehearsal {
+            prepared.selected.cells =
+                prepared.selected.cells.iter().filter_map(|cell| recast(cell)).map(Arc::new).collect();
+            prepared.selected.steps.clear();
+        }
         if prepared.selected.cells.is_empty() && prepared.selected.steps.is_empty() {
             let fix = "declare a `device` and a `target`, or name a built-in device with `-d`";
             return Err(vec![Finding::error(Code::BadInput, "nothing is selected to be built").fix(fix)]);
@@ -71,8 +81,9 @@ impl Session {
         if policy.fail_fast && !problems.is_empty() {
             workspace.stop();
         }
-        let (results, wanted, explanations, published) = Default::default();
-        let mut session = Self { workspace, policy, plan, results, wanted, explanations, published, findings, stages };
+        let is_rehearsal = rehearsal.is_some();
+        let (results, wanted, published) = Default::default();
+        let mut session = Self { workspace, policy, plan, results, wanted, is_rehearsal, published, findings, stages };
         for restarts in 0.. {
             let written = session.attempt(&prepared.manifest, progress);
             if restarts == RESTARTS || !session.workspace.recover() {
@@ -100,7 +111,9 @@ impl Session {
         if self.policy.dry_run {
             return Ok(());
         }
-        if self.plan_explanations() {
+        let explanations = self.plan.explain(&self.results);
+        if !explanations.is_empty() {
+            self.wanted = self.plan.graph.closure(self.wanted.iter().copied().chain(explanations));
             self.execute(progress);
         }
         self.stages.push(("publish", Instant::now()));
@@ -110,28 +123,6 @@ impl Session {
     fn execute(&mut self, progress: &dyn Progress) {
         self.workspace
             .execute(&self.plan.graph, &self.wanted, &mut self.results, self.policy, &|event| progress.event(event));
-    }
-
-    /// True if any failed run has more to tell.
-    fn plan_explanations(&mut self) -> bool {
-        self.explanations.clear();
-        let Plan { graph, cells, .. } = &mut self.plan;
-        for build in cells.iter().filter_map(|planned| planned.build.as_ref()) {
-            for check in build.checks.iter().filter(|check| check.is_run()) {
-                let (Some(emulator), Some(finished)) = (&build.emulator, self.results.get(check.action)) else {
-                    continue;
-                };
-                for finding in check.findings(&finished.outcome, &[]) {
-                    let run = graph.action(check.action).clone();
-                    let explanation = emulator.explain(&finding, &build.product, &run, graph);
-                    self.explanations.extend(explanation.map(|explanation| (check.action, explanation)));
-                }
-            }
-        }
-        if !self.explanations.is_empty() {
-            self.wanted = graph.closure(self.wanted.iter().chain(self.explanations.values()).copied());
-        }
-        !self.explanations.is_empty()
     }
 
     /// A cell that failed its checks is published too, to be debugged. What was not built loses its old files.
@@ -148,6 +139,12 @@ impl Session {
             )
         });
         let contents: Vec<(FilePath, Vec<&File>)> = of_steps.chain(of_cells).collect();
+        if self.is_rehearsal {
+            let size = |files: &[&File]| files.iter().map(|file| self.workspace.size(file, results)).sum();
+            let filled = contents.iter().filter(|(_, files)| !files.is_empty());
+            self.published = filled.map(|(folder, files)| (folder.clone(), size(files))).collect();
+            return Ok(());
+        }
 
         let mut folders = self.workspace.published(manifest.file());
         folders.retain(|folder| match PlannedStep::of_folder(folder) {

@@ -20,7 +20,7 @@ pub struct Check {
 
 impl Check {
     pub(super) fn execute(self, project: &Project) -> Result<Answer, Vec<Finding>> {
-        let (_, plan, findings) = build::survey(project, &self.cells.request()?, Goal::Check, &Reporter::new())?;
+        let (plan, findings) = build::survey(project, &self.cells.request()?, Goal::Check, &Reporter::new())?;
         let summary = if findings.iter().any(Finding::is_error) { String::new() } else { text::checked(&plan) };
         Ok(Answer::new(findings, Value::Null, &summary))
     }

@@ -19,7 +19,7 @@ pub struct Compdb {
 
 impl Compdb {
     pub(super) fn execute(self, project: &Project) -> Result<Answer, Vec<Finding>> {
-        let (_, plan, findings) = build::survey(project, &self.cells.request()?, Goal::Inspect, &Reporter::new())?;
+        let (plan, findings) = build::survey(project, &self.cells.request()?, Goal::Inspect, &Reporter::new())?;
         let commands = compdb::json(&plan, &project.locations.root);
         Ok(Answer::document(findings, json!({ "commands": commands }), format!("{commands:#}\n")))
     }

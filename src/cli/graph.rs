@@ -23,7 +23,7 @@ pub struct Graph {
 
 impl Graph {
     pub(super) fn execute(self, project: &Project) -> Result<Answer, Vec<Finding>> {
-        let (_, plan, findings) = build::survey(project, &self.cells.request()?, Goal::Validate, &Reporter::new())?;
+        let (plan, findings) = build::survey(project, &self.cells.request()?, Goal::Validate, &Reporter::new())?;
         let text = graph::render(&plan, self.format);
         Ok(Answer::document(findings, json!({ "graph": text }), text))
     }

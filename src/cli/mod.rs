@@ -7,7 +7,9 @@ mod clean;
 mod compdb;
 mod devices;
 mod doctor;
+mod fit;
 mod graph;
+mod leaks;
 mod options;
 mod run;
 
@@ -48,6 +50,8 @@ Exit codes: 0 all well, 1 a build or a check failed, 2 bad manifest or usage, 3 
 enum Command {
     Build(build::Build),
     Run(run::Run),
+    Fit(fit::Fit),
+    Leaks(leaks::Leaks),
     Check(check::Check),
     Devices(devices::Devices),
     Doctor(doctor::Doctor),
@@ -122,6 +126,8 @@ pub fn main() -> ExitCode {
         Command::Run(run) if !cli.json => return run.execute(project),
         Command::Run(_) => Err(usage("`run` gives no report, so it takes no `--json`")),
         Command::Build(build) => Ok(build.execute(project, cli.json)),
+        Command::Fit(fit) => Ok(fit.execute(project)),
+        Command::Leaks(leaks) => Ok(leaks.execute(project)),
         Command::Check(check) => project.and_then(|project| check.execute(&project)),
         Command::Devices(devices) => project.and_then(|project| devices.execute(&project)),
         Command::Doctor(doctor) => project.and_then(|project| doctor.execute(&project)),

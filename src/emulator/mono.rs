@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Emulator, not_enforced, qemu, verdict};
+use super::{Emulator, Observation, native, not_enforced, verdict};
 use crate::engine::{Arg, Command, File, Outcome};
 use crate::host::{Finder, Mono, Qemu};
 use crate::model::units::{GIB, MIB};
@@ -25,7 +25,7 @@ pub fn find(cell: &Cell, finder: &mut Finder) -> Option<Arc<dyn Emulator>> {
     let mono = Mono::find(finder, arch);
     // The JIT for x86_64 needs `MAP_32BIT`, which qemu-user does not honour.
     let runs_directly = arch == Arch::X86_64 && arch.is_host() && !cell.settings.flag(Key::AotOnly);
-    let qemu = if runs_directly { None } else { Some(qemu::for_device(cell, finder)?) };
+    let qemu = if runs_directly { None } else { Some(native::for_device(cell, finder)?) };
     let mono = mono?;
     let name = format!("mono {} on {}", mono.version, qemu.as_ref().map_or("this machine", |qemu| &qemu.name));
     Some(Arc::new(Runtime { mono, qemu, name }))
@@ -46,7 +46,7 @@ impl Emulator for Runtime {
             false => "only Mono's managed heap is capped, and an OutOfMemoryException that is caught goes unseen",
         };
         let cpu = match &self.qemu {
-            Some(qemu) => qemu::unenforced_cpu(qemu),
+            Some(qemu) => native::unenforced_cpu(qemu),
             None if cell.settings.is_default(Key::Cpu) => None,
             None => Some(not_enforced(Key::Cpu, "Mono's JIT for x86_64 runs on this machine's own CPU")),
         };
@@ -55,7 +55,7 @@ impl Emulator for Runtime {
         always.into_iter().chain(cpu).collect()
     }
 
-    fn command(&self, product: &Product, cell: &Cell, run: &Run) -> (Command, Vec<File>) {
+    fn command(&self, product: &Product, cell: &Cell, run: &Run, files: &[File]) -> (Command, Vec<File>) {
         let settings = &cell.settings;
         let largest = if settings.arch() == Some(Arch::Armv7) { 2 * GIB } else { u64::MAX };
         // The default collector, which is concurrent, dies in ways that do not say that memory ran out.
@@ -69,7 +69,7 @@ impl Emulator for Runtime {
             .env("MONO_PATH", Arg::in_scratch(""))
             .args(settings.flag(Key::AotOnly).then_some("--full-aot"))
             .arg(Arg::in_scratch(&product.files[0].name));
-        (command, Vec::new())
+        (command.args(&run.args), [files, &product.files].concat())
     }
 
     /// Of a crash report, only the managed stack means anything to the program's author.
@@ -82,9 +82,10 @@ impl Emulator for Runtime {
         [once].into_iter().chain(managed.lines().map(str::trim)).collect::<Vec<_>>().join("\n  ")
     }
 
-    fn causes(&self, outcome: &Outcome, cell: &Cell) -> Vec<Finding> {
+    fn observe(&self, outcome: &Outcome, cell: &Cell, _run: &Run) -> Observation {
         let table = include_str!("../../toolchains/mono/run-failures.kdl");
         let recognise = || Failures::recognise(table, &verdict::printed(outcome), cell);
-        (!outcome.succeeded()).then(recognise).into_iter().flatten().collect()
+        let causes = (!outcome.succeeded()).then(recognise).into_iter().flatten().collect();
+        Observation { causes, ..Observation::of(outcome) }
     }
 }

@@ -30,6 +30,10 @@ impl File {
         Self { name: path.clone(), artifact: Artifact::Source(path.clone()) }
     }
 
+    pub fn embedded(name: &str, text: &'static str) -> Self {
+        Self { name: FilePath::new(name), artifact: Artifact::Embedded(text) }
+    }
+
     pub fn named(&self, name: &str) -> Self {
         Self { name: FilePath::new(name), artifact: self.artifact.clone() }
     }
@@ -80,7 +84,7 @@ pub trait Builtin: Send + Sync {
     /// Differs between any two calls that could answer differently for the same inputs.
     fn identity(&self) -> Digest;
 
-    /// Returns the outcome's report.
+    /// Returns the contents of the action's output if it has one, and otherwise the outcome's report.
     fn call(&self, inputs: &[(&FilePath, Vec<u8>)]) -> anyhow::Result<Vec<u8>>;
 }
 
@@ -179,7 +183,7 @@ pub struct Command {
     pub header_folders: Option<Vec<FilePath>>,
     /// Whether it gets the jobserver, to run jobs of its own.
     pub shares_jobs: bool,
-    /// A small file in the scratch folder that becomes the outcome's report, if the command writes it.
+    /// A file in the scratch folder that becomes the outcome's report, if the command writes it.
     pub report: Option<FilePath>,
 }
 

@@ -148,16 +148,33 @@ impl Workspace {
     }
 
     fn call(&self, builtin: &dyn Builtin, task: &Task) -> Result<Outcome> {
-        let (started, mut inputs) = (Instant::now(), Vec::new());
-        for input in &task.inputs {
-            let mut bytes = Vec::new();
-            self.copy(input, &mut bytes).with_context(|| format!("cannot read {}", input.file.name))?;
-            inputs.push((&input.file.name, bytes));
+        let (started, mut outcome) = (Instant::now(), Outcome::new(Ending::Exit(0)));
+        let inputs = task.inputs.iter().map(|input| Ok((&input.file.name, self.contents(input)?)));
+        let answer = builtin.call(&inputs.collect::<Result<Vec<_>>>()?)?;
+        if task.node.action.outputs.is_empty() {
+            outcome.report = Some(answer);
+        } else {
+            let scratch = self.scratch_space()?.take([].into_iter())?;
+            let path = scratch.path().join("output");
+            let stored = fs::write(&path, answer)
+                .and_then(|()| self.store.take_all(&[path], scratch.temporary(), self.is_wary()));
+            outcome.outputs = stored.context("cannot write the cache")?;
         }
-        Ok(Outcome {
-            report: Some(builtin.call(&inputs)?),
-            duration: started.elapsed(),
-            ..Outcome::new(Ending::Exit(0))
-        })
+        Ok(Outcome { duration: started.elapsed(), ..outcome })
+    }
+
+    fn contents(&self, input: &Resolved) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.copy(input, &mut bytes).with_context(|| format!("cannot read {}", input.file.name))?;
+        Ok(bytes)
+    }
+
+    /// The contents of a source, or of an output that has been built.
+    pub fn read(&self, file: &File, results: &Results) -> Result<Vec<u8>> {
+        self.contents(&self.resolve(file, results)?)
+    }
+
+    pub fn size(&self, file: &File, results: &Results) -> Result<u64> {
+        Ok(self.resolve(file, results)?.blob.size)
     }
 }

@@ -24,7 +24,8 @@ impl Workspace {
     /// Tells the journal.
     pub(super) fn note(&self, node: &Node, key: &[u8], stored: &Stored, is_stored: bool) {
         let outcome = &stored.outcome;
-        let is_short = outcome.stdout.len() + outcome.stderr.len() <= JOURNALLED_OUTPUT;
+        let length = outcome.stdout.len() + outcome.stderr.len() + outcome.report.as_ref().map_or(0, Vec::len);
+        let is_short = length <= JOURNALLED_OUTPUT;
         let result = is_stored.then(|| codec::encode(&(&stored.discovered, is_short.then_some(outcome))));
         let entry = Entry {
             key: Bytes(key),

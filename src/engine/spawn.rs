@@ -1,7 +1,7 @@
 //! A command's surroundings: its inputs copied in beforehand, and its outputs and depfiles collected afterwards.
 
 use std::fs;
-use std::io::{self, Read};
+use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -11,7 +11,7 @@ use super::scratch::Scratch;
 use super::{Action, Artifact, Command, Depfile, Dir, Ending, File, FilePath, Outcome, Results, Work, Workspace};
 use super::{codec, depfile, process, rivals};
 
-const REPORT_LIMIT: u64 = 1 << 20;
+const REPORT_LIMIT: u64 = 64 << 20;
 /// With less room than this left, a tool that ignores errors may have written only part of its output.
 const NEARLY_FULL: u64 = 256 << 10;
 
@@ -26,7 +26,7 @@ impl Workspace {
         let disk = rustix::fs::statvfs(scratch.temporary())?;
         let is_full = disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < NEARLY_FULL;
         ensure!(!is_full, "the disk that holds the cache is full; `handheld cache trim --to SIZE` makes room");
-        outcome.report = command.report.as_ref().and_then(|name| read_report(&scratch.path().join(name)).ok());
+        outcome.report = read_report(command, &scratch);
 
         for Depfile { name, is_exact } in command.depfiles.iter().filter(|_| outcome.succeeded()) {
             let text = fs::read_to_string(scratch.path().join(name));
@@ -110,16 +110,22 @@ impl Workspace {
         Ok((scratch, in_place))
     }
 
-    /// Runs a command whose inputs are built, on this process's terminal. Nothing is captured or cached.
-    pub fn run_attached(&self, action: &Action, results: &Results) -> Result<Ending> {
+    /// Runs a command whose inputs are built, on this process's terminal. Nothing is cached, and nothing that it prints is kept.
+    pub fn run_attached(&self, action: &Action, results: &Results) -> Result<Outcome> {
         let Work::Spawn(command) = &action.work else { bail!("{} is not a command", action.label) };
         let (scratch, _) = self.stage(command, action, self.resolve_all(&action.inputs, results)?.iter())?;
-        process::run_attached(command, &scratch).with_context(|| format!("cannot run {}", command.tool.name))
+        let ending =
+            process::run_attached(command, &scratch).with_context(|| format!("cannot run {}", command.tool.name))?;
+        Ok(Outcome { report: read_report(command, &scratch), ..Outcome::new(ending) })
     }
 }
 
-fn read_report(path: &Path) -> io::Result<Vec<u8>> {
+fn read_report(command: &Command, scratch: &Scratch) -> Option<Vec<u8>> {
     let mut bytes = Vec::new();
-    fs::File::open(path)?.take(REPORT_LIMIT).read_to_end(&mut bytes)?;
-    Ok(bytes)
+    fs::File::open(scratch.path().join(command.report.as_ref()?))
+        .ok()?
+        .take(REPORT_LIMIT)
+        .read_to_end(&mut bytes)
+        .ok()?;
+    Some(bytes)
 }

@@ -37,13 +37,28 @@ pub fn is_function<'a>(symbol: &impl ObjectSymbol<'a>) -> bool {
     symbol.kind() == SymbolKind::Text || (symbol.kind() == SymbolKind::Unknown && symbol.is_global())
 }
 
-/// The function that holds an address. One without a size reaches to the next.
-pub fn function_at(file: &object::File, address: u64) -> Option<String> {
-    let functions = file.symbols().chain(file.dynamic_symbols()).filter(is_function);
-    let before = functions.filter(|symbol| symbol.section_index().is_some() && code_address(file, symbol) <= address);
-    let nearest = before.max_by_key(|symbol| (code_address(file, symbol), symbol.is_global()))?;
-    let holds = nearest.size() == 0 || address - code_address(file, &nearest) < nearest.size();
-    holds.then(|| nearest.name().ok().map(demangle))?
+/// A file's functions by their addresses: the start, whether it is global, the size and the name.
+#[derive(Default)]
+pub struct Functions(Vec<(u64, bool, u64, String)>);
+
+impl Functions {
+    pub fn of(file: &object::File) -> Self {
+        let symbols = file.symbols().chain(file.dynamic_symbols());
+        let defined = symbols.filter(|symbol| is_function(symbol) && symbol.section_index().is_some());
+        let entry = |symbol: object::Symbol| {
+            Some((code_address(file, &symbol), symbol.is_global(), symbol.size(), symbol.name().ok()?.to_owned()))
+        };
+        let mut functions: Vec<_> = defined.filter_map(entry).collect();
+        functions.sort();
+        Self(functions)
+    }
+
+    /// The one that holds an address. One without a size reaches to the next.
+    pub fn at(&self, address: u64) -> Option<String> {
+        let (start, _, size, name) = self.0[..self.0.partition_point(|function| function.0 <= address)].last()?;
+        // gcc names its copies of a function like `draw.constprop.0`.
+        (*size == 0 || address - start < *size).then(|| demangle(name.split('.').next().unwrap_or(name)))
+    }
 }
 
 pub fn demangle(name: &str) -> String {

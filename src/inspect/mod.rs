@@ -44,8 +44,13 @@ pub fn action(label: String, inspector: impl Inspector, files: Vec<File>) -> Act
     Action { estimate: Duration::from_millis(10), ..action }
 }
 
-/// What an action from [`action`] found.
+/// What an action from [`action`] found. Nothing, if it could not tell.
+pub fn report(outcome: &Outcome) -> Option<Vec<Finding>> {
+    postcard::from_bytes(outcome.report.as_ref()?).ok()
+}
+
+/// The same, where not being able to tell is an error.
 pub fn findings(outcome: &Outcome) -> Vec<Finding> {
-    let found = outcome.report.as_ref().and_then(|report| postcard::from_bytes(report).ok());
-    found.unwrap_or_else(|| vec![Finding::error(Code::ActionFailed, format!("an inspection {}", outcome.ending))])
+    report(outcome)
+        .unwrap_or_else(|| vec![Finding::error(Code::ActionFailed, format!("an inspection {}", outcome.ending))])
 }

@@ -6,12 +6,15 @@ use std::ops::Range;
 use anyhow::Result;
 use serde::Serialize;
 use wasmparser::types::{EntityType, Types};
-use wasmparser::{KnownCustom, Name, Operator, Parser, Payload, TypeRef, ValType, Validator, WasmFeatures};
+use wasmparser::{
+    FuncToValidate, KnownCustom, Name, Operator, Parser, Payload, TypeRef, ValType, ValidPayload, Validator,
+    WasmFeatures,
+};
 
 use super::Inspector;
-use crate::engine::FilePath;
+use crate::engine::{Action, File, FilePath};
 use crate::model::units::{self, WASM_PAGE};
-use crate::model::{Cell, Code, Finding, Key, Named};
+use crate::model::{Cell, Code, Finding, Key, Named, Product};
 
 /// `bigint` is not here: it concerns the boundary with JavaScript, which no validator sees.
 const FEATURES: [(&str, WasmFeatures); 17] = [
@@ -34,22 +37,30 @@ const FEATURES: [(&str, WasmFeatures); 17] = [
     ("memory64", WasmFeatures::MEMORY64),
 ];
 
+/// JavaScriptCore's interpreter has no vector instructions.
+const NEED_JIT: [&str; 2] = ["simd", "relaxed-simd"];
+
 #[derive(Serialize)]
 pub struct Module {
     cap: u64,
     cap_setting: &'static str,
     features: Vec<&'static str>,
     features_setting: &'static str,
+    /// Those that the browser has, but not without its JIT.
+    lost_with_jit: Vec<&'static str>,
 }
 
 impl Module {
     pub fn for_cell(cell: &Cell) -> Self {
         let settings = &cell.settings;
         let features_setting = if settings.is_default(Key::WasmFeatures) { Key::Browser } else { Key::WasmFeatures };
+        let is_lost = |feature: &&str| settings.lacks(Key::Jit) && NEED_JIT.contains(feature);
+        let (lost_with_jit, features) = settings.wasm_features().unwrap_or_default().iter().copied().partition(is_lost);
         Self {
+            lost_with_jit,
             cap: settings.cap(),
             cap_setting: settings.cap_key().name(),
-            features: settings.wasm_features().unwrap_or_default().to_vec(),
+            features,
             features_setting: features_setting.name(),
         }
     }
@@ -78,52 +89,100 @@ impl Module {
         findings
     }
 
-    fn check_features(&self, name: &FilePath, bytes: &[u8], types: &Types, outline: &Outline) -> Vec<Finding> {
-        let lacking = |feature: &str, function: Option<String>| {
-            let user = function.as_ref().map(|function| format!(", in `{function}`")).unwrap_or_default();
-            let message = format!("{name} uses the wasm feature `{feature}`{user}, which the device's browser lacks");
-            let fix = "move the flag that turns it on into an `on` block for the devices that have it";
-            Finding { symbol: function, ..Finding::error(Code::WasmFeature, message) }
-                .setting(self.features_setting)
-                .fix(fix)
-        };
-        let mut findings = Vec::new();
+    /// Each feature that the module uses and the device lacks, with a function that uses it if it keeps names.
+    fn lacking(&self, bytes: &[u8], types: &Types, outline: &Outline) -> Vec<(String, Option<String>)> {
+        let mut lacking = Vec::new();
         if let Err(refusal) = validate(bytes, |feature| self.features.contains(&feature)) {
             // A validator's error does not name the feature, so take away one at a time.
             for (feature, _) in FEATURES.iter().filter(|(feature, _)| !self.features.contains(feature)) {
                 let is_kept =
                     |other: &str| other != *feature && (!other.ends_with(feature) || self.features.contains(&other));
                 if let Err(error) = validate(bytes, is_kept) {
-                    findings.push(lacking(feature, outline.function_at(error.offset())));
+                    let user = outline.function_at(error.offset()).or_else(|| outline.first_user(bytes, is_kept));
+                    lacking.push((feature.to_string(), user));
                 }
             }
-            if findings.is_empty() {
-                findings.push(lacking(refusal.message(), outline.function_at(refusal.offset())));
+            if lacking.is_empty() {
+                lacking.push((refusal.message().into(), outline.function_at(refusal.offset())));
             }
         }
         if !self.features.contains(&"bigint") {
-            findings.extend(passes_i64(types).map(|function| lacking("bigint", Some(function))));
+            lacking.extend(passes_i64(types).map(|function| ("bigint".into(), Some(function))));
         }
-        findings
+        lacking
+    }
+
+    fn feature_finding(&self, name: &FilePath, (feature, function): (String, Option<String>)) -> Finding {
+        let user = function.as_ref().map(|function| format!(", in `{function}`")).unwrap_or_default();
+        let (lacker, setting) = match self.lost_with_jit.contains(&&*feature) {
+            true => ("jsc without its JIT", Key::Jit.name()),
+            false => ("the device's browser", self.features_setting),
+        };
+        let message = format!("{name} uses the wasm feature `{feature}`{user}, which {lacker} lacks");
+        let fix = "move the flag that turns it on into an `on` block for the devices that have it";
+        Finding { symbol: function, ..Finding::error(Code::WasmFeature, message) }.setting(setting).fix(fix)
     }
 }
 
+fn imports(object: &[u8], function: &str) -> bool {
+    let mut payloads = Parser::new(0).parse_all(object).map_while(Result::ok);
+    let section =
+        payloads.find_map(|payload| if let Payload::ImportSection(section) = payload { Some(section) } else { None });
+    section.is_some_and(|section| section.into_imports().flatten().any(|import| import.name == function))
+}
+
+/// Reads modules, and then any objects that they were linked from.
 impl Inspector for Module {
     fn inspect(&self, files: &[(&FilePath, Vec<u8>)]) -> Result<Vec<Finding>> {
-        super::each(files, |name, bytes| {
+        let (modules, objects) = files.split_at(files.partition_point(|(name, _)| name.extension() == "wasm"));
+        let of_modules = super::each(modules, |name, bytes| {
             let (types, outline) = (validate(bytes, |_| true)?, Outline::read(bytes)?);
-            Ok([self.check_memory(name, &types, &outline), self.check_features(name, bytes, &types, &outline)].concat())
-        })
+            let features =
+                self.lacking(bytes, &types, &outline).into_iter().map(|used| self.feature_finding(name, used));
+            Ok(self.check_memory(name, &types, &outline).into_iter().chain(features).collect())
+        })?;
+        let calls_calloc = objects.iter().any(|(_, object)| imports(object, "calloc"));
+        let message = "a `calloc` whose size overflows is refused without a trace; only `fit` and `leaks` see that";
+        let unseen =
+            Finding::warning(Code::NotEnforced, message).setting(self.cap_setting).fix("run `handheld fit --check`");
+        Ok(of_modules.into_iter().chain(calls_calloc.then_some(unseen)).collect())
     }
+}
+
+/// The features that a module should not use, each with a function that uses it in a twin that keeps its names.
+#[derive(Serialize)]
+struct Users(Module);
+
+impl Inspector for Users {
+    fn inspect(&self, files: &[(&FilePath, Vec<u8>)]) -> Result<Vec<Finding>> {
+        let [(name, shipped), (_, twin)] = files else { return Ok(Vec::new()) };
+        let lacking = |bytes| anyhow::Ok(self.0.lacking(bytes, &validate(bytes, |_| true)?, &Outline::read(bytes)?));
+        let named: HashMap<_, _> = lacking(twin)?.into_iter().collect();
+        let finding = |(feature, user): (String, Option<String>)| {
+            let user = user.or_else(|| named.get(&feature)?.clone());
+            self.0.feature_finding(name, (feature, user))
+        };
+        Ok(lacking(shipped)?.into_iter().map(finding).collect())
+    }
+}
+
+pub fn name_users(cell: &Cell, shipped: &Product, named: &Product) -> Action {
+    let modules = shipped.files.iter().chain(&named.files).filter(|file| file.name.extension() == "wasm");
+    let label = format!("find who uses the wasm features of {}", cell.name());
+    super::action(label, Users(Module::for_cell(cell)), modules.cloned().collect::<Vec<File>>())
 }
 
 fn validate(bytes: &[u8], has: impl Fn(&str) -> bool) -> wasmparser::Result<Types> {
+    Validator::new_with_features(feature_set(has)).validate_all(bytes)
+}
+
+fn feature_set(has: impl Fn(&str) -> bool) -> WasmFeatures {
     let mut features = FEATURES.iter().filter(|(name, _)| has(name)).fold(WasmFeatures::MVP, |all, one| all | one.1);
     // Both kinds of exceptions declare tags, which the validator ties to the later kind.
     if has("legacy-exceptions") {
         features |= WasmFeatures::EXCEPTIONS;
     }
-    Validator::new_with_features(features).validate_all(bytes)
+    features
 }
 
 /// An imported function with a 64-bit integer in its signature. Exports only fail if JavaScript calls them.
@@ -172,6 +231,17 @@ impl Outline {
             }
         }
         Ok(outline)
+    }
+
+    /// A validator stops at the first section that needs a feature, such as a table of types. This looks at the code.
+    fn first_user(&self, bytes: &[u8], has: impl Fn(&str) -> bool) -> Option<String> {
+        let (mut validator, features) = (Validator::new_with_features(feature_set(|_| true)), feature_set(has));
+        Parser::new(0).parse_all(bytes).map_while(Result::ok).find_map(|payload| {
+            let ValidPayload::Func(function, body) = validator.payload(&payload).ok()? else { return None };
+            let error =
+                FuncToValidate { features, ..function }.into_validator(Default::default()).validate(&body).err()?;
+            self.function_at(error.offset())
+        })
     }
 
     /// Its name, if the module keeps names.

@@ -2,6 +2,7 @@
 
 mod cycle;
 mod device;
+pub mod edit;
 mod load;
 mod node;
 mod paths;

@@ -58,6 +58,20 @@ impl Folder<'_> {
         Ok(found)
     }
 
+    /// A file, or a folder with all the files below it.
+    pub fn tree(&self, text: &str) -> Result<(FilePath, Vec<FilePath>), Problem> {
+        let path = self.path_of(text)?;
+        let files = match self.files.stat(&path) {
+            Ok(found) if found.is_file() => vec![path.clone()],
+            Ok(_) => Self { path: path.clone(), ..self.clone() }.walk("**")?,
+            Err(_) => return Err(self.absent("file or folder", text)),
+        };
+        if files.is_empty() {
+            return Err(Problem::new(format!("the folder `{text}` holds no files"), "hidden files do not count"));
+        }
+        Ok((path, files))
+    }
+
     pub fn matcher(&self, text: &str) -> Result<impl Fn(&FilePath) -> bool + use<>, Problem> {
         let (base, pattern) = self.split(text);
         let (glob, exact) = (compile(&pattern)?, self.path.join(text));

@@ -2,45 +2,96 @@
 
 use std::collections::HashSet;
 
-use super::node::{self, Args, Node, Problems};
+use super::node::{self, Args, Node, Problems, Word};
 use super::selector;
-use crate::model::{Allow, Code, Located, Named, Problem, Run, units};
+use super::target::Reader;
+use crate::engine::FilePath;
+use crate::model::{Allow, Code, Located, Named, Problem, Run, Until, units};
 
-pub fn read_run(node: &Node, problems: &mut Problems) -> Run {
-    let name = node.head(Args::One, &[], problems).first().and_then(|word| problems.read(word, node::name));
-    let mut run = Run { name: name.map(|name| name.value), ..Run::plain(node.place()) };
-    let mut variables = HashSet::new();
-    for child in node.block(&["expect", "timeout"], &["args", "env"], problems) {
-        match child.name() {
-            "args" => run.args.extend(child.leaf(Args::Any, &[], problems).iter().map(|word| word.value.clone())),
-            "env" => {
-                let names: Vec<_> = child.properties.iter().map(|(name, _)| name.as_str()).collect();
-                child.leaf(Args::None, &names, problems);
-                for (name, value) in &child.properties {
-                    if name.is_empty() || name.contains(['=', '\0']) {
-                        let message = format!("`{name}` cannot name a variable");
-                        problems.add(&value.place, Problem::new(message, "write it like `env LANG=\"C\"`"));
-                    } else if name.starts_with("QEMU_") {
-                        let message = format!("`{name}` would steer the emulator and not the program");
-                        problems.add(&value.place, Problem::new(message, "remove it"));
-                    } else if !variables.insert(name) {
-                        problems.add(&value.place, Problem::new(format!("`{name}` is given twice"), "keep one"));
-                    }
-                    run.env.push((name.clone(), value.value.clone()));
+/// The native watcher keeps this much of the output.
+const LONGEST_AWAITED_TEXT: usize = 1024;
+
+impl Reader<'_> {
+    pub fn run(&mut self, node: &Node, steps: &mut Vec<Word>) -> Run {
+        let name = node.head(Args::One, &[], self.problems).first();
+        let name = name.and_then(|word| self.problems.read(word, node::name));
+        let mut run = Run { name: name.map(|name| name.value), ..Run::plain(node.place()) };
+        let mut variables = HashSet::new();
+        for child in node.block(&["expect", "timeout", "until", "driver"], &["args", "env", "files"], self.problems) {
+            let frames = child.property("frames").filter(|_| child.name() == "until").map(|_| "until frames");
+            if let Some(problem) = self.misplaced(child.name()).or_else(|| self.misplaced(frames?)) {
+                self.problems.add(child.place(), problem);
+                continue;
+            }
+            let (folder, problems) = (self.folder, &mut *self.problems);
+            match child.name() {
+                "args" => run.args.extend(child.leaf(Args::Any, &[], problems).iter().map(|word| word.value.clone())),
+                "env" => run.env.extend(read_env(child, &mut variables, problems)),
+                "files" => run.files.push((folder.path.clone(), self.files(child, None, steps))),
+                "until" => run.until = read_until(child, problems),
+                "driver" => {
+                    let word = child.leaf(Args::One, &[], problems).first();
+                    run.driver = word
+                        .and_then(|word| problems.read(word, |text| only(folder.files(text)?)))
+                        .map(|path| path.value);
+                }
+                "expect" => {
+                    child.leaf(Args::None, &["exit", "stdout"], problems);
+                    run.exit = child.property("exit").and_then(|word| problems.read(word, exit_code));
+                    run.stdout = child.property("stdout").cloned();
+                }
+                _ => {
+                    let word = child.leaf(Args::One, &[], problems).first();
+                    run.timeout = word.and_then(|word| problems.read(word, units::parse_duration));
                 }
             }
-            "expect" => {
-                child.leaf(Args::None, &["exit", "stdout"], problems);
-                run.exit = child.property("exit").and_then(|word| problems.read(word, exit_code));
-                run.stdout = child.property("stdout").cloned();
-            }
-            _ => {
-                let word = child.leaf(Args::One, &[], problems).first();
-                run.timeout = word.and_then(|word| problems.read(word, units::parse_duration));
-            }
+        }
+        if let Some(exit) = run.exit.as_ref().filter(|exit| exit.value != 0 && run.until.is_some()) {
+            self.problems
+                .add(&exit.place, Problem::new("a run that `until` stops has no exit code", "remove one of them"));
+        }
+        run
+    }
+}
+
+fn read_env<'a>(node: &'a Node, seen: &mut HashSet<&'a str>, problems: &mut Problems) -> Vec<(String, String)> {
+    let names: Vec<_> = node.properties.iter().map(|(name, _)| name.as_str()).collect();
+    node.leaf(Args::None, &names, problems);
+    for (name, value) in &node.properties {
+        if name.is_empty() || name.contains(['=', '\0']) {
+            let message = format!("`{name}` cannot name a variable");
+            problems.add(&value.place, Problem::new(message, "write it like `env LANG=\"C\"`"));
+        } else if ["QEMU_", "HANDHELD_", "LD_PRELOAD"].iter().any(|start| name.starts_with(start)) {
+            let message = format!("`{name}` would steer the emulator and not the program");
+            problems.add(&value.place, Problem::new(message, "remove it"));
+        } else if !seen.insert(name) {
+            problems.add(&value.place, Problem::new(format!("`{name}` is given twice"), "keep one"));
         }
     }
-    run
+    node.properties.iter().map(|(name, value)| (name.clone(), value.value.clone())).collect()
+}
+
+fn read_until(node: &Node, problems: &mut Problems) -> Option<Located<Until>> {
+    node.leaf(Args::None, &["frames", "stdout"], problems);
+    match (node.property("frames"), node.property("stdout")) {
+        (Some(_), Some(text)) => problems.read(text, |_| Err(Problem::new("`until` takes one condition", "keep one"))),
+        (Some(frames), None) => problems.read(frames, |text| match text.parse() {
+            Ok(frames @ 1..) => Ok(Until::Frames(frames)),
+            _ => Err(Problem::new(format!("`{text}` is no number of frames"), "write a whole number from 1")),
+        }),
+        (None, text) => problems.read(text?, |text| match text.len() {
+            1..=LONGEST_AWAITED_TEXT => Ok(Until::Stdout(text.into())),
+            _ => Err(Problem::new(
+                format!("`until stdout` takes from 1 to {LONGEST_AWAITED_TEXT} bytes"),
+                "write a few words that the program prints",
+            )),
+        }),
+    }
+}
+
+fn only(files: Vec<FilePath>) -> Result<FilePath, Problem> {
+    let [file] = files.try_into().map_err(|_| Problem::new("a run has one driver", "write a `run` for each"))?;
+    Ok(file)
 }
 
 fn exit_code(text: &str) -> Result<i32, Problem> {

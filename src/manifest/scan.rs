@@ -19,6 +19,8 @@ pub struct Scan {
     pub plain: Vec<u8>,
     /// Bare words that KDL 2 refuses, in order.
     pub bare: Vec<Range<usize>>,
+    /// From each `{` to its `}`, but for blocks that are commented out.
+    pub blocks: Vec<Range<usize>>,
     /// Mistakes that do not stop the reading.
     pub flaws: Vec<Flaw>,
     /// The first `"…"` that spans lines. KDL 1 allows it; otherwise it is the likely cause of what goes wrong after.
@@ -111,7 +113,9 @@ impl Scan {
                     last = Last::Boundary;
                     1
                 }
-                '}' if open.pop().is_some() => {
+                '}' if !open.is_empty() => {
+                    let is_commented = open.iter().any(|brace| brace.1);
+                    self.blocks.extend(open.pop().filter(|_| !is_commented).map(|(start, _)| start..at));
                     last = Last::Block;
                     1
                 }

@@ -7,7 +7,9 @@ use super::node::Problems;
 use super::selector::{self, Candidate, Selector};
 use super::target::{Block, Target};
 use super::{Manifest, catalogue};
-use crate::model::{Cell, Code, Device, Finding, Kind, Layer, Located, Problem, Recipe, Run, Settings, unknown};
+use crate::model::{
+    Cell, Code, Device, Finding, Kind, Layer, Located, Problem, Recipe, Run, Settings, Variant, unknown,
+};
 
 /// What the command line asks for. An empty list means all.
 #[derive(Clone, Default)]
@@ -77,13 +79,15 @@ impl Manifest {
             kind: target.kind,
             settings: Settings::merge(layers),
             recipe,
+            variant: Variant::Shipped,
         }
     }
 
     /// A library of `dependent`, for the same device, whatever its own `devices` says.
     pub fn dependency(&self, name: &str, dependent: &Cell, overrides: &Layer) -> Cell {
         let target = self.target(name).expect("deps were verified");
-        self.cell(target, self.device(&dependent.device.value).expect("a cell has a device"), overrides)
+        let device = self.device(&dependent.device.value).expect("a cell has a device");
+        Cell { variant: dependent.variant, ..self.cell(target, device, overrides) }
     }
 
     pub fn select(&self, selection: &Selection) -> Result<Selected, Vec<Finding>> {

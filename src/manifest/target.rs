@@ -8,11 +8,22 @@ use super::selector::Selector;
 use super::{run, setting, step};
 use crate::engine::FilePath;
 use crate::model::{
-    Input, Key, Kind, Layer, Located, Named, Problem, Recipe, Reference, ToolchainSpec, listing, unknown,
+    Input, Key, Kind, Layer, Located, Named, Preload, Problem, Recipe, Reference, ToolchainSpec, listing, unknown,
 };
 
-const LISTS: [&str; 10] =
-    ["sources", "includes", "defines", "flags", "link-flags", "inputs", "deps", "references", "run", "allow"];
+const LISTS: [&str; 11] = [
+    "sources",
+    "includes",
+    "defines",
+    "flags",
+    "link-flags",
+    "inputs",
+    "preload",
+    "deps",
+    "references",
+    "run",
+    "allow",
+];
 
 pub struct Target {
     pub name: Word,
@@ -85,11 +96,11 @@ pub fn read(node: &Node, folder: &Folder, specs: &[&'static ToolchainSpec], prob
 }
 
 /// The toolchain and kind are absent where the manifest has them wrong. The rest is still checked.
-struct Reader<'a> {
-    folder: &'a Folder<'a>,
+pub(super) struct Reader<'a> {
+    pub folder: &'a Folder<'a>,
     toolchain: Option<&'static ToolchainSpec>,
     kind: Option<Kind>,
-    problems: &'a mut Problems,
+    pub problems: &'a mut Problems,
 }
 
 impl Reader<'_> {
@@ -102,11 +113,15 @@ impl Reader<'_> {
         words.iter().filter_map(|word| self.problems.read(word, Selector::parse)).collect()
     }
 
-    fn misplaced(&self, name: &str) -> Option<Problem> {
+    pub fn misplaced(&self, name: &str) -> Option<Problem> {
         match self.toolchain {
             _ if name == Key::Arch.name() => Some(Problem::new("a target cannot change `arch`", "set it on a device")),
             _ if name == "run" && self.kind.is_some_and(|kind| kind != Kind::Program) => {
-                Some(Problem::new("a library cannot run", "move the `run` to a program that has it in `deps`"))
+                let fix = "move the `run` to a program that has it in `deps`; for a `driver`, remove `kind`";
+                Some(Problem::new("a library cannot run", fix))
+            }
+            _ if name == "preload" && self.kind.is_some_and(|kind| kind != Kind::Program) => {
+                Some(Problem::new("only a program has files packaged with it", "move the `preload` to the program"))
             }
             Some(spec) if spec.unused_nodes.contains(&name) => {
                 Some(Problem::new(format!("`{name}` means nothing to the {} toolchain", spec.name), "remove it"))
@@ -144,11 +159,25 @@ impl Reader<'_> {
                     recipe.references.extend(found.value.iter().map(|reference| found.with(reference.clone())));
                 }
             }
-            "run" => recipe.runs.push(run::read_run(node, self.problems)),
+            "preload" => recipe.preloads.extend(self.preload(node, &mut recipe.steps)),
+            "run" => recipe.runs.push(self.run(node, &mut recipe.steps)),
             "allow" => recipe.allows.extend(run::read_allow(node, self.problems)),
             "budget" => recipe.size_budget = run::read_budget(node, self.problems),
             _ => setting::read(node, &mut block.settings, self.problems),
         }
+    }
+
+    fn preload(&mut self, node: &Node, steps: &mut Vec<Word>) -> Option<Preload> {
+        let word = node.leaf(Args::One, &["at"], self.problems).first()?;
+        let at = match node.property("at") {
+            Some(at) => self.problems.read(at, mount_point)?.value,
+            None => self.problems.read(word, |text| mount_point(text.trim_start_matches("step:")))?.value,
+        };
+        if let Some(step) = step_input(word, steps) {
+            return Some(Preload { files: vec![step], base: None, at });
+        }
+        let (base, files) = self.problems.read(word, |text| self.folder.tree(text))?.value;
+        Some(Preload { files: files.into_iter().map(Input::Path).collect(), base: Some(base), at })
     }
 
     fn list<T>(&mut self, node: &Node, parse: impl Fn(&str) -> Result<T, Problem>) -> std::vec::IntoIter<Located<T>> {
@@ -157,7 +186,7 @@ impl Reader<'_> {
     }
 
     /// `compiler` is the toolchain that must know the files' language, if any must.
-    fn files(&mut self, node: &Node, compiler: Option<&ToolchainSpec>, steps: &mut Vec<Word>) -> Vec<Input> {
+    pub fn files(&mut self, node: &Node, compiler: Option<&ToolchainSpec>, steps: &mut Vec<Word>) -> Vec<Input> {
         let words = node.leaf(Args::Some, &["exclude"], self.problems);
         let exclude =
             node.property("exclude").and_then(|word| self.problems.read(word, |text| self.folder.matcher(text)));
@@ -216,6 +245,16 @@ fn step_input(word: &Word, steps: &mut Vec<Word>) -> Option<Input> {
     let step = step::reference(word)?;
     steps.push(step.clone());
     Some(Input::Step(step.value))
+}
+
+fn mount_point(text: &str) -> Result<String, Problem> {
+    let path = FilePath::new(text.trim_start_matches('/'));
+    match path.levels_up() {
+        0 => Ok(FilePath::new("/").join(&path).to_string()),
+        _ => {
+            Err(Problem::new(format!("the program cannot find files at `{text}`"), "give a path like `at=\"/assets\"`"))
+        }
+    }
 }
 
 fn define(text: &str) -> Result<String, Problem> {

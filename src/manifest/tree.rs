@@ -72,6 +72,12 @@ impl<'a> Source<'a> {
     }
 }
 
+/// The bytes of `text` that a place in it covers.
+pub fn span_in(text: &str, place: &Place) -> Range<usize> {
+    let (start, _) = Source::new("", text).lines[place.line - 1];
+    start + place.span.start..start + place.span.end
+}
+
 /// The first line of a file, for a mistake that concerns all of it.
 pub fn top_of(file: &str) -> Place {
     Source::new(file, "").place(0..0)

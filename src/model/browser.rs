@@ -1,11 +1,11 @@
-//! Browsers, and which wasm features each version has.
+//! Browsers, which wasm features each version has, and the engines that stand in for them.
 
 use std::fmt;
 use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use super::{Problem, table, unknown};
+use super::{Named, Problem, table, unknown};
 
 const BROWSERS: [&str; 3] = ["safari", "chrome", "firefox"];
 
@@ -101,4 +101,16 @@ impl fmt::Display for Browser {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.name, self.version)
     }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum WasmEngine {
+    Node,
+    Jsc,
+    Chromium,
+}
+
+impl Named for WasmEngine {
+    const WHAT: &str = "emulator";
+    const NAMES: &[(&str, Self)] = &[("node", Self::Node), ("jsc", Self::Jsc), ("chromium", Self::Chromium)];
 }

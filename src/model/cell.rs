@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use globset::GlobMatcher;
 
-use super::units::{self, MIB};
-use super::{Arch, Code, Finding, Input, Key, Layer, Located, Named, Origin, Place, Settings, Severity, Value};
+use super::units::{self, KIB, MIB};
+use super::{
+    Arch, Code, Finding, Input, Key, Layer, Located, Named, Origin, Place, Settings, Severity, Value, Variant,
+};
 use crate::engine::FilePath;
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -91,12 +93,44 @@ pub struct Run {
     pub exit: Option<Located<i32>>,
     pub stdout: Option<Located<String>>,
     pub timeout: Option<Located<Duration>>,
+    pub until: Option<Located<Until>>,
+    /// A script that loads the program, and is run in its place.
+    pub driver: Option<FilePath>,
+    /// What the program finds, each list from the folder that the names of its files start from.
+    pub files: Vec<(FilePath, Vec<Input>)>,
+}
+
+/// When a program that never exits has done enough.
+#[derive(Clone, Debug)]
+pub enum Until {
+    Frames(u32),
+    Stdout(String),
+}
+
+/// Files that are packaged with a program.
+#[derive(Clone, Debug)]
+pub struct Preload {
+    pub files: Vec<Input>,
+    /// The file or folder that `at` stands for. Nothing, for a step's.
+    pub base: Option<FilePath>,
+    pub at: String,
 }
 
 impl Run {
     pub fn plain(place: &Place) -> Self {
-        let place = place.clone();
-        Self { name: None, place, args: Vec::new(), env: Vec::new(), exit: None, stdout: None, timeout: None }
+        let (args, env, files) = Default::default();
+        let (name, exit, stdout, timeout, until, driver) = Default::default();
+        Self { name, place: place.clone(), args, env, exit, stdout, timeout, until, driver, files }
+    }
+
+    pub fn awaited_text(&self) -> Option<&str> {
+        let Until::Stdout(text) = &self.until.as_ref()?.value else { return None };
+        Some(text)
+    }
+
+    pub fn awaited_frames(&self) -> Option<u32> {
+        let Until::Frames(frames) = self.until.as_ref()?.value else { return None };
+        Some(frames)
     }
 
     /// What messages call it.
@@ -125,7 +159,8 @@ pub struct Recipe {
     pub sources: Vec<Input>,
     pub includes: Vec<Input>,
     pub inputs: Vec<Input>,
-    /// Those that the three lists above name.
+    pub preloads: Vec<Preload>,
+    /// Those that any of its lists of files names.
     pub steps: Vec<Located<String>>,
     pub defines: Vec<String>,
     pub flags: Vec<String>,
@@ -138,6 +173,10 @@ pub struct Recipe {
 }
 
 impl Recipe {
+    pub fn all_flags(&self) -> impl Iterator<Item = &String> {
+        self.flags.iter().chain(&self.link_flags)
+    }
+
     pub fn add(&mut self, other: &Self) {
         let other = other.clone();
         for (list, more) in
@@ -146,6 +185,7 @@ impl Recipe {
             let mut seen: std::collections::HashSet<_> = list.iter().cloned().collect();
             list.extend(more.into_iter().filter(|path| seen.insert(path.clone())));
         }
+        self.preloads.extend(other.preloads);
         self.steps.extend(other.steps);
         self.defines.extend(other.defines);
         self.flags.extend(other.flags);
@@ -158,7 +198,7 @@ impl Recipe {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Cell {
     pub target: Located<String>,
     pub device: Located<String>,
@@ -166,6 +206,7 @@ pub struct Cell {
     pub kind: Kind,
     pub settings: Settings,
     pub recipe: Recipe,
+    pub variant: Variant,
 }
 
 impl Cell {
@@ -178,6 +219,11 @@ impl Cell {
     pub fn obstacle(&self) -> Option<String> {
         (self.toolchain.platform != Platform::Emscripten && self.settings.arch().is_none())
             .then(|| format!("device \"{}\" has no `arch`, so it takes only wasm targets", self.device.value))
+    }
+
+    /// Whether the manifest says that the program gets by when an allocation is refused.
+    pub fn copes_with_refusal(&self) -> bool {
+        self.recipe.allows.iter().any(|allow| allow.code.value == Code::HeapExhausted)
     }
 
     /// Gives a finding its line, and turns it into a note if the manifest allows it.
@@ -222,8 +268,9 @@ impl Cell {
                 (units::size(current), format!("the device's `memory-limit` is {limit}, so the program must use less"))
             }
             Some(Value::Size(_)) => {
-                let proposed = (2 * current).max(needed + needed / 4).next_multiple_of(MIB).min(limit);
-                (units::size(current), self.edit(key, &Value::Size(proposed)))
+                let proposed = (2 * current).max(needed.saturating_add(needed / 4)).min(limit).min(units::LARGEST_SIZE);
+                let proposed = proposed.next_multiple_of(if proposed < MIB { 16 * KIB } else { MIB }).min(limit);
+                (units::size(current), self.edit(key, &Value::Size(proposed)) + " (`handheld fit` measures it)")
             }
             _ => (current.to_string(), self.edit(key, &Value::Count((2 * current).max(128)))),
         };

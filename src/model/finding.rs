@@ -17,6 +17,8 @@ pub enum Code {
     NotEnforced,
     HeapExhausted,
     HeapOverLimit,
+    StackOverflow,
+    Leak,
     WasmFeature,
     TrampolinesExhausted,
     JitRequired,
@@ -39,6 +41,8 @@ impl Named for Code {
         ("not-enforced", Self::NotEnforced),
         ("heap-exhausted", Self::HeapExhausted),
         ("heap-over-limit", Self::HeapOverLimit),
+        ("stack-overflow", Self::StackOverflow),
+        ("leak", Self::Leak),
         ("wasm-feature", Self::WasmFeature),
         ("trampolines-exhausted", Self::TrampolinesExhausted),
         ("jit-required", Self::JitRequired),
@@ -87,6 +91,10 @@ impl Finding {
 
     pub fn warning(code: Code, message: impl Into<String>) -> Self {
         Self { severity: Severity::Warning, ..Self::error(code, message) }
+    }
+
+    pub fn note(code: Code, message: impl Into<String>) -> Self {
+        Self { severity: Severity::Note, ..Self::error(code, message) }
     }
 
     pub fn from_problem(code: Code, problem: Problem) -> Self {

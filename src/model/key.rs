@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::units::{self, KIB};
-use super::{Arch, Browser, Cpu, Named, Problem, unknown, wasm_features};
+use super::{Arch, Browser, Cpu, Named, Problem, WasmEngine, unknown, wasm_features};
 
 const MOST_TRAMPOLINES: u64 = 1_000_000;
 
@@ -28,6 +28,8 @@ pub enum Key {
     ImtTrampolines,
     GsharedvtTrampolines,
     Unwind,
+    Emulator,
+    Jit,
 }
 
 /// A name is a manifest node, or a node and one of its properties.
@@ -53,6 +55,8 @@ impl Named for Key {
         ("trampolines.imt", Self::ImtTrampolines),
         ("trampolines.gsharedvt", Self::GsharedvtTrampolines),
         ("unwind", Self::Unwind),
+        ("emulator", Self::Emulator),
+        ("emulator.jit", Self::Jit),
     ];
 }
 
@@ -88,6 +92,7 @@ pub enum Value {
     Browser(Browser),
     Features(Vec<&'static str>),
     Unwind(Unwind),
+    Emulator(WasmEngine),
 }
 
 impl fmt::Display for Value {
@@ -102,6 +107,7 @@ impl fmt::Display for Value {
             Self::Browser(browser) => write!(f, "{browser}"),
             Self::Features(features) => f.write_str(&features.join(",")),
             Self::Unwind(unwind) => f.write_str(unwind.name()),
+            Self::Emulator(engine) => f.write_str(engine.name()),
         }
     }
 }
@@ -136,6 +142,7 @@ impl Key {
             Value::Arch(_) => Arch::parse(word).map(Value::Arch),
             Value::Cpu(_) => Cpu::parse_model(word).map(Value::Cpu),
             Value::Unwind(_) => Unwind::parse(word).map(Value::Unwind),
+            Value::Emulator(_) => WasmEngine::parse(word).map(Value::Emulator),
             Value::Flag(_) => match word.trim_start_matches('#').parse() {
                 Ok(flag) => Ok(Value::Flag(flag)),
                 Err(_) => Err(Problem::new(format!("`{self}` cannot be `{word}`"), "write `#true` or `#false`")),
@@ -163,7 +170,8 @@ impl Key {
             Self::Arch => Value::Arch(Arch::Arm64),
             Self::Cpu => Value::Cpu("cortex-a53"),
             Self::Unwind => Value::Unwind(Unwind::Auto),
-            Self::Neon | Self::D32 | Self::HeapGrowth | Self::AotOnly => Value::Flag(true),
+            Self::Emulator => Value::Emulator(WasmEngine::Jsc),
+            Self::Neon | Self::D32 | Self::HeapGrowth | Self::AotOnly | Self::Jit => Value::Flag(true),
             Self::PageSize => Value::Size(16 * KIB),
             Self::Stack => Value::Size(256 * KIB),
             _ if self.node() == "trampolines" => Value::Count(1024),
@@ -173,15 +181,27 @@ impl Key {
 
     /// The manifest text that gives this setting a single value.
     pub fn written(self, value: &Value) -> String {
+        format!("{} {}", self.node(), self.entry(value))
+    }
+
+    /// The same, without the node's name.
+    pub fn entry(self, value: &Value) -> String {
         let value = match value {
             Value::Flag(flag) => format!("#{flag}"),
             Value::Count(count) => count.to_string(),
             other => format!("\"{other}\""),
         };
-        match self.property() {
-            Some(property) => format!("{} {property}={value}", self.node()),
-            None => format!("{self} {value}"),
-        }
+        self.property().map(|property| format!("{property}=")).unwrap_or_default() + &value
+    }
+
+    /// A figure that was measured for a setting that is a size or a count.
+    pub fn measurement(self, number: u64) -> String {
+        if let Value::Count(_) = self.example() { number.to_string() } else { units::rough_size(number) }
+    }
+
+    /// For a setting that is a size or a count.
+    pub fn with_number(self, number: u64) -> Value {
+        if let Value::Count(_) = self.example() { Value::Count(number) } else { Value::Size(number) }
     }
 }
 

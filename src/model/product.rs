@@ -20,6 +20,10 @@ pub struct Materials {
     pub beside_sources: Vec<File>,
     pub includes: Vec<HeaderFolder>,
     pub inputs: Vec<File>,
+    /// Each under the path at which the program finds it.
+    pub preloaded: Vec<File>,
+    /// For each of the cell's runs: its `files`.
+    pub run_files: Vec<Vec<File>>,
 }
 
 /// The system libraries that a native program was linked against, and so must run with.
@@ -42,8 +46,12 @@ pub struct Assembly {
 pub struct Product {
     /// What the output folder holds. The first is the program or library itself.
     pub files: Vec<File>,
+    /// What the watcher of a run needs of the toolchain. It is not published.
+    pub for_watcher: Option<File>,
     /// The project's own objects before linking, named for their sources.
     pub objects: Vec<File>,
+    /// For a wasm program: those, and its libraries' too.
+    pub linked_objects: Vec<File>,
     /// For each object: the compiler and its flags.
     pub compile_commands: Vec<Command>,
     /// The header folders that dependents get.
@@ -55,4 +63,8 @@ pub struct Product {
     pub sysroot: Option<Sysroot>,
     /// For .NET: its own assembly, and all that it refers to at any depth.
     pub assemblies: BTreeMap<String, Assembly>,
+}
+
+pub fn links_statically(flag: &str) -> bool {
+    matches!(flag, "-static" | "--static" | "-static-pie")
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Code, Finding, Named};
+use super::{Code, Finding, Fit, Named, Site, Usage};
 use crate::engine::{FilePath, interrupt};
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize, Deserialize)]
@@ -32,7 +32,33 @@ pub struct CellReport {
     pub outputs: Vec<FilePath>,
     /// Of all its outputs together.
     pub size: Option<u64>,
+    /// For each run that ended.
+    pub runs: Vec<Usage>,
+    /// The settings that the headroom is counted to.
+    pub cap: u64,
+    pub stack: u64,
+    /// The size of the files that `preload` packages with it.
+    pub packaged: u64,
+    #[serde(skip)]
+    pub fit: Option<Fit>,
+    #[serde(skip)]
+    pub sites: Option<Vec<Site>>,
     pub findings: Vec<Finding>,
+}
+
+impl CellReport {
+    pub fn name(&self) -> String {
+        format!("{}/{}", self.target, self.device)
+    }
+
+    /// Keeps the worst findings first, and the status in step with them.
+    pub fn add(&mut self, findings: impl IntoIterator<Item = Finding>) {
+        self.findings.extend(findings);
+        self.findings.sort_by_key(|finding| finding.severity);
+        if self.findings.iter().any(Finding::is_error) {
+            (self.status, self.reason) = (Status::Failed, None);
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::units::{self, KIB, MIB};
-use super::{Arch, Browser, Code, Cpu, Finding, Key, Named, Place, Problem, Unwind, Value, wasm_features};
+use super::{Arch, Browser, Code, Cpu, Finding, Key, Named, Place, Problem, Unwind, Value, WasmEngine, wasm_features};
 
 #[derive(Clone, Debug)]
 pub enum Origin {
@@ -62,8 +62,15 @@ pub struct Settings(BTreeMap<Key, Entry>);
 
 impl Settings {
     pub fn merge<'a>(layers: impl IntoIterator<Item = &'a Layer>) -> Self {
-        let mut settings = Self(BTreeMap::new());
-        for (layer, rank) in layers.into_iter().zip(1..) {
+        Self(BTreeMap::new()).overridden(layers)
+    }
+
+    /// With further layers on top, and the defaults that follow from them.
+    pub fn overridden<'a>(&self, layers: impl IntoIterator<Item = &'a Layer>) -> Self {
+        let mut settings = self.clone();
+        settings.0.retain(|_, entry| entry.rank > 0);
+        let top = settings.0.values().map(|entry| entry.rank).max().unwrap_or(0);
+        for (layer, rank) in layers.into_iter().zip(top + 1..) {
             for (key, value, origin) in &layer.0 {
                 settings.0.insert(*key, Entry { value: value.clone(), origin: origin.clone(), rank });
             }
@@ -88,6 +95,11 @@ impl Settings {
         if let Some(browser) = self.browser() {
             self.imply(Key::WasmFeatures, Value::Features(browser.features()), Origin::Implied(Key::Browser));
         }
+        if self.lacks(Key::Jit) {
+            self.imply(Key::Emulator, Value::Emulator(WasmEngine::Jsc), Origin::Implied(Key::Jit));
+        } else if self.browser().is_some_and(|browser| browser.name == "safari") {
+            self.imply(Key::Emulator, Value::Emulator(WasmEngine::Jsc), Origin::Implied(Key::Browser));
+        }
         if let Some(limit) = self.memory_limit() {
             self.imply(Key::HeapMax, Value::Size(limit), Origin::Implied(Key::MemoryLimit));
         }
@@ -104,6 +116,8 @@ impl Settings {
             (Key::ImtTrampolines, Value::Count(512)),
             (Key::GsharedvtTrampolines, Value::Count(512)),
             (Key::Unwind, Value::Unwind(Unwind::None)),
+            (Key::Emulator, Value::Emulator(WasmEngine::Node)),
+            (Key::Jit, Value::Flag(true)),
         ] {
             self.imply(key, value, Origin::Default);
         }
@@ -155,7 +169,7 @@ impl Settings {
         self.get(key) == Some(&Value::Flag(true))
     }
 
-    /// Whether a CPU feature has been taken away.
+    /// Whether a feature has been taken away.
     pub fn lacks(&self, key: Key) -> bool {
         self.get(key) == Some(&Value::Flag(false))
     }
@@ -189,6 +203,13 @@ impl Settings {
         match self.get(Key::Unwind) {
             Some(Value::Unwind(unwind)) => *unwind,
             _ => Unwind::None,
+        }
+    }
+
+    pub fn wasm_engine(&self) -> WasmEngine {
+        match self.get(Key::Emulator) {
+            Some(Value::Emulator(engine)) => *engine,
+            _ => WasmEngine::Node,
         }
     }
 
@@ -242,6 +263,10 @@ impl Settings {
         if let (Unwind::Exidx, Some(arch @ (Arch::Arm64 | Arch::X86_64))) = (self.unwind(), self.arch()) {
             let problem = Problem::new(format!("{} has no exidx tables", arch.name()), r#"write `unwind "auto"`"#);
             conflict([Key::Unwind, Key::Arch], problem);
+        }
+        if self.lacks(Key::Jit) && self.wasm_engine() != WasmEngine::Jsc {
+            let message = format!("{} cannot run wasm without its JIT", self.wasm_engine().name());
+            conflict([Key::Jit, Key::Emulator], Problem::new(message, r#"write `emulator "jsc" jit=#false`"#));
         }
 
         for key in [Key::HeapMax, Key::HeapStep] {

@@ -9,7 +9,7 @@ pub const MIB: u64 = 1 << 20;
 pub const GIB: u64 = 1 << 30;
 pub const WASM_PAGE: u64 = 64 * KIB;
 
-const LARGEST_SIZE: u64 = 1024 * GIB;
+pub const LARGEST_SIZE: u64 = 1024 * GIB;
 const LONGEST_DURATION: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// Splits "1.5 MB" into 1.5 and "mb".

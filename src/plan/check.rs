@@ -2,30 +2,44 @@
 
 use std::sync::Arc;
 
-use crate::emulator::{self, Emulator};
+use crate::emulator::{self, Emulator, Observation};
 use crate::engine::{Accept, Action, ActionId, File, Graph, Outcome};
 use crate::inspect::{self, elf, wasm};
-use crate::model::{Cell, Finding, Key, Kind, Platform, Product, Run};
+use crate::model::{Cell, Finding, Key, Kind, Materials, Platform, Product, Variant};
 use crate::unwind::Tables;
 
 /// One cell's view of an action that other cells may share.
 #[derive(Clone)]
 pub struct Check {
     pub action: ActionId,
-    cell: Arc<Cell>,
-    run: Option<(Arc<dyn Emulator>, Run)>,
+    pub cell: Arc<Cell>,
+    /// Nothing, for an inspection.
+    pub run: Option<EmulatedRun>,
+}
+
+#[derive(Clone)]
+pub struct EmulatedRun {
+    pub emulator: Arc<dyn Emulator>,
+    /// Which of the cell's runs it is.
+    pub index: usize,
 }
 
 impl Check {
-    pub fn is_run(&self) -> bool {
-        self.run.is_some()
+    pub fn observe(&self, outcome: &Outcome) -> Option<Observation> {
+        let run = self.run.as_ref()?;
+        Some(run.emulator.observe(outcome, &self.cell, &self.cell.recipe.runs[run.index]))
     }
 
-    /// `explained` are findings that say more than the run's own of the same code.
+    /// `explained` are findings that say more than the check's own.
     pub fn findings(&self, outcome: &Outcome, explained: &[Finding]) -> Vec<Finding> {
+        let cell = &self.cell;
         match &self.run {
-            Some((emulator, run)) => emulator::judge(&**emulator, outcome, explained, &self.cell, run),
-            None => inspect::findings(outcome).into_iter().map(|finding| self.cell.review(finding)).collect(),
+            Some(run) => emulator::judge(&*run.emulator, outcome, explained, cell, &cell.recipe.runs[run.index]),
+            None => {
+                let own = inspect::findings(outcome).into_iter();
+                let kept = own.filter(|finding| explained.iter().all(|better| better.code != finding.code));
+                kept.chain(explained.iter().cloned()).map(|finding| cell.review(finding)).collect()
+            }
         }
     }
 }
@@ -39,21 +53,35 @@ impl Accept for Check {
 pub fn plan(
     cell: &Arc<Cell>,
     product: &Product,
+    materials: &Materials,
     emulator: Option<&Arc<dyn Emulator>>,
     graph: &mut Graph,
 ) -> Vec<Check> {
-    let inspections = inspections(cell, product).into_iter().map(|action| (action, None));
-    let runs = emulator.into_iter().flat_map(|emulator| {
-        let with_action =
-            |run: &Run| (emulator::action(&**emulator, product, cell, run), Some((emulator.clone(), run.clone())));
-        cell.recipe.runs.iter().map(with_action)
-    });
-    let add = |(action, run)| {
-        let check = Check { action: graph.add(action), cell: cell.clone(), run };
-        graph.require(check.action, Arc::new(check.clone()));
-        check
-    };
-    inspections.chain(runs).map(add).collect()
+    // A twin is only there to be run.
+    let inspections = if cell.variant == Variant::Shipped { inspections(cell, product) } else { Vec::new() };
+    let mut checks: Vec<_> = inspections.into_iter().map(|action| add(action, cell, None, graph)).collect();
+    if let Some(emulator) = emulator {
+        let runs = (0..cell.recipe.runs.len()).map(|index| EmulatedRun { emulator: emulator.clone(), index });
+        checks.extend(runs.map(|run| of_run(cell, product, materials, run, graph)));
+    }
+    checks
+}
+
+pub fn of_run(
+    cell: &Arc<Cell>,
+    product: &Product,
+    materials: &Materials,
+    run: EmulatedRun,
+    graph: &mut Graph,
+) -> Check {
+    let (declared, files) = (&cell.recipe.runs[run.index], &materials.run_files[run.index]);
+    add(emulator::action(&*run.emulator, product, cell, declared, files), cell, Some(run), graph)
+}
+
+fn add(action: Action, cell: &Arc<Cell>, run: Option<EmulatedRun>, graph: &mut Graph) -> Check {
+    let check = Check { action: graph.add(action), cell: cell.clone(), run };
+    graph.require(check.action, Arc::new(check.clone()));
+    check
 }
 
 fn inspections(cell: &Cell, product: &Product) -> Vec<Action> {
@@ -66,7 +94,8 @@ fn inspections(cell: &Cell, product: &Product) -> Vec<Action> {
     let tables = |tables| inspect::action(label("the unwind tables"), tables, product.objects.clone());
     let actions = match cell.toolchain.platform {
         Platform::Emscripten => {
-            vec![inspect::action(label("the module"), wasm::Module::for_cell(cell), ending("wasm"))]
+            let files = [ending("wasm"), product.linked_objects.clone()].concat();
+            vec![inspect::action(label("the module"), wasm::Module::for_cell(cell), files)]
         }
         Platform::Mono => vec![pages(ending("so"))],
         Platform::Native => {

@@ -1,19 +1,21 @@
 //! Cells and steps to actions. The graph is whole before anything runs.
 
 mod check;
+mod explain;
 mod step;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 pub use check::Check;
+pub use explain::Explanation;
 pub use step::PlannedStep;
 
 use crate::emulator::{self, Emulator};
 use crate::engine::{ActionId, File, FilePath, Graph};
 use crate::host::{Finder, Found, Host, Missing};
 use crate::manifest::{Folder, Manifest, Selected};
-use crate::model::{Cell, Finding, HeaderFolder, Input, Kind, Layer, Materials, Product, ToolChoices};
+use crate::model::{Cell, Finding, HeaderFolder, Input, Kind, Layer, Materials, Preload, Product, Run, ToolChoices};
 use crate::toolchain::{self, Toolchain};
 
 #[derive(Clone, Copy, PartialEq, serde::Serialize)]
@@ -38,6 +40,8 @@ pub struct Plan {
     /// Each after those that it needs.
     pub steps: Vec<PlannedStep>,
     step_indices: HashMap<FilePath, usize>,
+    /// By the indices of a cell and of one of its checks. They are planned once the checks have run.
+    pub explanations: BTreeMap<(usize, usize), Explanation>,
     pub found: Vec<Found>,
     pub missing: Vec<Missing>,
 }
@@ -60,8 +64,10 @@ pub struct Build {
 }
 
 impl Build {
+    /// The actions that make its files, and what its runs need beside.
     pub fn producers(&self) -> impl Iterator<Item = ActionId> {
-        self.product.files.iter().filter_map(File::producer)
+        let for_runs = self.product.for_watcher.iter().filter(|_| self.emulator.is_some());
+        self.product.files.iter().chain(for_runs).filter_map(File::producer)
     }
 }
 
@@ -155,7 +161,28 @@ impl Planner<'_> {
         let is_source = |file: &File| cell.toolchain.extensions.contains(&file.name.extension());
         let (sources, beside_sources) = cell.recipe.sources.iter().flat_map(files).partition(is_source);
         let includes = cell.recipe.includes.iter().map(folder).collect();
-        Materials { sources, beside_sources, includes, inputs: cell.recipe.inputs.iter().flat_map(files).collect() }
+        let seen_from = |folder: &FilePath, inputs: &[Input]| -> Vec<File> {
+            inputs.iter().flat_map(files).map(|file| file.named(&file.name.seen_from(folder))).collect()
+        };
+        let mounted = |preload: &Preload| {
+            let base = match (&preload.base, &preload.files[..]) {
+                (None, [Input::Step(name)]) => self.out.join(&step(name).folder),
+                (base, _) => base.clone().expect("only a step has no base"),
+            };
+            let below =
+                |name: &FilePath| name.strip_prefix(&*base).filter(|_| &*base != ".").unwrap_or(name).to_owned();
+            let at = |file: File| file.named(&format!("{}/{}", preload.at, below(&file.name)));
+            preload.files.iter().flat_map(files).map(at).collect::<Vec<_>>()
+        };
+        let of_run = |run: &Run| run.files.iter().flat_map(|(folder, inputs)| seen_from(folder, inputs)).collect();
+        Materials {
+            sources,
+            beside_sources,
+            includes,
+            inputs: cell.recipe.inputs.iter().flat_map(files).collect(),
+            preloaded: cell.recipe.preloads.iter().flat_map(mounted).collect(),
+            run_files: cell.recipe.runs.iter().map(of_run).collect(),
+        }
     }
 
     fn build(&self, planned: &mut Planned, plan: &mut Plan) -> Option<Build> {
@@ -165,7 +192,8 @@ impl Planner<'_> {
         let mut finder = Finder::new(self.host, self.manifest.tool_choices(cell.toolchain));
         let toolchain = toolchain::find(cell, &sources.map(|source| &source.name).collect::<Vec<_>>(), &mut finder);
         let is_run = cell.kind == Kind::Program && self.goal != Goal::Inspect;
-        let emulator = is_run.then(|| emulator::find(cell, &mut finder));
+        let libraries: Vec<_> = deps().map(|&dep| &*plan.cells[dep].cell).collect();
+        let emulator = is_run.then(|| emulator::find(cell, &libraries, &mut finder));
         problems.extend(finder.missing.iter().map(|missing| missing.finding.clone()));
         plan.take_tools(finder);
 
@@ -179,7 +207,7 @@ impl Planner<'_> {
             .ok()?;
         let checks = match self.goal {
             Goal::Launch => Vec::new(),
-            _ => check::plan(cell, &product, emulator.as_ref(), &mut plan.graph),
+            _ => check::plan(cell, &product, materials, emulator.as_ref(), &mut plan.graph),
         };
         Some(Build { toolchain, product, emulator, checks })
     }

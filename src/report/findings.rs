@@ -8,9 +8,8 @@ use super::inert;
 use crate::model::{Code, Finding, Named, Report, Severity, listing};
 
 pub fn render(report: &Report) -> String {
-    let of_cells = report.cells.iter().flat_map(|cell| {
-        cell.findings.iter().map(|finding| (finding, Some(format!("{}/{}", cell.target, cell.device))))
-    });
+    let of_cells =
+        report.cells.iter().flat_map(|cell| cell.findings.iter().map(|finding| (finding, Some(cell.name()))));
     let (mut groups, mut indices): (Vec<(Finding, Vec<String>)>, _) = (Vec::new(), HashMap::new());
     for (finding, cell) in report.findings.iter().map(|finding| (finding, None)).chain(of_cells) {
         let mut finding = finding.clone();

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::model::{CellReport, Finding, Named, Place, Report, StepReport};
+use crate::model::{CellReport, Finding, Fit, MemoryMap, Named, Place, Report, Site, StepReport, Usage};
 
 const FORMAT: u32 = 1;
 
@@ -40,9 +40,44 @@ fn cell(cell: &CellReport) -> Value {
         "reason": cell.reason,
         "emulator": cell.emulator,
         "outputs": cell.outputs,
-        "metrics": without_nulls(json!({ "size": cell.size })),
+        "metrics": metrics(cell),
+        "fit": cell.fit.as_ref().map(proposals),
+        "memory": cell.fit.as_ref().and_then(|fit| fit.map.as_ref()).map(memory),
+        "sites": cell.sites.as_ref().map(|sites| sites.iter().filter(|site| site.blocks > 0).map(site).collect::<Value>()),
         "findings": findings(&cell.findings),
     }))
+}
+
+fn metrics(cell: &CellReport) -> Value {
+    let Usage { heap, stack, grows, frames, .. } = Usage::worst(&cell.runs);
+    without_nulls(
+        json!({ "size": cell.size, "peak-heap": heap, "peak-stack": stack, "grows": grows, "frames": frames }),
+    )
+}
+
+fn proposals(fit: &Fit) -> Value {
+    let figures = fit.proposals.iter().map(|each| {
+        (each.key.name(), json!({ "current": each.current, "needed": each.needed, "proposed": each.proposed }))
+    });
+    figures.collect()
+}
+
+fn memory(&MemoryMap { parts, headroom, grows }: &MemoryMap) -> Value {
+    without_nulls(json!({
+        "static-data": parts.static_data,
+        "initialised": parts.initialised,
+        "stack": parts.stack,
+        "live-heap": parts.live,
+        "fragmentation": parts.fragmentation,
+        "headroom": headroom,
+        "grows": grows,
+    }))
+}
+
+fn site(site: &Site) -> Value {
+    without_nulls(
+        json!({ "run": site.run, "stack": site.stack, "bytes": site.bytes, "blocks": site.blocks, "growing": site.growing }),
+    )
 }
 
 fn findings(findings: &[Finding]) -> Value {

@@ -5,8 +5,10 @@ pub mod compdb;
 pub mod devices;
 pub mod doctor;
 mod findings;
+pub mod fit;
 pub mod graph;
 pub mod json;
+pub mod leaks;
 mod progress;
 mod table;
 pub mod text;
@@ -22,4 +24,8 @@ fn inert(text: &str) -> String {
 
 fn plural(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+fn indented(text: &str) -> String {
+    text.lines().map(|line| format!("  {line}\n")).collect()
 }

@@ -4,7 +4,8 @@ use anstyle::{AnsiColor, Style};
 
 use super::table::{self, Entry, heading, plain};
 use super::{findings, inert, plural};
-use crate::model::{CellReport, Named, Report, Span, Status, StepReport};
+use crate::model::units::rough_size;
+use crate::model::{CellReport, Code, Named, Report, Span, Status, StepReport, Usage};
 use crate::plan::Plan;
 
 pub fn findings(report: &Report) -> String {
@@ -13,8 +14,8 @@ pub fn findings(report: &Report) -> String {
 
 /// What tools printed though they succeeded, for stderr.
 pub fn remarks(report: &Report) -> String {
-    let indented = |text: &str| inert(text).lines().map(|line| format!("  | {line}\n")).collect::<String>();
-    report.remarks.iter().map(|(label, text)| format!("{}:\n{}", inert(label), indented(text))).collect()
+    let quoted = |text: &str| inert(text).lines().map(|line| format!("  | {line}\n")).collect::<String>();
+    report.remarks.iter().map(|(label, text)| format!("{}:\n{}", inert(label), quoted(text))).collect()
 }
 
 pub fn build(report: &Report, is_dry_run: bool) -> String {
@@ -62,6 +63,35 @@ fn status(status: Status) -> Entry {
     (status.name().into(), style)
 }
 
+/// A peak that was seen, against its limit.
+struct Gauge {
+    name: &'static str,
+    peak: u64,
+    limit: u64,
+}
+
+fn gauges(cell: &CellReport) -> Vec<Gauge> {
+    let usage = Usage::worst(&cell.runs);
+    // What ran out has nothing left, whatever was seen of it.
+    let has_failed = |code| cell.findings.iter().any(|finding| finding.code == code);
+    let all =
+        [("heap", usage.heap, cell.cap, Code::HeapExhausted), ("stack", usage.stack, cell.stack, Code::StackOverflow)];
+    let gauge = |(name, peak, limit, code): (_, Option<u64>, _, _)| {
+        Some(Gauge { name, peak: peak?, limit: if has_failed(code) { 0 } else { limit } })
+    };
+    all.into_iter().filter_map(gauge).collect()
+}
+
+impl Gauge {
+    fn left(&self) -> Entry {
+        match (self.limit.saturating_sub(self.peak) * 100).checked_div(self.limit) {
+            None => ("none".into(), AnsiColor::Red.on_default()),
+            Some(percent @ ..10) => (format!("{percent}%"), AnsiColor::Yellow.on_default()),
+            Some(percent) => (format!("{percent}%"), Style::new().dimmed()),
+        }
+    }
+}
+
 fn grid(cells: &[CellReport], width: usize) -> String {
     let distinct = |name: fn(&CellReport) -> &str| {
         let mut seen = std::collections::HashSet::new();
@@ -71,10 +101,22 @@ fn grid(cells: &[CellReport], width: usize) -> String {
     let mut rows = vec![[plain("")].into_iter().chain(devices.iter().map(heading)).collect()];
     for target in targets {
         let own: Vec<_> = cells.iter().filter(|cell| cell.target == target).collect();
-        let entry = |device: &&str| {
-            own.iter().find(|cell| cell.device == *device).map_or(plain("-"), |cell| status(cell.status))
+        let row = |first: Entry, entry: &dyn Fn(&CellReport) -> Option<Entry>| -> Vec<Entry> {
+            let entries = devices.iter().map(|device| own.iter().find(|cell| cell.device == *device));
+            [first]
+                .into_iter()
+                .chain(entries.map(|cell| cell.and_then(|cell| entry(cell)).unwrap_or(plain("-"))))
+                .collect()
         };
-        rows.push([heading(target)].into_iter().chain(devices.iter().map(entry)).collect());
+        rows.push(row(heading(target), &|cell| Some(status(cell.status))));
+        let mut limits: Vec<_> = own.iter().flat_map(|cell| gauges(cell)).map(|gauge| gauge.name).collect();
+        let mut seen = std::collections::HashSet::new();
+        limits.retain(|&name| seen.insert(name));
+        for name in limits {
+            let left =
+                |cell: &CellReport| gauges(cell).into_iter().find(|gauge| gauge.name == name).map(|gauge| gauge.left());
+            rows.push(row((format!("  {name} left"), Style::new().dimmed()), &left));
+        }
     }
     let mut reasons: Vec<_> =
         cells.iter().filter_map(|cell| Some(format!("skipped: {}\n", cell.reason.as_ref()?))).collect();
@@ -86,12 +128,14 @@ fn grid(cells: &[CellReport], width: usize) -> String {
 fn lines(cells: &[CellReport]) -> String {
     let row = |cell: &CellReport| {
         let detail = cell.reason.as_ref().or(cell.emulator.as_ref()).cloned().unwrap_or_default();
-        vec![status(cell.status), plain(format!("{}/{}", cell.target, cell.device)), plain(detail)]
+        let use_of = |gauge: &Gauge| format!("{} {} ({} left)", gauge.name, rough_size(gauge.peak), gauge.left().0);
+        let used: Vec<_> = gauges(cell).iter().map(use_of).collect();
+        vec![status(cell.status), plain(cell.name()), plain(detail), plain(used.join(", "))]
     };
     table::render(&cells.iter().map(row).collect::<Vec<_>>(), None)
 }
 
-fn summary(report: &Report) -> String {
+pub(super) fn summary(report: &Report) -> String {
     let count = |wanted: Status| {
         let all = report.cells.iter().map(|cell| cell.status).chain(report.steps.iter().map(|step| step.status));
         (all.filter(|&status| status == wanted).count(), wanted.name())
@@ -102,6 +146,14 @@ fn summary(report: &Report) -> String {
     let blocked = if actions.blocked > 0 { format!(", {} blocked", actions.blocked) } else { String::new() };
     let total = plural(actions.total, "action");
     format!("{}; {total}: {} ran, {} cached{blocked}", cells.join(", "), actions.ran, actions.cached)
+}
+
+pub(super) fn unmeasured(cell: &CellReport) -> String {
+    format!(
+        "{} was not measured{}\n\n",
+        cell.name(),
+        cell.reason.as_ref().map(|why| format!(": {why}")).unwrap_or_default()
+    )
 }
 
 pub fn checked(plan: &Plan) -> String {

@@ -1,7 +1,7 @@
 //! What the C, C++ and assembly toolchains share: compiling, archiving, and the inputs of a link.
 
 use crate::engine::{Action, Arg, Command, Depfile, Dir, File, FilePath, Graph};
-use crate::model::{Cell, Materials, Product};
+use crate::model::{Cell, Materials, Product, Variant};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Language {
@@ -48,6 +48,7 @@ struct Context {
     inputs: Vec<File>,
     generated_headers: Vec<File>,
     header_folders: Vec<FilePath>,
+    purpose: &'static str,
 }
 
 impl Context {
@@ -82,7 +83,12 @@ impl Context {
         // These would cut our own depfile short.
         let is_for_make = |flag: &&String| flag.starts_with("-MM") || flag.starts_with("-Wp,-M");
         flags.extend(recipe.flags.iter().filter(|flag| !is_for_make(flag)).map(locate));
-        Self { flags, inputs, generated_headers, header_folders }
+        if cell.variant == Variant::Leaks {
+            // So that each function of the source has a frame, which can be unwound.
+            flags.extend(["-fno-inline", "-fno-optimize-sibling-calls", "-funwind-tables"].map(Arg::from));
+        }
+        let purpose = if cell.variant == Variant::Leaks { cell.variant.purpose() } else { "" };
+        Self { flags, inputs, generated_headers, header_folders, purpose }
     }
 }
 
@@ -143,7 +149,8 @@ impl Compiler {
                 inputs.append(&mut offered);
             }
             let command = command.arg(path).arg("-o").arg(Arg::in_scratch(output));
-            let action = Action::new(format!("{verb} {}", source.name), inputs, &[output], command.into());
+            let action =
+                Action::new(format!("{verb} {}{}", source.name, context.purpose), inputs, &[output], command.into());
             graph.produce(Action { offered, ..action })
         };
 

@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 
 use super::Toolchain;
 use super::cfamily::{self, Compiler};
-use crate::engine::{Action, Command, Depfile, FilePath, Graph};
+use crate::engine::{Action, Command, Depfile, File, FilePath, Graph};
 use crate::host::{Finder, Remedy};
 use crate::model::{
     Arch, Cell, Code, Failures, Finding, Key, Kind, Materials, Named, Platform, Product, Sysroot, ToolchainSpec,
+    Variant, links_statically,
 };
 use crate::unwind::Tables;
 
@@ -16,7 +17,7 @@ pub static SPEC: ToolchainSpec = ToolchainSpec {
     platform: Platform::Native,
     kinds: &[Kind::Program, Kind::Library, Kind::Shared],
     extensions: &["c", "cc", "cpp", "cxx", "c++", "C", "S", "s", "sx"],
-    unused_nodes: &["references"],
+    unused_nodes: &["references", "preload", "driver", "until frames"],
     tools: &["cc", "cxx", "ar"],
     managed_flags: &[
         (r"[ ,]-m(cpu|arch|fpu)=", Key::Cpu),
@@ -147,6 +148,30 @@ impl Driver {
     }
 }
 
+/// The watcher's files as one, so that the compiler can inline across them.
+macro_rules! watcher {
+    ($($name:literal),*) => { concat!($(include_str!(concat!("../../toolchains/native/watcher/", $name)),)*) };
+}
+
+impl Native {
+    fn watcher(&self, cell: &Cell, graph: &mut Graph) -> File {
+        const LIBRARY: &str = "_watcher.so";
+        let (source, more): (_, &[_]) = match cell.variant {
+            Variant::Leaks => (
+                watcher!("process.c", "heap.c", "mappings.c", "stacks.c", "until.c", "ledger.c"),
+                &["-DKEEPS_LEDGER", "-funwind-tables", "-shared-libgcc"],
+            ),
+            _ => (watcher!("process.c", "heap.c", "mappings.c", "stacks.c", "until.c"), &[]),
+        };
+        let command = (self.compiler.c.clone().args(more.iter().copied()))
+            .args(["-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-builtin", "-fno-plt", "-U_FORTIFY_SOURCE"])
+            .args(["-U_FILE_OFFSET_BITS", "-U_TIME_BITS", "-Wl,-z,now", "watcher.c", "-o", LIBRARY]);
+        let inputs = vec![File::embedded("watcher.c", source), File::embedded("watcher.h", watcher!("watcher.h"))];
+        let label = if more.is_empty() { "compile the watcher" } else { "compile the watcher with its ledger" };
+        graph.produce(Action::new(label.into(), inputs, &[LIBRARY], command.into()))
+    }
+}
+
 impl Toolchain for Native {
     fn plan(
         &self,
@@ -160,6 +185,12 @@ impl Toolchain for Native {
             return Ok(self.compiler.archive(cell, product, graph));
         }
         let (mut command, inputs) = self.compiler.link(cell, &product, deps);
+        if cell.variant != Variant::Shipped {
+            // The watcher has to be loaded into a twin, and its ledger needs the symbols.
+            let strips =
+                |flag: &str| cell.variant == Variant::Leaks && ["-s", "-Wl,-s", "-Wl,--strip-all"].contains(&flag);
+            command.args.retain(|flag| !links_statically(&flag.to_string()) && !strips(&flag.to_string()));
+        }
         let mut name = cell.target.value.clone();
         if cell.kind == Kind::Shared {
             name = format!("lib{name}.so");
@@ -177,9 +208,15 @@ impl Toolchain for Native {
         let output = format!("_linked/{name}");
         let page_size = cell.settings.number(Key::PageSize);
         command = command.args([&format!("-Wl,-z,max-page-size={page_size}"), "-o", &output]);
-        let linked = graph.produce(Action::new(format!("link {name}"), inputs, &[&output], command.into()));
+        let linked = graph.produce(Action::new(
+            format!("link {name}{}", cell.variant.purpose()),
+            inputs,
+            &[&output],
+            command.into(),
+        ));
         Ok(Product {
             files: [linked.named(&name)].into_iter().chain(shared).collect(),
+            for_watcher: (cell.kind == Kind::Program).then(|| self.watcher(cell, graph)),
             sysroot: Some(self.sysroot.clone()),
             includes: product.includes,
             objects: product.objects,

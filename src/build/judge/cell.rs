@@ -2,12 +2,11 @@
 
 use std::collections::HashSet;
 
-use super::{building, has_verdicts, how_it_ended, step, stop_reason};
+use super::{building, has_verdicts, how_it_ended, size, step, stop_reason};
 use crate::build::session::{self, Session};
-use crate::engine::{ActionId, Finished};
-use crate::inspect;
-use crate::model::{Allow, Cell, CellReport, Code, Finding, Kind, Severity, Status, units};
-use crate::plan::{Build, Check};
+use crate::engine::{ActionId, File, Finished};
+use crate::model::{Allow, Cell, CellReport, Code, Finding, Key, Kind, Severity, Site, Status, Usage, Variant};
+use crate::plan::{Build, Check, Explanation};
 
 /// What a cell's own tools, actions and checks gave, without its libraries'.
 pub fn own_findings(session: &Session, index: usize) -> Vec<Finding> {
@@ -28,22 +27,25 @@ pub fn own_findings(session: &Session, index: usize) -> Vec<Finding> {
             None => cell.review(failed_action(build, cell, label, finished)),
         });
     }
-    findings.extend(build.checks.iter().flat_map(|check| check_findings(session, check)));
+    for (number, check) in build.checks.iter().enumerate() {
+        let mut found = check_findings(session, check, session.plan.explanations.get(&(index, number)));
+        // An engine that refuses a module only repeats what the inspection said.
+        let is_known = findings.iter().any(|known| known.code == Code::WasmFeature && known.is_error());
+        found.retain(|finding| !(is_known && check.run.is_some() && finding.code == Code::WasmFeature));
+        findings.extend(found);
+    }
 
     let mut more = Vec::new();
     if let Some(emulator) = build.emulator.as_ref().filter(|_| runs(build).any(|id| session.results.get(id).is_some()))
     {
         more.extend(emulator.unenforced(cell));
     }
-    match (session.published.get(&session::folder(cell)), &cell.recipe.size_budget) {
-        (Some(Err(error)), _) => more.push(Finding::error(Code::ActionFailed, format!("{error:#}"))),
-        (Some(Ok(size)), Some(budget)) if *size > budget.value => {
-            let message = format!("the outputs take {size} bytes, over the budget of {}", units::size(budget.value));
-            let fix = format!(
-                "make them smaller, or write `budget size=\"{}\"`",
-                units::size(size.next_multiple_of(units::KIB))
-            );
-            more.push(Finding::error(Code::OverBudget, message).setting("budget.size").fix(fix).at(&budget.place));
+    match session.published.get(&session::folder(cell)) {
+        Some(Err(error)) => more.push(Finding::error(Code::ActionFailed, format!("{error:#}"))),
+        Some(Ok(size)) if cell.variant == Variant::Shipped => {
+            let memory = Usage::worst(&usages(session, build)).memory;
+            more.extend(size::over_budget(cell, *size));
+            more.extend(size::over_memory_limit(cell, packaged(session, build), memory));
         }
         _ => {}
     }
@@ -52,7 +54,7 @@ pub fn own_findings(session: &Session, index: usize) -> Vec<Finding> {
 }
 
 fn runs(build: &Build) -> impl Iterator<Item = ActionId> {
-    build.checks.iter().filter(|check| check.is_run()).map(|check| check.action)
+    build.checks.iter().filter(|check| check.run.is_some()).map(|check| check.action)
 }
 
 fn failed_action(build: &Build, cell: &Cell, label: &str, finished: &Finished) -> Finding {
@@ -67,11 +69,32 @@ fn failed_action(build: &Build, cell: &Cell, label: &str, finished: &Finished) -
     Finding { code: if is_allowed { Code::ActionFailed } else { finding.code }, ..finding }.quoting(&output)
 }
 
-fn check_findings(session: &Session, check: &Check) -> Vec<Finding> {
+fn check_findings(session: &Session, check: &Check, explanation: Option<&Explanation>) -> Vec<Finding> {
     let Some(finished) = session.results.get(check.action) else { return Vec::new() };
-    let explanation = session.explanations.get(&check.action).and_then(|&id| session.results.get(id));
-    let better = explanation.map(|finished| inspect::findings(&finished.outcome)).unwrap_or_default();
-    check.findings(&finished.outcome, &better)
+    let explained = explanation.and_then(|how| Some(how.findings(&session.results.get(how.action())?.outcome)));
+    check.findings(&finished.outcome, &explained.unwrap_or_default())
+}
+
+fn usages(session: &Session, build: &Build) -> Vec<Usage> {
+    let usage = |check: &Check| Some(check.observe(&session.results.get(check.action)?.outcome)?.usage);
+    build.checks.iter().filter_map(usage).collect()
+}
+
+/// The size of the files that are packaged with a program, and that it holds beside its memory.
+fn packaged(session: &Session, build: &Build) -> u64 {
+    let packages = build.product.files.iter().filter(|file| file.name.extension() == "data");
+    packages.flat_map(|file| session.workspace.size(file, &session.results)).sum()
+}
+
+fn sites(session: &Session, cell: &Cell, build: &Build) -> Vec<Site> {
+    let read = |file: &File| session.workspace.read(file, &session.results).ok();
+    let of_run = |check: &Check| {
+        let (run, finished) = (check.run.as_ref()?, session.results.get(check.action)?);
+        let sites = run.emulator.sites(&finished.outcome, &build.product, &read).into_iter();
+        let name = &cell.recipe.runs[run.index].name;
+        Some(sites.map(|site| Site { run: name.clone(), ..site }))
+    };
+    build.checks.iter().filter_map(of_run).flatten().collect()
 }
 
 pub fn report(session: &Session, index: usize, own: &[Vec<Finding>], require_passed: bool) -> CellReport {
@@ -112,19 +135,27 @@ pub fn report(session: &Session, index: usize, own: &[Vec<Finding>], require_pas
     findings.sort_by_key(|finding| finding.severity);
 
     let folder = session.workspace.out().join(&session::folder(cell));
+    let published = build.iter().filter(|_| !session.is_rehearsal);
     CellReport {
         target: cell.target.value.clone(),
         device: cell.device.value.clone(),
         status,
         reason: reason.filter(|_| status == Status::Skipped),
         emulator: build.and_then(|build| Some(build.emulator.as_ref()?.name().into())),
-        outputs: build.iter().flat_map(|build| &build.product.files).map(|file| folder.join(&file.name)).collect(),
+        outputs: published.flat_map(|build| &build.product.files).map(|file| folder.join(&file.name)).collect(),
         size,
+        runs: build.map(|build| usages(session, build)).unwrap_or_default(),
+        cap: cell.settings.cap(),
+        stack: cell.settings.number(Key::Stack),
+        packaged: build.map_or(0, |build| packaged(session, build)),
+        fit: None,
+        sites: build.filter(|_| cell.variant == Variant::Leaks).map(|build| sites(session, cell, build)),
         findings,
     }
 }
 
 /// An `allow` is idle if it matched on no device, and only a cell that went through all its checks can tell.
+/// No build looks for leaks.
 pub fn warn_of_idle_allows(session: &Session, own: &[Vec<Finding>], reports: &mut [CellReport]) {
     let cells = || session.plan.cells.iter().zip(own);
     let used: HashSet<_> = cells()
@@ -137,8 +168,14 @@ pub fn warn_of_idle_allows(session: &Session, own: &[Vec<Finding>], reports: &mu
         .collect();
     for (&index, report) in session.plan.selected.iter().zip(reports) {
         let cell = &session.plan.cells[index].cell;
-        let is_complete = report.status == if cell.kind == Kind::Program { Status::Passed } else { Status::Built };
-        for allow in cell.recipe.allows.iter().filter(|allow| is_complete && !used.contains(&allow.code.place)) {
+        let is_complete = cell.variant == Variant::Shipped
+            && report.status == if cell.kind == Kind::Program { Status::Passed } else { Status::Built };
+        for allow in cell
+            .recipe
+            .allows
+            .iter()
+            .filter(|allow| is_complete && allow.code.value != Code::Leak && !used.contains(&allow.code.place))
+        {
             let warning = Finding::warning(Code::Manifest, "this `allow` matches no finding");
             report.findings.push(warning.fix("remove it").at(&allow.code.place));
         }

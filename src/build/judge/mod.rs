@@ -1,6 +1,7 @@
 //! Results to a report: a status and findings for each cell and step.
 
 mod cell;
+mod size;
 mod step;
 
 use std::collections::HashSet;
@@ -19,7 +20,10 @@ pub fn report(session: &Session, require_passed: bool) -> Report {
     let mut findings = session.findings.clone();
     let steps = plan.steps.iter().map(|planned| step::report(session, planned, &mut findings)).collect();
     let mut report = Report { actions: counts(session), cells, steps, remarks: remarks(session), ..findings.into() };
-    if report.exit_code() == 0 && report.actions.blocked > 0 && !session.policy.dry_run {
+    // A twin that cannot be built only leaves a finding unexplained.
+    let is_unfinished =
+        || report.actions.blocked > 0 && plan.wanted().into_iter().any(|id| session.results.get(id).is_none());
+    if report.exit_code() == 0 && !session.policy.dry_run && is_unfinished() {
         report.findings.push(Finding::error(Code::ActionFailed, "the build kept being disturbed, and did not finish"));
     }
     report

@@ -17,7 +17,7 @@ pub static SPEC: ToolchainSpec = ToolchainSpec {
     platform: Platform::Mono,
     kinds: &[Kind::Program, Kind::Library],
     extensions: &["cs"],
-    unused_nodes: &["includes", "link-flags"],
+    unused_nodes: &["includes", "link-flags", "preload", "driver", "until"],
     tools: &["mcs", "mono"],
     managed_flags: &[(r" --(full-)?aot\b", Key::AotOnly)],
 };

@@ -10,7 +10,8 @@ use serde::Serialize;
 use signal_hook::consts::SIGILL;
 
 use crate::engine::{Accept, Action, ActionId, Arg, Ending, FilePath, Graph, Outcome, Work};
-use crate::inspect::{self, Inspector, elf};
+use crate::inspect::elf::Functions;
+use crate::inspect::{self, Inspector};
 use crate::model::{Code, Finding, Key, Product};
 
 const LOG: &str = "_qemu.log";
@@ -59,7 +60,7 @@ impl Inspector for Culprit {
                 let program = object::File::parse(&**program)?;
                 let loaded_at = last(r"(?m)^start_code +0x(\w+)");
                 let offset = || code_segment(&program)?.address().checked_add(address.checked_sub(loaded_at?)?);
-                offset().and_then(|address| elf::function_at(&program, address))
+                offset().and_then(|address| Functions::of(&program).at(address))
             }
         };
         Ok(function.map(|name| finding(&format!("`{name}`")).symbol(name)).into_iter().collect())
@@ -77,7 +78,7 @@ fn code_segment<'a>(file: &'a object::File) -> Option<object::Segment<'a, 'a>> {
 
 fn function_at_offset(file: &object::File, offset: u64) -> Option<String> {
     let segment = code_segment(file)?;
-    elf::function_at(file, (segment.address() + offset).checked_sub(segment.file_range().0)?)
+    Functions::of(file).at((segment.address() + offset).checked_sub(segment.file_range().0)?)
 }
 
 /// The file whose code the loader mapped over `address`, and the offset of that address in it.

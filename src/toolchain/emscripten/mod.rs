@@ -1,14 +1,16 @@
 //! C and C++ to wasm and its JavaScript. The heap and the stack are link flags only, so devices share objects.
 
+mod data_count;
+
 use std::time::Duration;
 
 use super::Toolchain;
 use super::cfamily::Compiler;
-use crate::engine::{Action, Command, Digest, FilePath, Graph};
+use crate::engine::{Action, Command, Digest, File, FilePath, Graph};
 use crate::host::{Finder, emscripten_configuration};
 use crate::model::units::{GIB, WASM_PAGE};
 use crate::model::{
-    Cell, Failures, Finding, Key, Kind, Materials, Platform, Product, Settings, ToolchainSpec, Value, Version,
+    Cell, Failures, Finding, Key, Kind, Materials, Platform, Product, ToolchainSpec, Value, Variant, Version,
 };
 
 pub static SPEC: ToolchainSpec = ToolchainSpec {
@@ -17,7 +19,7 @@ pub static SPEC: ToolchainSpec = ToolchainSpec {
     kinds: &[Kind::Program, Kind::Library],
     extensions: &["c", "cc", "cpp", "cxx", "c++", "C"],
     unused_nodes: &["references"],
-    tools: &["cc", "cxx", "ar", "node"],
+    tools: &["cc", "cxx", "ar", "node", "jsc", "chromium"],
     managed_flags: &[
         (r" -s ?(INITIAL_MEMORY|TOTAL_MEMORY|INITIAL_HEAP)\b|--initial-(memory|heap)\b", Key::HeapInitial),
         (r" -s ?(MAXIMUM_MEMORY|WASM_MEM_MAX|BINARYEN_MEM_MAX)\b|--max-memory\b", Key::HeapMax),
@@ -32,6 +34,12 @@ pub static SPEC: ToolchainSpec = ToolchainSpec {
 const DEBIAN_NODE_MODULES: &str = "/usr/share/nodejs";
 /// The most that a 32-bit module can declare with its size still fitting 32 bits.
 const LARGEST_MEMORY: u64 = 4 * GIB - WASM_PAGE;
+
+/// The linker's map, from which the watcher learns where the program keeps its break and its `errno`.
+const MAP: &str = "_linker.map";
+/// emcc 3.1.6 drops the option `--Map` wherever it can see it.
+const MAP_REQUEST: (&str, &str) = ("_map.rsp", "--Map=_linker.map");
+const PRELOADED: &str = "_preloaded";
 
 struct Emscripten {
     compiler: Compiler,
@@ -52,8 +60,9 @@ pub fn find(_cell: &Cell, _sources: &[&FilePath], finder: &mut Finder) -> Option
         let command = Command::new(&tool).env("NODE_PATH", DEBIAN_NODE_MODULES);
         emscripten_configuration().fold(command, |command, (name, value)| command.env(name, value))
     };
-    // `flags` reach both the compiler and the linker, and each warns of the other's.
-    let driver = |program| command(program).arg("-Wno-unused-command-line-argument");
+    // `flags` reach both the compiler and the linker, and each warns of the other's. conda-forge has no
+    // Binaryen of the version that its Emscripten expects.
+    let driver = |program| command(program).args(["-Wno-unused-command-line-argument", "-Wno-version-check"]);
     let compiler = Compiler { c: driver(&cc), cxx: Some(driver(&cxx)), ar: command(&ar), has_gnu_assembler: false };
     Some(Box::new(Emscripten { compiler, version: Version::parse(&version) }))
 }
@@ -63,28 +72,29 @@ impl Emscripten {
         self.version < Version::parse(version)
     }
 
-    fn device_flags(&self, settings: &Settings) -> Vec<String> {
-        let has_wasm = settings.wasm_features().is_some();
+    fn device_flags(&self, cell: &Cell) -> Vec<String> {
+        let (settings, limits) = (&cell.settings, cell.limits());
+        let has_wasm = cell.is_wasm();
         let largest = if has_wasm { LARGEST_MEMORY } else { 2 * GIB - WASM_PAGE };
         // Rounded down, so that the limit is never exceeded.
-        let pages = |key| settings.number(key).clamp(WASM_PAGE, largest) / WASM_PAGE * WASM_PAGE;
+        let pages = |size: u64| size.clamp(WASM_PAGE, largest) / WASM_PAGE * WASM_PAGE;
         let mut flags = vec![
-            format!("-sINITIAL_MEMORY={}", pages(Key::HeapInitial)),
-            format!("-sTOTAL_STACK={}", settings.number(Key::Stack).max(16) / 16 * 16),
-            format!("-sALLOW_MEMORY_GROWTH={}", u8::from(settings.flag(Key::HeapGrowth))),
-        ];
-        if settings.flag(Key::HeapGrowth) {
-            flags.push(format!("-sMAXIMUM_MEMORY={}", pages(Key::HeapMax)));
-            flags.push(match settings.get(Key::HeapStep) {
-                Some(Value::Percent(step)) => format!("-sMEMORY_GROWTH_GEOMETRIC_STEP={:.2}", f64::from(*step) / 100.0),
-                _ => format!("-sMEMORY_GROWTH_LINEAR_STEP={}", pages(Key::HeapStep)),
-            });
-        }
-        if has_wasm {
+            format!("-sINITIAL_MEMORY={}", pages(limits.initial)),
+            format!("-sTOTAL_STACK={}", limits.stack.max(16) / 16 * 16),
+            format!("-sALLOW_MEMORY_GROWTH={}", u8::from(limits.growth)),
             // With the stack first in memory, an overflow traps rather than overwriting data. Emscripten's own check
             // would look for its cookie in the wrong place.
-            flags.extend(["-Wl,--stack-first", "-sSTACK_OVERFLOW_CHECK=0"].map(String::from));
-        } else {
+            format!("-Wl,--stack-first,@{}", MAP_REQUEST.0),
+            "-sSTACK_OVERFLOW_CHECK=0".into(),
+        ];
+        if limits.growth {
+            flags.push(format!("-sMAXIMUM_MEMORY={}", pages(limits.cap)));
+            flags.push(match settings.get(Key::HeapStep) {
+                Some(Value::Percent(step)) => format!("-sMEMORY_GROWTH_GEOMETRIC_STEP={:.2}", f64::from(*step) / 100.0),
+                _ => format!("-sMEMORY_GROWTH_LINEAR_STEP={}", pages(settings.number(Key::HeapStep))),
+            });
+        }
+        if !has_wasm {
             flags.push("-sWASM=0".into());
             flags.extend(
                 self.is_before("3.1.55").then(|| ["--memory-init-file", "0"].map(String::from)).into_iter().flatten(),
@@ -98,10 +108,29 @@ impl Emscripten {
         flags
     }
 
+    /// What a twin's link has more.
+    fn instrument(&self, cell: &Cell, mut link: Command, inputs: &mut Vec<File>, graph: &mut Graph) -> Command {
+        if matches!(cell.variant, Variant::Measuring | Variant::Leaks) {
+            // These must be the same in every object.
+            let is_shared =
+                |flag: &&String| ["-pthread", "-fPIC"].contains(&flag.as_str()) || flag.contains("PTHREADS=1");
+            let compile = (self.compiler.c.clone().args(cell.recipe.all_flags().filter(is_shared)))
+                .args((cell.variant == Variant::Leaks).then_some("-DKEEPS_LEDGER"))
+                .args(["-O2", "-fno-builtin", "-c", "tally.c", "-o", "_tally.o"]);
+            let source = File::embedded("tally.c", include_str!("../../../toolchains/emscripten/tally.c"));
+            let label = format!("compile the counters{}", cell.variant.purpose());
+            inputs.push(graph.produce(Action::new(label, vec![source], &["_tally.o"], compile.into())));
+            link = link.arg("_tally.o");
+        }
+        // Below -O2, the link inlines nothing.
+        let keeps_names = matches!(cell.variant, Variant::Named | Variant::Leaks);
+        link.args(["-O1", "--profiling-funcs", "--closure=0"].into_iter().filter(|_| keeps_names))
+    }
+
     /// The endings of the files that a link writes.
     fn outputs(&self, cell: &Cell, link: &Command) -> Vec<&'static str> {
         let has = |names: &[&str]| names.iter().any(|name| turns_on(link, name));
-        let has_wasm = cell.settings.wasm_features().is_some() && !has(&["SINGLE_FILE"]);
+        let has_wasm = cell.is_wasm() && !has(&["SINGLE_FILE"]);
         let outputs = [
             ("js", true),
             ("wasm", has_wasm),
@@ -130,21 +159,43 @@ impl Toolchain for Emscripten {
         if cell.kind == Kind::Library {
             return Ok(self.compiler.archive(cell, product, graph));
         }
-        let (mut command, inputs) = self.compiler.link(cell, &product, deps);
+        let (mut command, mut inputs) = self.compiler.link(cell, &product, deps);
+        // What only drivers run is a library, which needs no `main` and must outlive one.
+        let is_program = cell.recipe.runs.iter().any(|run| run.driver.is_none());
+        let exits = is_program && !turns_on(&command, "STANDALONE_WASM");
+        let defaults = [
+            ("-sENVIRONMENT=web,webview,worker,node,shell", true),
+            ("-sIGNORE_MISSING_MAIN=0", is_program),
+            ("-sEXIT_RUNTIME=1", exits),
+        ];
         // First, so that the user's flags can change them.
-        let defaults = ["-sENVIRONMENT=web,webview,worker,node,shell", "-sIGNORE_MISSING_MAIN=0"].into_iter();
-        let exits = (!turns_on(&command, "STANDALONE_WASM")).then_some("-sEXIT_RUNTIME=1");
-        command.args.splice(..0, defaults.chain(exits).map(Into::into));
+        command.args.splice(..0, defaults.into_iter().filter(|(_, applies)| *applies).map(|(flag, _)| flag.into()));
+        if !materials.preloaded.is_empty() {
+            command = command.args(["--preload-file".into(), format!("{PRELOADED}@/")]);
+            inputs.extend(materials.preloaded.iter().map(|file| file.named(&format!("{PRELOADED}/{}", file.name))));
+        }
+        inputs.push(File::embedded(MAP_REQUEST.0, MAP_REQUEST.1));
         let names: Vec<_> =
             self.outputs(cell, &command).iter().map(|ending| format!("{}.{ending}", cell.target.value)).collect();
-        let command = command.args(self.device_flags(&cell.settings)).args(["-o", &names[0]]);
-        let outputs: Vec<_> = names.iter().map(String::as_str).collect();
-        let link = Action::new(format!("link {}", names[0]), inputs, &outputs, command.into());
+        let command =
+            self.instrument(cell, command, &mut inputs, graph).args(self.device_flags(cell)).args(["-o", &names[0]]);
+        let outputs: Vec<_> = names.iter().map(String::as_str).chain([MAP]).collect();
+        let link =
+            Action::new(format!("link {}{}", names[0], cell.variant.purpose()), inputs, &outputs, command.into());
         let link = graph.add(Action { estimate: Duration::from_secs(2), ..link });
-        Ok(Product { files: graph.outputs(link), ..product })
+
+        let mut files = graph.outputs(link);
+        let lacks_bulk_memory =
+            cell.settings.wasm_features().is_some_and(|features| !features.contains(&"bulk-memory"));
+        if lacks_bulk_memory && !self.is_before("4") && cell.variant == Variant::Shipped {
+            let modules = files.iter_mut().filter(|file| file.name.extension() == "wasm");
+            modules.for_each(|module| *module = data_count::remove(module, graph));
+        }
+        let linked_objects = [&product].iter().chain(deps).flat_map(|each| each.objects.clone()).collect();
+        Ok(Product { for_watcher: files.pop(), files, linked_objects, ..product })
     }
 
     fn explain(&self, output: &str, cell: &Cell) -> Option<Finding> {
-        Failures::recognise(include_str!("../../toolchains/emscripten/build-failures.kdl"), output, cell)
+        Failures::recognise(include_str!("../../../toolchains/emscripten/build-failures.kdl"), output, cell)
     }
 }

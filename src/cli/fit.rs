@@ -1,0 +1,52 @@
+use clap::Args;
+
+use super::Answer;
+use super::options::{Cells, Jobs, Machine};
+use crate::build::{Project, Request};
+use crate::fit::{self, Options};
+use crate::model::{Finding, Report, units};
+use crate::report::{self, Reporter, json};
+
+/// Measure the heap and stack that programs need, propose settings, and prove them by a build
+#[derive(Args)]
+#[command(after_help = "Examples:
+  handheld fit game -d iphone-6
+  handheld fit --headroom 50% --write
+  handheld fit --check")]
+pub struct Fit {
+    #[command(flatten)]
+    cells: Cells,
+    /// How much more than is needed to propose
+    #[arg(long, value_name = "PERCENT", default_value = "25%", value_parser = percent)]
+    headroom: u32,
+    /// Write the settings that were proved into each target's `on "DEVICE"` block
+    #[arg(long)]
+    write: bool,
+    /// Exit with 1 if a setting is below what is needed
+    #[arg(long, conflicts_with = "write")]
+    check: bool,
+    #[command(flatten)]
+    jobs: Jobs,
+    #[command(flatten)]
+    machine: Machine,
+}
+
+fn percent(text: &str) -> Result<u32, String> {
+    units::parse_percent(&format!("{}%", text.trim_end_matches('%'))).map_err(|problem| problem.fix)
+}
+
+impl Fit {
+    pub(super) fn execute(self, project: Result<Project, Vec<Finding>>) -> Answer {
+        let options = Options { headroom: self.headroom, write: self.write, check: self.check };
+        let fitted = project.and_then(|project| {
+            let request = Request {
+                jobs: self.jobs.count(),
+                install_missing: self.machine.install_missing,
+                ..self.cells.request()?
+            };
+            fit::fit(&project, &request, &options, &Reporter::new())
+        });
+        let report = fitted.unwrap_or_else(Report::from);
+        Answer { json: json::build(&report, false), text: report::fit::text(&report), aside: String::new(), report }
+    }
+}

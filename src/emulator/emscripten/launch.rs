@@ -1,0 +1,118 @@
+//! Chooses node, jsc or Chromium for a cell, and starts the watcher on it.
+
+use serde_json::json;
+
+use crate::engine::{Arg, Command, Digest, File, FilePath, Tool};
+use crate::host::Finder;
+use crate::model::{Cell, Key, Named, Product, Run, Variant, WasmEngine};
+
+const REPORT: &str = "_watch.json";
+
+/// The watcher's scripts as one, in a scope of their own: the program's script declares its names globally.
+macro_rules! watcher {
+    ($($name:literal),*) => {
+        concat!("(() => {\n", $(include_str!(concat!("../../../toolchains/emscripten/watcher/", $name, ".js")),)* "})();\n")
+    };
+}
+
+pub struct Launcher {
+    engine: WasmEngine,
+    /// The program that is started. For Chromium that is node, which serves the page.
+    tool: Tool,
+    browser: Option<String>,
+    pub name: String,
+    pub has_jit: bool,
+}
+
+/// The setting, unless that is only a default, and the cell needs what jsc lacks.
+fn engine_for(cell: &Cell) -> WasmEngine {
+    let settings = &cell.settings;
+    let has_threads = cell.recipe.all_flags().any(|flag| flag == "-pthread" || flag.contains("USE_PTHREADS"));
+    let needs_node = has_threads || cell.recipe.runs.iter().any(|run| run.driver.is_some());
+    let is_chosen = !settings.is_default(Key::Emulator) || settings.lacks(Key::Jit);
+    match settings.wasm_engine() {
+        // The ledger reads V8's call stacks.
+        WasmEngine::Jsc if cell.variant == Variant::Leaks || (needs_node && !is_chosen) => WasmEngine::Node,
+        engine => engine,
+    }
+}
+
+/// Where a file lies for the watcher, and so in the program's own file system, which has nothing above its root.
+fn inside(file: &File) -> File {
+    file.named(FilePath::new("/").join(&file.name).trim_start_matches('/'))
+}
+
+impl Launcher {
+    pub fn find(cell: &Cell, finder: &mut Finder) -> Option<Self> {
+        let engine = engine_for(cell);
+        let program = finder.chosen(engine.name(), engine.name());
+        let server = (engine == WasmEngine::Chromium).then(|| finder.chosen("node", "node"));
+        let (program, host) = (program?, finder.host);
+        let has_jit = engine != WasmEngine::Jsc || !cell.settings.lacks(Key::Jit);
+        let name = match engine {
+            // It has no way to tell its version.
+            WasmEngine::Jsc => format!("jsc{}", if has_jit { "" } else { " jit=#false" }),
+            _ => format!("{} {}", engine.name(), host.version(&program).unwrap_or_default()),
+        };
+        let mut launcher = Self { engine, tool: host.tool(&program, &[]), browser: None, name, has_jit };
+        if let Some(node) = server {
+            launcher.tool = host.tool(&node?, &[]).relying_on(&launcher.tool);
+            // `chromium` is a script, which does not show what it starts.
+            launcher.tool.identity = Digest::of_value(&(launcher.tool.identity, &launcher.name));
+            launcher.browser = Some(program.to_string_lossy().into());
+        }
+        Some(launcher)
+    }
+
+    pub fn launch(&self, product: &Product, cell: &Cell, run: &Run, files: &[File]) -> (Command, Vec<File>) {
+        let files: Vec<_> = files.iter().map(inside).collect();
+        let driver = run.driver.as_ref().map(|path| inside(&File::source(path))).map(|driver| {
+            let is_taken = product.files.iter().any(|file| file.name == driver.name);
+            if is_taken { driver.named(&format!("_{}", driver.name)) } else { driver }
+        });
+        let map = product.for_watcher.as_ref().expect("a program has a map");
+        let options = json!({
+            "program": product.files[0].name,
+            "map": map.name,
+            "report": REPORT,
+            "args": run.args,
+            "env": run.env.iter().cloned().collect::<serde_json::Value>(),
+            "files": files.iter().map(|file| &file.name).collect::<Vec<_>>(),
+            "driver": driver.as_ref().map(|driver| &driver.name),
+            "stack": cell.limits().stack.max(16) / 16 * 16,
+            "untilFrames": run.awaited_frames(),
+            "untilStdout": run.awaited_text(),
+            "keepsLedger": cell.variant == Variant::Leaks,
+            "copes": cell.copes_with_refusal(),
+        })
+        .to_string();
+
+        let command = Command::new(&self.tool);
+        let (mut command, scripts) = match self.engine {
+            WasmEngine::Node => (
+                command.arg(Arg::in_scratch("_watch.cjs")).arg(options),
+                vec![File::embedded("_watch.cjs", watcher!("memory", "clock", "ledger", "watch", "node"))],
+            ),
+            WasmEngine::Jsc => (
+                (command.args((!self.has_jit).then_some("--useJIT=false"))).args([
+                    Arg::in_scratch("_watch.js"),
+                    "--".into(),
+                    options.into(),
+                    Arg::in_scratch(""),
+                ]),
+                vec![File::embedded("_watch.js", watcher!("memory", "clock", "ledger", "watch", "shell", "jsc"))],
+            ),
+            WasmEngine::Chromium => (
+                command.arg(Arg::in_scratch("_serve.cjs")).arg(options).args(self.browser.clone()),
+                vec![
+                    File::embedded("_serve.cjs", include_str!("../../../toolchains/emscripten/watcher/chromium.cjs")),
+                    File::embedded("_watch.js", watcher!("memory", "clock", "ledger", "watch", "shell", "page")),
+                ],
+            ),
+        };
+        let numbered = files.iter().enumerate().map(|(index, file)| file.named(&format!("_files/{index}"))).collect();
+        let for_driver = driver.into_iter().flat_map(|driver| files.iter().cloned().chain([driver])).collect();
+        command.report = Some(FilePath::new(REPORT));
+        (command, [numbered, for_driver, scripts, vec![map.clone()], product.files.clone()].concat())
+    }
+}

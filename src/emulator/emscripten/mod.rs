@@ -1,0 +1,66 @@
+//! Emscripten's output on a JavaScript engine, inside a watcher that sees every refused allocation.
+
+mod launch;
+mod watched;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Emulator, Observation, not_enforced};
+use crate::engine::{Command, File, Outcome};
+use crate::host::Finder;
+use crate::model::{Cell, Finding, Key, Product, Run, Site};
+use launch::Launcher;
+use watched::Watched;
+
+/// jsc's interpreter takes some fifteen times as long as its JIT.
+const TIMEOUT_WITHOUT_JIT: Duration = Duration::from_secs(15 * 60);
+
+pub fn find(cell: &Cell, finder: &mut Finder) -> Option<Arc<dyn Emulator>> {
+    Some(Arc::new(Launcher::find(cell, finder)?))
+}
+
+impl Emulator for Launcher {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn default_timeout(&self) -> Duration {
+        if self.has_jit { super::TIMEOUT } else { TIMEOUT_WITHOUT_JIT }
+    }
+
+    fn unenforced(&self, cell: &Cell) -> Vec<Finding> {
+        let settings = &cell.settings;
+        let mut findings = Vec::new();
+        if !cell.is_wasm() {
+            findings
+                .push(not_enforced(Key::Stack, "in JavaScript output, a large frame can overflow the stack unseen"));
+        }
+        if settings.browser().is_some_and(|browser| browser.at_least_es6() != browser.version) {
+            findings.push(
+                not_enforced(Key::Browser, "the JavaScript is ES6, which this browser may not read")
+                    .fix("transpile it to ES5 before you ship it"),
+            );
+        }
+        if cell.recipe.all_flags().any(|flag| flag.contains("SINGLE_FILE") && !flag.ends_with("=0")) {
+            let warning = not_enforced(Key::WasmFeatures, "a module inside its JavaScript is not checked for features");
+            findings.push(warning.fix("remove `-sSINGLE_FILE`"));
+        }
+        findings
+    }
+
+    fn command(&self, product: &Product, cell: &Cell, run: &Run, files: &[File]) -> (Command, Vec<File>) {
+        self.launch(product, cell, run, files)
+    }
+
+    fn observe(&self, outcome: &Outcome, cell: &Cell, run: &Run) -> Observation {
+        match Watched::of(outcome) {
+            Some(watched) => watched.observation(outcome, cell, run),
+            None => Observation::unwatched(outcome, "watch it with `handheld run`"),
+        }
+    }
+
+    fn sites(&self, outcome: &Outcome, product: &Product, _read: &dyn Fn(&File) -> Option<Vec<u8>>) -> Vec<Site> {
+        Watched::of(outcome).map(|watched| watched.sites(product.files[0].name.stem())).unwrap_or_default()
+    }
+}

@@ -1,0 +1,40 @@
+//! What stays allocated and what keeps growing, by call stack.
+
+use crate::build::{self, Progress, Project, Request};
+use crate::model::{Cell, Code, Finding, Report, Site, Status, Variant, units};
+
+/// The table of sites has the rest.
+const MOST_FINDINGS: usize = 10;
+
+pub fn leaks(project: &Project, request: &Request, progress: &dyn Progress) -> Result<Report, Vec<Finding>> {
+    super::require_measurable(project, request, "leaks")?;
+    let twin = |cell: &Cell| super::is_measurable(cell).then(|| cell.twin(Variant::Leaks));
+    let (mut report, twins) = build::rehearse(project, request, &twin, progress)?;
+    for (cell, traced) in twins.iter().zip(&mut report.cells) {
+        // They speak of limits, of which a twin proves nothing.
+        traced.findings.retain(|finding| finding.code != Code::NotEnforced);
+        let growing = traced.sites.iter().flatten().filter(|site| site.growing);
+        let mut findings: Vec<_> = growing.map(|site| cell.review(leak(site, cell))).collect();
+        findings.sort_by_key(|finding| finding.severity);
+        findings.truncate(MOST_FINDINGS);
+        if traced.status == Status::Passed {
+            traced.status = Status::Built;
+        }
+        traced.add(findings);
+    }
+    Ok(report)
+}
+
+fn leak(site: &Site, cell: &Cell) -> Finding {
+    let own: Vec<_> = site.own_frames().map(Site::short_name).collect();
+    let (run, held) = (site.run.as_ref().map(|name| format!("in run \"{name}\", ")), units::rough_size(site.bytes));
+    let place = if own.is_empty() { "a site with no call stack".into() } else { own[..own.len().min(4)].join(" < ") };
+    let blocks = if site.blocks == 1 { "1 block".into() } else { format!("{} blocks", site.blocks) };
+    let message = format!("{}{place} holds {held} in {blocks}, and keeps growing", run.unwrap_or_default());
+    let fix = "free what it allocates; if it is meant to grow, name one of its functions in `allow \"leak\" symbol=…`";
+    let finding = Finding::error(Code::Leak, message).fix(fix);
+    // The innermost function is often a wrapper that every site shares, so an `allow` may name any.
+    let named = || own.iter().map(|name| finding.clone().symbol(name));
+    let allowed = named().find(|named| cell.recipe.allows.iter().any(|allow| allow.matches(named)));
+    allowed.or_else(|| named().next()).unwrap_or(finding)
+}

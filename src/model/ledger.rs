@@ -1,0 +1,92 @@
+//! The call stacks that hold memory at the end of a run, and whether each keeps growing.
+
+use std::collections::HashMap;
+
+use serde::Deserialize;
+
+/// Fewer rises than these are a coincidence.
+const LEAST_RISES: u64 = 4;
+
+#[derive(Clone, Debug)]
+pub struct Site {
+    /// Functions, the innermost first.
+    pub stack: Vec<String>,
+    pub bytes: u64,
+    pub blocks: u64,
+    pub growing: bool,
+    /// Whether the allocation that ended the run was asked for here.
+    pub was_refused: bool,
+    /// The run that left it, if that has a name.
+    pub run: Option<String>,
+}
+
+/// How one site's memory rose. Time is in ticks: frames of a main loop, or else allocations.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct History {
+    /// The most that it has held.
+    pub high: u64,
+    /// On how many ticks it reached a new high, the first and last of those, and the longest time between two.
+    pub rises: u64,
+    pub first: u64,
+    pub last: u64,
+    pub longest_pause: u64,
+    /// By the number of bits in its age since `first`: the high that it reached at that age, or 0.
+    pub highs: Vec<u64>,
+}
+
+impl History {
+    /// A table that was filled at the start, a cache that is full and a buffer whose size wavers all stop rising.
+    pub fn keeps_growing(&self, held: u64, now: u64) -> bool {
+        let since = |tick: u64| now.saturating_sub(tick);
+        // An array that doubles waits twice as long each time, and a program allocates as it shuts down.
+        let is_due_again = since(self.last) <= (self.longest_pause * 5 / 2).max(since(self.first) / 5);
+        let first_half = self.highs.iter().take(since(self.first).checked_ilog2().unwrap_or(0) as usize);
+        let rose_much_lately = self.high * 3 >= first_half.max().unwrap_or(&0) * 4;
+        self.rises >= LEAST_RISES && is_due_again && rose_much_lately && held >= self.high / 2
+    }
+}
+
+impl Site {
+    /// Without the frames of the system's libraries, which say how memory was asked for and not who asked.
+    pub fn own_frames(&self) -> impl Iterator<Item = &str> {
+        let is_of_library =
+            |name: &str| ["operator new", "std::", "__", "_IO_", "["].iter().any(|start| name.starts_with(start));
+        self.stack.iter().map(String::as_str).filter(move |name| !is_of_library(&Self::short_name(name)))
+    }
+
+    /// A C++ function's name without its result, template arguments and parameters.
+    pub fn short_name(name: &str) -> String {
+        let (mut short, mut depth) = (String::new(), 0);
+        for character in name.replace("(anonymous namespace)::", "").chars() {
+            match character {
+                '<' | '(' if depth > 0 || !short.trim_end_matches('<').ends_with("operator") => depth += 1,
+                '>' | ')' if depth > 0 => depth -= 1,
+                _ if depth == 0 => short.push(character),
+                _ => {}
+            }
+        }
+        let short = short.trim_end_matches(" const");
+        let before_operator = &short[..short.find("operator").unwrap_or(short.len())];
+        short[before_operator.rfind(' ').map_or(0, |space| space + 1)..].into()
+    }
+
+    /// One for each list of names: several calls in one function are one place to a reader. What grows comes first.
+    pub fn merge(sites: impl IntoIterator<Item = Self>) -> Vec<Self> {
+        let mut merged: HashMap<Vec<String>, Self> = HashMap::new();
+        for mut site in sites.into_iter().filter(|site| site.blocks > 0 || site.was_refused) {
+            if let Some(main) = site.stack.iter().rposition(|name| name == "main") {
+                site.stack.truncate(main + 1);
+            }
+            site.stack.dedup();
+            let empty = || Self { bytes: 0, blocks: 0, ..site.clone() };
+            let sum = merged.entry(site.stack.clone()).or_insert_with(empty);
+            (sum.bytes, sum.blocks) = (sum.bytes + site.bytes, sum.blocks + site.blocks);
+            sum.growing |= site.growing;
+            sum.was_refused |= site.was_refused;
+        }
+        let mut sites: Vec<_> = merged.into_values().collect();
+        sites.sort_by(|a, b| (b.growing, b.bytes, &a.stack).cmp(&(a.growing, a.bytes, &b.stack)));
+        sites
+    }
+}

@@ -1,0 +1,105 @@
+//! What a run was seen to use, and the settings that follow from it.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Cell, Code, Finding, Key, Value, units};
+
+/// In bytes, as in the program that ships: a twin's own share is left out. Nothing, where it could not be seen.
+#[derive(Clone, Default, Debug, Serialize, Deserialize)]
+pub struct Usage {
+    /// The peak of all that the cap covers.
+    pub heap: Option<u64>,
+    /// What the cap would have had to be, for a request that was refused.
+    pub asked: Option<u64>,
+    pub stack: Option<u64>,
+    /// Whether the stack ran out, so that it would have gone deeper.
+    pub overflowed: bool,
+    /// The size to which a wasm memory grew, and in how many steps.
+    pub memory: Option<u64>,
+    pub grows: Option<u64>,
+    /// Of a main loop that was stopped.
+    pub frames: Option<u64>,
+    pub parts: Option<Parts>,
+}
+
+/// What the peak was made of.
+#[derive(Clone, Copy, Default, Debug, Serialize, Deserialize)]
+pub struct Parts {
+    pub static_data: u64,
+    /// The share of the static data that is not zero at the start, where that is known.
+    pub initialised: Option<u64>,
+    /// The stack, where it lies in the memory that the cap covers.
+    pub stack: Option<u64>,
+    pub live: u64,
+    /// Free space between blocks, and the allocator's records. The cap covers it only in wasm.
+    pub fragmentation: u64,
+}
+
+impl Usage {
+    /// The worst of each figure.
+    pub fn worst(runs: &[Self]) -> Self {
+        let most = |figure: fn(&Self) -> Option<u64>| runs.iter().filter_map(figure).max();
+        Self {
+            heap: most(|run| run.heap),
+            asked: most(|run| run.asked),
+            stack: most(|run| run.stack),
+            overflowed: runs.iter().any(|run| run.overflowed),
+            memory: most(|run| run.memory),
+            grows: most(|run| run.grows),
+            frames: most(|run| run.frames),
+            parts: runs.iter().max_by_key(|run| run.heap).and_then(|run| run.parts),
+        }
+    }
+
+    /// An error, if this use is more than the cell's settings allow of the stack.
+    pub fn over_stack(&self, cell: &Cell) -> Option<Finding> {
+        let needed = self.stack.filter(|&needed| needed > cell.settings.number(Key::Stack) || self.overflowed)?;
+        let bound = if self.overflowed { "more than " } else { "" };
+        let message = format!("the stack overflowed: it needs {bound}{}", units::rough_size(needed));
+        let finding = Finding::error(Code::StackOverflow, message);
+        let finding = if self.overflowed { finding.fix("look for a recursion that never ends") } else { finding };
+        Some(cell.exceeded(finding, Key::Stack, Some(needed)))
+    }
+
+    /// An error, if this use is more than the cell's settings allow of the heap.
+    pub fn over_cap(&self, cell: &Cell) -> Option<Finding> {
+        let (needed, message) = match self.asked {
+            Some(asked) => (asked, "an allocation needed the memory to be"),
+            None => (self.heap.filter(|&heap| heap > cell.settings.cap())?, "the memory has to reach"),
+        };
+        let finding = Finding::error(Code::HeapExhausted, format!("{message} {}", units::rough_size(needed)));
+        Some(cell.exceeded(finding, cell.settings.cap_key(), Some(needed)))
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Proposal {
+    pub key: Key,
+    pub current: u64,
+    pub needed: u64,
+    pub proposed: u64,
+}
+
+impl Proposal {
+    pub fn setting(&self) -> (Key, Value) {
+        (self.key, self.key.with_number(self.proposed))
+    }
+}
+
+/// The peak of the run that needs most, within the settings that are proposed.
+#[derive(Clone, Copy)]
+pub struct MemoryMap {
+    pub parts: Parts,
+    pub headroom: u64,
+    pub grows: Option<u64>,
+}
+
+/// What `fit` found for one cell.
+#[derive(Default)]
+pub struct Fit {
+    pub proposals: Vec<Proposal>,
+    pub map: Option<MemoryMap>,
+    pub is_proved: bool,
+    /// The file that the proposals were written to.
+    pub written: Option<String>,
+}

@@ -1,0 +1,72 @@
+//! A cell as it ships, and the twins of it that are built to learn more. A twin may explain or fail a cell, never pass one.
+
+use super::units::{GIB, MIB, WASM_PAGE};
+use super::{Cell, Key, Platform};
+
+/// What a twin has more of stack.
+const STACK_LIFT: u64 = 16 * MIB;
+/// The least heap that a twin is measured in. Past it, Emscripten writes other JavaScript.
+const LIFTED_CAP: u64 = 2 * GIB - WASM_PAGE;
+/// Room for any static data. Memory that is not touched costs nothing.
+const LIFTED_INITIAL: u64 = 512 * MIB;
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Variant {
+    Shipped,
+    /// Keeps its functions' names.
+    Named,
+    /// Has its limits lifted, and counts what it allocates.
+    Measuring,
+    /// Has the device's heap, and records who holds each block.
+    Leaks,
+}
+
+impl Variant {
+    /// Sets a twin's actions apart from the cell's own, as in "link game.js to measure it".
+    pub fn purpose(self) -> &'static str {
+        match self {
+            Self::Shipped => "",
+            Self::Named => " with names",
+            Self::Measuring => " to measure it",
+            Self::Leaks => " to trace its allocations",
+        }
+    }
+}
+
+/// The sizes that a cell is really built and run with.
+pub struct Limits {
+    pub initial: u64,
+    pub cap: u64,
+    pub growth: bool,
+    pub stack: u64,
+    /// How much higher in a twin's memory its heap starts.
+    pub lift: u64,
+}
+
+impl Cell {
+    pub fn twin(&self, variant: Variant) -> Self {
+        Self { variant, ..self.clone() }
+    }
+
+    /// Whether Emscripten writes wasm for it. JavaScript has the same heap, but its functions do not keep their frames.
+    pub fn is_wasm(&self) -> bool {
+        self.settings.wasm_features().is_some() || self.variant == Variant::Leaks
+    }
+
+    pub fn limits(&self) -> Limits {
+        let settings = &self.settings;
+        let (initial, cap, stack) = (settings.number(Key::HeapInitial), settings.cap(), settings.number(Key::Stack));
+        let own = Limits { initial, cap, growth: settings.flag(Key::HeapGrowth), stack, lift: 0 };
+        // In wasm, the stack and the page of a twin's counters lie below the heap.
+        let lift = if self.toolchain.platform == Platform::Emscripten { STACK_LIFT + WASM_PAGE } else { 0 };
+        let roomy = Limits { initial: initial + lift, cap: cap + lift, stack: stack + STACK_LIFT, lift, ..own };
+        match self.variant {
+            Variant::Shipped | Variant::Named => own,
+            Variant::Leaks => roomy,
+            Variant::Measuring => {
+                let initial = initial.max(LIFTED_INITIAL + stack) + lift;
+                Limits { initial, cap: LIFTED_CAP.max(2 * cap).max(initial), growth: true, ..roomy }
+            }
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//     jsc WATCHER -- OPTIONS FOLDER
+//
+// jsc exits with 0 whatever happens, so only the report tells how the program ended.
+/* global globals, runInShell, Watcher */
+{
+  // It takes each byte of an argument for a character.
+  const [json, folder] = globals.arguments.map((/** @type {string} */ bytes) => decodeURIComponent(escape(bytes)));
+  /** @type {Options} */
+  const options = JSON.parse(json);
+  const { load, print, printErr, quit, readFile, setTimeout, writeFile } = globals;
+  const PATIENCE = 10;
+  const locate = (/** @type {string} */ name) => `${folder}/${name}`;
+
+  const watcher = new Watcher(
+    {
+      readText: (name) => readFile(locate(name)),
+      readBytes: (name) => readFile(locate(name), 'binary'),
+      evaluate: (name) => load(locate(name)),
+      print,
+      printError: printErr,
+      later: setTimeout,
+      end(report) {
+        writeFile(locate(options.report), report);
+        quit();
+      },
+    },
+    options,
+  );
+
+  const log = (/** @type {unknown[]} */ ...values) => watcher.print(values.join(' '));
+  Object.assign(globals, {
+    print: log,
+    console: { log, info: log, warn: printErr, error: printErr },
+    read: (/** @type {string} */ name, /** @type {string} */ mode) => readFile(locate(name), mode),
+    // Emscripten calls it when `main` returns, even if a main loop goes on.
+    quit(/** @type {number} */ code) {
+      watcher.exitCode ||= code ?? 0;
+      throw 'unwind';
+    },
+    // What Safari has, and the bare engine does not.
+    location: { pathname: '/' },
+    crypto: {
+      getRandomValues: (/** @type {Uint8Array} */ view) => (view.set(view.map(() => Math.random() * 2 ** 32)), view),
+    },
+  });
+  globals.arguments = globals.scriptArgs = options.driver === null ? options.args : [options.program, ...options.args];
+  // It gives an empty line at the end of the input, for ever.
+  delete globals.readline;
+  globals.setUnhandledRejectionCallback((/** @type {unknown[]} */ ...rejection) => watcher.fail(rejection[1]));
+
+  const getPreloadedPackage = (/** @type {string} */ name) => readFile(locate(name), 'binary').buffer;
+  runInShell(watcher, { getPreloadedPackage }, PATIENCE);
+}

@@ -1,0 +1,58 @@
+//     node WATCHER OPTIONS [ARGUMENT...]
+/* global globals, Watcher */
+{
+  const fs = require('node:fs');
+  const path = require('node:path');
+  const vm = require('node:vm');
+  const { createRequire } = require('node:module');
+  const { format } = require('node:util');
+
+  /** @type {Options} */
+  const options = JSON.parse(process.argv[2]);
+  const locate = (/** @type {string} */ name) => path.resolve(__dirname, name);
+  const program = locate(options.program);
+  const { setImmediate, setTimeout } = globalThis;
+  const { log, error } = console;
+  const exit = process.exit.bind(process);
+
+  const watcher = new Watcher(
+    {
+      readText: (name) => fs.readFileSync(locate(name), 'utf8'),
+      readBytes: (name) => fs.readFileSync(locate(name)),
+      evaluate(name) {
+        Object.assign(globals, { require: createRequire(program), __filename: program, __dirname });
+        vm.runInThisContext(fs.readFileSync(locate(name), 'utf8'), { filename: path.basename(name) });
+      },
+      print: (line) => log('%s', line),
+      printError: (line) => error('%s', line),
+      later: (task, delay) => void (delay > 0 ? setTimeout(task, delay) : setImmediate(task)),
+      end(report, code) {
+        fs.writeFileSync(locate(options.report), report);
+        exit(code);
+      },
+    },
+    options,
+  );
+
+  // Emscripten 3.1.6 takes node's `fetch` for a browser's, and hands it a path.
+  delete globals.fetch;
+  if (watcher.stopsEarly) watcher.takeOverTimers();
+  if (options.untilStdout !== null) console.log = (...values) => watcher.print(format(...values));
+  const exitCode = () => (process.exitCode === undefined ? watcher.exitSoFar() : Number(process.exitCode));
+  process.exit = (code) => /** @type {never} */ (watcher.end(code === undefined ? (exitCode() ?? 0) : Number(code)));
+  process.on('exit', () => watcher.end(exitCode()));
+  process.on('uncaughtException', (cause) => watcher.fail(cause));
+  process.on('unhandledRejection', (cause) => watcher.fail(cause));
+
+  if (options.driver === null) {
+    // The program keeps its own name on its stack, so that must not depend on where it lies.
+    process.argv.splice(1, Infinity, options.program, ...options.args);
+    watcher.runProgram(process.cwd() === __dirname ? {} : { locateFile: locate });
+  } else {
+    process.argv.splice(1, Infinity, locate(options.driver), program, ...options.args);
+    const usual = require.extensions['.js'];
+    require.extensions['.js'] = (loading, file) =>
+      file === program ? (loading.exports = watcher.load({ arguments: options.args })) : usual(loading, file);
+    require('node:module').runMain();
+  }
+}

@@ -1,0 +1,158 @@
+/* Memory that the program maps for itself. It is charged while it can be read or written; files are not. */
+#include "watcher.h"
+
+#include <stdarg.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* Far more than Linux lets a process have apart. */
+#define MOST_RANGES (1 << 20)
+
+struct range {
+    uintptr_t start, end;
+    bool is_charged;
+};
+
+static struct range *ranges;
+static size_t range_count;
+static bool ranges_are_in_use;
+
+void *map_for_ourselves(size_t size) {
+    void *start = REAL(mmap)(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (start == MAP_FAILED) refuse(size), _exit(125);
+    return start;
+}
+
+static void enter(void) {
+    if (!report) set_up();
+    lock(&ranges_are_in_use);
+    if (!ranges) ranges = map_for_ourselves(MOST_RANGES * sizeof *ranges);
+}
+
+static void add_range(uintptr_t start, uintptr_t end, bool is_charged) {
+    if (range_count == MOST_RANGES) refuse(end - start), _exit(125);
+    ranges[range_count++] = (struct range){start, end, is_charged};
+}
+
+static bool is_within(const struct range *range, const void *start, size_t size) {
+    return range->start >= (uintptr_t)start && range->end - (uintptr_t)start <= size;
+}
+
+/* Splits ranges so that none crosses the span's ends, and counts the bytes within it that are charged, or are not. */
+static size_t isolate(const void *start, size_t size, bool is_charged) {
+    size_t found = 0;
+    for (size_t index = 0; index < range_count; index++) {
+        struct range *range = &ranges[index];
+        const uintptr_t cuts[] = {(uintptr_t)start + size, (uintptr_t)start};
+        for (int cut = 0; cut < 2; cut++) {
+            if (cuts[cut] <= range->start || cuts[cut] >= range->end) continue;
+            add_range(cuts[cut], range->end, range->is_charged);
+            range->end = cuts[cut];
+        }
+        if (is_within(range, start, size) && range->is_charged == is_charged) found += range->end - range->start;
+    }
+    return found;
+}
+
+static void forget(void *start, size_t size) {
+    refund(isolate(start, size, true), false);
+    for (size_t index = range_count; index-- > 0;) {
+        if (is_within(&ranges[index], start, size)) ranges[index] = ranges[--range_count];
+    }
+    ledger_release(start);
+}
+
+static void remember(void *start, size_t size, bool is_charged) {
+    add_range((uintptr_t)start, (uintptr_t)start + size, is_charged);
+    if (is_charged && !charge(size, false)) refund(-size, false);
+    if (is_charged) ledger_hold(start, size);
+}
+
+static bool may_take(size_t size) {
+    if (!has_room(size)) refuse(size);
+    return has_room(size);
+}
+
+EXPORT void *mmap64(void *at, size_t length, int protection, int flags, int file, off64_t offset) {
+    enter();
+    size_t size = whole_pages(length);
+    bool is_charged = flags & MAP_ANONYMOUS && protection != PROT_NONE;
+    size_t replaced = (flags & MAP_FIXED) ? isolate(at, size, true) : 0;
+    void *start = MAP_FAILED;
+    if (!is_charged || may_take(size < length ? length : size - replaced)) {
+        start = REAL(mmap64)(at, length, protection, flags, file, offset);
+        if (start == MAP_FAILED && errno == ENOMEM && is_charged) refuse(size);
+    }
+    if (start != MAP_FAILED && flags & MAP_FIXED) forget(start, size);
+    if (start != MAP_FAILED && flags & MAP_ANONYMOUS) remember(start, size, is_charged);
+    unlock(&ranges_are_in_use);
+    return start;
+}
+
+EXPORT void *mmap(void *at, size_t length, int protection, int flags, int file, off_t offset) {
+    return mmap64(at, length, protection, flags, file, offset);
+}
+
+EXPORT int munmap(void *start, size_t length) {
+    enter();
+    int result = REAL(munmap)(start, length);
+    if (result == 0) forget(start, whole_pages(length));
+    unlock(&ranges_are_in_use);
+    return result;
+}
+
+EXPORT int mprotect(void *start, size_t length, int protection) {
+    enter();
+    bool is_charged = protection != PROT_NONE;
+    size_t size = whole_pages(length), changed = isolate(start, size, !is_charged);
+    int result = !is_charged || may_take(changed) ? REAL(mprotect)(start, length, protection) : -1;
+    if (result == 0 && changed > 0) {
+        if (!is_charged || !charge(changed, false)) refund(is_charged ? -changed : changed, false);
+        for (size_t index = 0; index < range_count; index++) {
+            if (is_within(&ranges[index], start, size)) ranges[index].is_charged = is_charged;
+        }
+    }
+    unlock(&ranges_are_in_use);
+    return result;
+}
+
+EXPORT void *mremap(void *old, size_t old_length, size_t length, int flags, ...) {
+    va_list more;
+    va_start(more, flags);
+    void *at = (flags & MREMAP_FIXED) ? va_arg(more, void *) : NULL;
+    va_end(more);
+    enter();
+    size_t before = whole_pages(old_length), size = whole_pages(length);
+    bool is_charged = isolate(old, before, true) > 0, is_known = is_charged || isolate(old, before, false) > 0;
+    void *start = MAP_FAILED;
+    if (!is_charged || size <= before || may_take(size - before)) {
+        start = REAL(mremap)(old, old_length, length, flags, at);
+    }
+    if (start != MAP_FAILED) {
+        forget(old, before);
+        forget(start, size);
+        if (is_known) remember(start, size, is_charged);
+    }
+    unlock(&ranges_are_in_use);
+    return start;
+}
+
+EXPORT long syscall(long number, ...) {
+    long arg[6];
+    va_list more;
+    va_start(more, number);
+    for (int index = 0; index < 6; index++) arg[index] = va_arg(more, long);
+    va_end(more);
+    switch (number) {
+#ifdef SYS_mmap2
+    case SYS_mmap2: return (long)mmap64((void *)arg[0], arg[1], arg[2], arg[3], arg[4], (off64_t)arg[5] * 4096);
+#else
+    case SYS_mmap: return (long)mmap64((void *)arg[0], arg[1], arg[2], arg[3], arg[4], arg[5]);
+#endif
+    case SYS_munmap: return munmap((void *)arg[0], arg[1]);
+    case SYS_mprotect: return mprotect((void *)arg[0], arg[1], arg[2]);
+    case SYS_mremap: return (long)mremap((void *)arg[0], arg[1], arg[2], arg[3], (void *)arg[4]);
+    default: return REAL(syscall)(number, arg[0], arg[1], arg[2], arg[3], arg[4], arg[5]);
+    }
+}

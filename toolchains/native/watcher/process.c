@@ -1,0 +1,115 @@
+/* The start and end of the program, and the processes that it starts. */
+#include "watcher.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* Address space for the report and a ledger after it. */
+#define LONGEST_REPORT (32 << 20)
+
+struct report *report;
+struct options options;
+static char report_path[PATH_MAX];
+
+static uint64_t number(const char *variable) {
+    const char *text = getenv(variable);
+    return text ? strtoull(text, NULL, 10) : 0;
+}
+
+void lengthen_report(size_t size) {
+    if (size > LONGEST_REPORT || truncate(report_path, size)) abort();
+}
+
+void set_up(void) {
+    static struct report until_mapped;
+    if (report) return;
+    report = &until_mapped;
+    options = (struct options){number("HANDHELD_CAP"), number("HANDHELD_STACK"), number("HANDHELD_COPES")};
+    int saved_errno = errno;
+    const char *name = getenv("HANDHELD_REPORT");
+    int file = name ? open(name, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600) : -1;
+    void *mapped = REAL(mmap)(NULL, LONGEST_REPORT, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    /* By its whole path, as the program may change its folder or close every file. */
+    if (mapped == MAP_FAILED || !realpath(name, report_path)) {
+        perror("the watcher cannot write its report");
+        REAL(_exit)(125);
+    }
+    close(file);
+    lengthen_report(sizeof *report);
+    report = memcpy(mapped, report, sizeof *report);
+    start_heap();
+    errno = saved_errno;
+}
+
+static void note_other_process(void) {
+    report->started_others = true;
+}
+
+/* A child keeps the cap, but what it uses is not its parent's. */
+static void leave_report(void) {
+    struct report copy = *report;
+    note_other_process();
+    REAL(mmap)(report, LONGEST_REPORT, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+    *report = copy;
+    ledger_close(false);
+}
+
+__attribute__((constructor)) static void before_main(void) {
+    set_up();
+    const char *until = getenv("HANDHELD_UNTIL");
+    if (until) start_until(until);
+    const char *ours[] = {"LD_PRELOAD",     "HANDHELD_CAP",    "HANDHELD_STACK",
+                          "HANDHELD_COPES", "HANDHELD_REPORT", "HANDHELD_UNTIL"};
+    for (size_t index = 0; index < sizeof ours / sizeof *ours; index++) unsetenv(ours[index]);
+    pthread_atfork(NULL, NULL, leave_report);
+    /* Found now, as it is needed in signal handlers. */
+    (void)REAL(_exit);
+    start_stacks();
+}
+
+__attribute__((destructor)) void finish(void) {
+    if (!report) return;
+    measure_stacks();
+    report->finished = true;
+    pass_output_on();
+}
+
+EXPORT void _exit(int status) {
+    finish();
+    REAL(_exit)(status);
+    __builtin_unreachable();
+}
+
+EXPORT void _Exit(int status) {
+    _exit(status);
+}
+
+EXPORT pid_t vfork(void) {
+    return fork();
+}
+
+EXPORT int system(const char *command) {
+    note_other_process();
+    return REAL(system)(command);
+}
+
+EXPORT FILE *popen(const char *command, const char *mode) {
+    note_other_process();
+    return REAL(popen)(command, mode);
+}
+
+#define SPAWNER(name)                                                                              \
+    EXPORT int name(pid_t *child, const char *program, const posix_spawn_file_actions_t *actions,  \
+                    const posix_spawnattr_t *attributes, char *const args[], char *const env[]) {  \
+        note_other_process();                                                                      \
+        return REAL(name)(child, program, actions, attributes, args, env);                         \
+    }
+SPAWNER(posix_spawn)
+SPAWNER(posix_spawnp)
