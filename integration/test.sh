@@ -24,7 +24,10 @@ integration/node_modules/.bin/eslint --config integration/eslint.config.mjs tool
 integration/node_modules/.bin/tsc --project integration
 shellcheck .ci/run integration/*.sh
 lint_c=(cppcheck --quiet --error-exitcode=1 '--enable=warning,style,portability' --inline-suppr)
-"${lint_c[@]}" integration/example integration/programs
-"${lint_c[@]}" -DKEEPS_LEDGER '-DEM_JS(type,name,parameters,...)=type name parameters;' '-D__typeof__(name)=void' toolchains
+"${lint_c[@]}" integration/example
+# These programs lose memory on purpose.
+"${lint_c[@]}" --suppress=memleak --suppress=memleakOnRealloc integration/programs
+# It misreads a call through a statement expression.
+"${lint_c[@]}" --suppress=constStatement -DKEEPS_LEDGER '-DEM_JS(type,name,parameters,...)=type name parameters;' toolchains
 
 cargo test --locked

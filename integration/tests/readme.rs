@@ -1,4 +1,4 @@
-//! The example in the checkout does what the README says.
+//! The examples do what the README and the docs say.
 
 use crate::project::{CHECKOUT, Project, assert_has};
 
@@ -11,14 +11,28 @@ fn the_example_passes_and_fails_as_shown() {
     let cells = project.json("build --install-missing", 0).list("cells");
     assert!(cells.len() == 15 && cells.iter().all(|cell| cell["status"] == "passed"));
 
-    let mut lines = README.lines();
-    let mut shown = 0;
-    while let Some(args) = lines.find_map(|line| line.strip_prefix("$ handheld ").filter(|args| args.contains("--set")))
-    {
-        let (stdout, _) = project.run(args, 1);
+    assert_eq!(follow(README, &project, 1), 3);
+}
+
+#[test]
+fn the_page_on_memory_goes_as_shown() {
+    let (crash, mended) = include_str!("../../docs/memory.md").split_once("With the leaks mended").unwrap();
+    let manifest = crash.split("```kdl").nth(1).unwrap().split("```").next().unwrap();
+    let project = Project::new(manifest);
+    project.write("game.c", include_str!("../programs/arcade.c"));
+    assert_eq!(follow(crash, &project, 1), 2);
+    project.manifest(&manifest.replace("until", r#"args "0" "tidy"; until"#));
+    assert_eq!(follow(mended, &project, 0), 2);
+}
+
+/// Runs each `$ handheld …` of a page, which must print the lines below it. Returns how many there were.
+fn follow(page: &str, project: &Project, exit: i32) -> usize {
+    let (mut lines, mut shown) = (page.lines(), 0);
+    while let Some(args) = lines.find_map(|line| line.strip_prefix("$ handheld ")) {
+        let (stdout, _) = project.run(args, exit);
         let expected = lines.by_ref().take_while(|line| !line.is_empty() && *line != "```");
         expected.for_each(|line| assert_has(&stdout, line));
         shown += 1;
     }
-    assert_eq!(shown, 3);
+    shown
 }

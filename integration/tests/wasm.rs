@@ -14,7 +14,7 @@ fn the_settings_reach_a_module_that_loads_anywhere() {
     assert_has(&module, "pages: initial=32 max=512");
     assert_has(&module, "mutable=1 - init i32=65536");
     assert_eq!(project.sh("cd out/d/app && jsc app.js"), "hello\n");
-    assert_eq!(project.sh("node --no-experimental-fetch out/d/app/app.js"), "hello\n");
+    assert_eq!(project.sh(r#"node -e "delete globalThis.fetch; require('./out/d/app/app.js')""#), "hello\n");
     assert_has(&project.read("out/d/app/app.js"), "WebAssembly.instantiateStreaming");
 }
 

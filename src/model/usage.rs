@@ -67,7 +67,9 @@ impl Usage {
             Some(asked) => (asked, "an allocation needed the memory to be"),
             None => (self.heap.filter(|&heap| heap > cell.settings.cap())?, "the memory has to reach"),
         };
-        let finding = Finding::error(Code::HeapExhausted, format!("{message} {}", units::rough_size(needed)));
+        let size = units::rough_size(needed);
+        let over = if size == units::rough_size(cell.settings.cap()) { "over " } else { "" };
+        let finding = Finding::error(Code::HeapExhausted, format!("{message} {over}{size}"));
         Some(cell.exceeded(finding, cell.settings.cap_key(), Some(needed)))
     }
 }

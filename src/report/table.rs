@@ -40,6 +40,7 @@ pub fn render(rows: &[Vec<Entry>], room: Option<usize>) -> String {
         let mut line = String::new();
         for &column in band {
             let (text, style) = &row[column];
+            let style = if text.is_empty() { &Style::new() } else { style };
             let _ = write!(line, "{style}{text}{style:#}{}", " ".repeat(widths[column] - text.chars().count()));
         }
         line.trim_end().to_owned() + "\n"

@@ -25,7 +25,7 @@ __attribute__((used)) static struct __attribute__((packed)) {
     char room[1 << 16];
 } handheld_tally;
 
-static struct tally *tally(void) {
+static struct tally *counters(void) {
     return (struct tally *)(((uintptr_t)handheld_tally.room + 3) & ~(uintptr_t)3);
 }
 
@@ -47,7 +47,7 @@ EM_JS(void, handheld_release, (void *block), {
 #endif
 
 static void *handheld_count(void *block, size_t size) {
-    struct tally *counts = tally();
+    struct tally *counts = counters();
     if (!block) {
         if (size > counts->largest_refused) counts->largest_refused = size;
         return NULL;
@@ -61,7 +61,7 @@ static void *handheld_count(void *block, size_t size) {
 
 static void handheld_discount(void *block, size_t usable) {
     (void)block;
-    __atomic_sub_fetch(&tally()->live, usable, __ATOMIC_RELAXED);
+    __atomic_sub_fetch(&counters()->live, usable, __ATOMIC_RELAXED);
     handheld_release(block);
 }
 

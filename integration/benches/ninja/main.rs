@@ -5,6 +5,7 @@
 mod copies;
 #[path = "../../tests/lua.rs"]
 mod lua;
+#[path = "../measure.rs"]
 mod measure;
 mod wasm;
 

@@ -27,6 +27,7 @@
     options,
   );
 
+  const randomise = (/** @type {Uint8Array} */ view) => (view.set(view.map(() => Math.random() * 2 ** 32)), view);
   const log = (/** @type {unknown[]} */ ...values) => watcher.print(values.join(' '));
   Object.assign(globals, {
     print: log,
@@ -39,8 +40,11 @@
     },
     // What Safari has, and the bare engine does not.
     location: { pathname: '/' },
-    crypto: {
-      getRandomValues: (/** @type {Uint8Array} */ view) => (view.set(view.map(() => Math.random() * 2 ** 32)), view),
+    crypto: { getRandomValues: randomise },
+    // In a shell, Emscripten 4 gets its random bytes from a command like `head -c16 /dev/urandom | base64`.
+    os: {
+      system: (/** @type {string} */ _, /** @type {string[]} */ [, command]) =>
+        btoa(String.fromCharCode(...randomise(new Uint8Array(Number(/\d+/.exec(command)))))),
     },
   });
   globals.arguments = globals.scriptArgs = options.driver === null ? options.args : [options.program, ...options.args];

@@ -215,7 +215,8 @@ class Watcher {
     // An engine would print the source line too, which in minified code is the whole program.
     const frames = String(error?.stack ?? '').match(/^( +at |[^\s@]*@).*/gm) ?? [];
     const ownFrames = frames.filter((frame) => !/_watch\.c?js|node:/.test(frame));
-    this.host.printError([`exiting due to exception: ${error}`, ...ownFrames].join('\n'));
+    const what = String(error).replace(/ \(evaluating '.*/s, '');
+    this.host.printError([`exiting due to exception: ${what}`, ...ownFrames].join('\n'));
     this.end(1);
   }
 

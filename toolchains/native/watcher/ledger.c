@@ -163,7 +163,8 @@ void ledger_close(bool at_refusal) {
     if (__atomic_exchange_n(&is_closed, true, __ATOMIC_RELAXED) || !at_refusal) return;
     struct trace trace = trace_here();
     lock(&ledger_is_in_use);
-    site_of(&trace)->was_refused = true;
+    struct site *site = site_of(&trace);
+    site->was_refused = true;
     unlock(&ledger_is_in_use);
 }
 

@@ -1,0 +1,89 @@
+//! What watching a run and fitting it cost, on Lua. Prints the table in docs/memory.md.
+//!
+//!     cargo bench --bench memory
+
+#[path = "../tests/lua.rs"]
+mod lua;
+#[allow(dead_code, reason = "the other benchmark uses the rest")]
+mod measure;
+
+use std::cell::Cell;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use measure::{Tree, compare, row};
+
+/// Some 1.5 million allocations: strings, tables and closures.
+const SCRIPT: &str = "for round = 1, 10 do local t = {} for i = 1, 30000 do \
+    t[i] = {name = ('%x'):format(i * round), f = function() return i end} end \
+    table.sort(t, function(a, b) return a.name < b.name end) end";
+
+struct Case {
+    title: &'static str,
+    toolchain: &'static str,
+    device: &'static str,
+    /// The command line that runs the output with no watcher.
+    plain: &'static str,
+}
+
+const CASES: [Case; 4] = [
+    Case { title: "wasm on node", toolchain: "emscripten", device: "", plain: "node --no-experimental-fetch lua.js" },
+    Case { title: "wasm on jsc", toolchain: "emscripten", device: r#"emulator "jsc""#, plain: "jsc lua.js --" },
+    Case {
+        title: "armv7",
+        toolchain: "native",
+        device: r#"arch "armv7""#,
+        plain: "qemu-arm -cpu cortex-a9 -L /usr/arm-linux-gnueabihf lua",
+    },
+    Case {
+        title: "arm64",
+        toolchain: "native",
+        device: r#"arch "arm64""#,
+        plain: "qemu-aarch64 -cpu cortex-a53 -L /usr/aarch64-linux-gnu lua",
+    },
+];
+
+fn main() {
+    let space = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let (tree, sources, round) = (Tree::for_handheld(space.path()), lua::sources(), Cell::new(0));
+    tree.write("host.c", include_str!("../programs/lua_host.c"));
+    println!("| Case | handheld | Peer | Ratio |\n|---|---|---|---|");
+    for Case { title, toolchain, device, plain } in CASES {
+        // The objects stay cached, and the link and the run do not.
+        let afresh = |args: &str| {
+            round.set(round.get() + 1);
+            let round = round.get();
+            let manifest = format!(
+                r#"device "d" {{ {device} }}
+                target "lua" toolchain="{toolchain}" {{
+                    sources "host.c" "{sources}/*.c"; includes "{sources}"; flags "-O2"; link-flags "-DROUND={round}"
+                    run "r" {{ args "{SCRIPT}"; env ROUND="{round}"; }}
+                }}"#
+            );
+            tree.write("mobile.kdl", manifest);
+            tree.time(args)
+        };
+        let in_a_build = |verb: &str| {
+            afresh("build --trace trace.json");
+            let trace: serde_json::Value =
+                serde_json::from_slice(&std::fs::read(tree.root.join("trace.json")).unwrap()).unwrap();
+            let is_it = |span: &&serde_json::Value| span["name"].as_str().unwrap().starts_with(verb);
+            Duration::from_micros(
+                trace["traceEvents"].as_array().unwrap().iter().find(is_it).unwrap()["dur"].as_u64().unwrap(),
+            )
+        };
+        let unwatched = || {
+            let mut words = plain.split(' ');
+            let mut command = Command::new(words.next().unwrap());
+            command.args(words).arg(SCRIPT).current_dir(tree.root.join("out/d/lua")).stdout(Stdio::null());
+            let started = Instant::now();
+            assert!(command.status().unwrap().success());
+            started.elapsed()
+        };
+        afresh("build");
+        let [watched, plain, link, fit] =
+            compare(5, [&|| in_a_build("run "), &unwatched, &|| in_a_build("link "), &|| afresh("fit")]);
+        row(&format!("Watched run, {title}"), watched, "the plain run", plain);
+        row(&format!("`fit`, {title}"), fit, "one link and the plain run", link + plain);
+    }
+}
