@@ -63,8 +63,7 @@ fn main() {
             tree.write("mobile.kdl", manifest);
             tree.time(args)
         };
-        let in_a_build = |verb: &str| {
-            afresh("build --trace trace.json");
+        let in_last_build = |verb: &str| {
             let trace: serde_json::Value =
                 serde_json::from_slice(&std::fs::read(tree.root.join("trace.json")).unwrap()).unwrap();
             let is_it = |span: &&serde_json::Value| span["name"].as_str().unwrap().starts_with(verb);
@@ -80,9 +79,12 @@ fn main() {
             assert!(command.status().unwrap().success());
             started.elapsed()
         };
-        afresh("build");
+        let watched = || {
+            afresh("build --trace trace.json");
+            in_last_build("run ")
+        };
         let [watched, plain, link, fit] =
-            compare(5, [&|| in_a_build("run "), &unwatched, &|| in_a_build("link "), &|| afresh("fit")]);
+            compare(5, [&watched, &unwatched, &|| in_last_build("link "), &|| afresh("fit")]);
         row(&format!("Watched run, {title}"), watched, "the plain run", plain);
         row(&format!("`fit`, {title}"), fit, "one link and the plain run", link + plain);
     }

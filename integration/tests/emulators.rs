@@ -78,6 +78,20 @@ fn a_main_loop_is_stopped_after_its_frames() {
 }
 
 #[test]
+fn a_loop_that_outlives_a_failing_exit_or_has_not_begun_is_no_pass() {
+    let project = on_each(r#"sources "main.c"; flags "-O3"; link-flags "-sMODULARIZE"; run "r" { until frames=5; }"#);
+    project.write(
+        "main.c",
+        "#include <emscripten.h>\n#include <stdlib.h>\nvoid frame(void) { exit(1); }
+        void load(void *left) { left ? emscripten_async_call(load, left - 1, 0) : emscripten_set_main_loop(frame, 60, 0); }
+        int main(void) { load((void *)9); }",
+    );
+    for cell in project.json("build", 1).list("cells") {
+        assert_has(cell.error("unexpected-exit").text("message"), "exited with 1");
+    }
+}
+
+#[test]
 fn until_hears_a_prompt_from_a_loop_that_never_yields() {
     let project = on_each(r#"sources "main.c"; run "r" { until stdout="é> "; expect stdout="é> "; timeout "60s"; }"#);
     project.write("main.c", "#include <stdio.h>\nint main(void) { printf(\"é> \"); fflush(stdout); for (;;); }");
@@ -104,6 +118,7 @@ fn a_driver_runs_a_library_under_the_limits() {
     let project = on_each(
         r#"sources "lib.c"; flags "-O2"; link-flags "-sMODULARIZE"; heap max="8MiB"
         on "jsc" { emulator "jsc"; }
+        on "node" { browser "safari" "9.3"; }
         run "fine" { driver "test/api.js"; args "1" "42"; expect stdout="took 1"; }
         run "wrong" { driver "test/api.js"; args "1" "41"; }
         run "heap" { driver "test/api.js"; args "9" "42"; }

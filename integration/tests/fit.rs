@@ -122,6 +122,18 @@ fn a_need_above_the_memory_limit_is_said_and_not_written() {
 }
 
 #[test]
+fn a_stack_that_shrinks_makes_room_within_the_memory_limit() {
+    let target = r#"sources "hoard.c"; stack "8MiB"; run "r" { args "10"; }"#;
+    let project = Project::one_cell("emscripten", r#"memory-limit "16MiB""#, target);
+    let cell = project.json("fit", 0).cell("app/d");
+    assert!(figure(&cell, "heap.max", "needed") > 18 << 20 && figure(&cell, "heap.max", "proposed") < 14 << 20);
+    assert_has(
+        project.json("fit --write --set heap.growth=false", 2).list("findings")[0].text("message"),
+        "proved only with",
+    );
+}
+
+#[test]
 fn nothing_is_written_unless_the_proof_passes() {
     let project = Project::one_cell("emscripten", "", r#"sources "main.c""#);
     let before = project.read("mobile.kdl");

@@ -121,6 +121,48 @@ fn threads_and_handlers_do_not_hide_an_overflow() {
 }
 
 #[test]
+fn c11_threads_and_plugins_are_held_too() {
+    let project = Project::new(
+        r#"device "d" { arch "armv7"; heap max="4MiB"; stack "64KiB"; }
+        target "plugin" toolchain="native" kind="shared" { sources "plugin.c"; }
+        target "app" toolchain="native" { sources "main.c"; deps "plugin"; link-flags "-Wl,--as-needed"; run "thread"; run "plugin" { args "1"; }; }"#,
+    );
+    project.write("plugin.c", "char level[8 << 20];").write(
+        "main.c",
+        "#include <dlfcn.h>\n#include <threads.h>\nint work(void *_) { volatile char frame[99 << 10]; return frame[0] = 7; }
+        int main(int argc, char **argv) {
+            thrd_t thread; int result;
+            if (argc > 1) return dlclose(dlopen(\"libplugin.so\", RTLD_NOW));
+            return thrd_create(&thread, work, 0) || thrd_join(thread, &result) || result != 7;
+        }",
+    );
+    let cell = project.json("build app", 1).cell("app/d");
+    assert_eq!([cell.failed_runs("stack-overflow"), cell.failed_runs("heap-exhausted")], [["thread"], ["plugin"]]);
+    project.json("build app --set stack=128KiB --set heap.max=9MiB", 0);
+}
+
+#[test]
+fn until_does_not_disturb_signals_or_sleeping_threads() {
+    let body = r#"sources "main.c"; run "blocked" { until stdout="ready"; timeout "60s"; }; run "thread" { args "1"; until stdout="ready"; }"#;
+    let project = Project::everywhere("", body);
+    project.write(
+        "main.c",
+        r#"#include <pthread.h>
+        #include <signal.h>
+        #include <stdio.h>
+        #include <unistd.h>
+        void *work(void *unused) { puts("starting"); usleep(100000); puts("ready"); for (;;) pause(); }
+        int main(int argc, char **argv) {
+            pthread_t thread;
+            sigset_t all;
+            if (argc > 1) return pthread_create(&thread, 0, work, 0), sleep(600), 0;
+            sigfillset(&all), sigprocmask(SIG_BLOCK, &all, 0), work(0);
+        }"#,
+    );
+    project.json("build native", 0);
+}
+
+#[test]
 fn what_the_native_watcher_cannot_hold_is_said() {
     let main = r#"#include <stdlib.h>
         #include <unistd.h>

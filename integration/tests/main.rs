@@ -1,5 +1,6 @@
 //! End-to-end tests: the real binary, real compilers and real emulators, in temporary folders.
 
+mod aot;
 mod cache;
 mod commands;
 mod emulators;

@@ -29,7 +29,7 @@ fn each_mistake_gets_its_line_and_a_way_out() {
         (device(r#"browser "safari""#), "a name and a version"),
         (device(r#"wasm-features "smid""#), "did you mean `simd`"),
         (device("aot-only yes"), "`#true` or `#false`"),
-        (device("aot-only #true interpreter=#true"), "unknown `aot-only` property"),
+        (device("aot-only #true interpret=#true"), "did you mean `interpreter`"),
         (device(r#"emulator "chrome""#), "did you mean `chromium`"),
         (device(r#"emulator "node" jit=#false"#), "cannot run wasm without its JIT"),
         (device("arch 'arm64'"), "double quotes"),

@@ -114,9 +114,39 @@ fn the_page_size_reaches_the_linker_and_is_read_back() {
 }
 
 #[test]
-fn limits_that_are_not_held_are_said_so_on_every_build() {
-    let project = Project::new(r#"target "app" toolchain="native" { sources "hello.c"; devices "iphone-6"; }"#);
-    for _ in 0..2 {
-        assert_eq!(project.json("build", 0).cell("app/iphone-6").unenforced(), ["aot-only"]);
+fn under_aot_only_no_page_is_written_and_then_run() {
+    let runs = ["both", "later", "jump"].map(|way| format!("run \"{way}\" {{ args \"{way}\"; }}; ")).concat();
+    let project = Project::everywhere("aot-only #true;", &format!("sources \"main.c\" \"bare.s\"; {runs}"));
+    project.manifest(&project.read("mobile.kdl").replacen(" \"bare.s\"", "", 1));
+    project.write("bare.s", ".data\n").write(
+        "main.c",
+        "#include <sys/mman.h>
+        int main(int argc, char **argv) {
+            void *page = mmap(0, 4096, PROT_READ | PROT_WRITE | (argv[1][0] == 'b' ? PROT_EXEC : 0), MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            if (argv[1][0] == 'l') mprotect(page, 4096, PROT_READ | PROT_EXEC);
+            if (argv[1][0] == 'j') ((void (*)(void))page)();
+            return 0;
+        }",
+    );
+    for cell in project.json("build native", 1).list("cells") {
+        assert_eq!(cell.failed_runs("writable-executable"), ["both", "later", "jump"], "{:#}", cell.0);
+    }
+    project.manifest(&project.read("mobile.kdl").replace("\"jump\"; }", "\"plain\"; }"));
+    project.json("build native --set aot-only=false", 0);
+}
+
+#[test]
+fn under_aot_only_the_files_ask_for_no_such_page() {
+    for (flags, source, words) in
+        [(r#"link-flags "-Wl,-z,execstack""#, "", "stack"), ("", ".section .jit, \"awx\"\nnop\n", "segment")]
+    {
+        let project = Project::one_cell(
+            "native",
+            r#"arch "arm64"; aot-only #true"#,
+            &format!("sources \"hello.c\" \"more.s\"; {flags}"),
+        );
+        project.write("more.s", source);
+        assert_has(project.json("build", 1).cell("app/d").error("writable-executable").text("message"), words);
+        project.json("build --set aot-only=false", 0);
     }
 }

@@ -3,6 +3,7 @@
 mod emscripten;
 mod mono;
 mod native;
+mod preloaded;
 mod verdict;
 
 use std::sync::Arc;

@@ -1,18 +1,21 @@
 //! What stays allocated and what keeps growing, by call stack.
 
 use crate::build::{self, Progress, Project, Request};
-use crate::model::{Cell, Code, Finding, Report, Site, Status, Variant, units};
+use crate::model::{Cell, Code, Finding, Platform, Report, Site, Status, Variant, units};
 
 /// The table of sites has the rest.
 const MOST_FINDINGS: usize = 10;
 
 pub fn leaks(project: &Project, request: &Request, progress: &dyn Progress) -> Result<Report, Vec<Finding>> {
-    super::require_measurable(project, request, "leaks")?;
-    let twin = |cell: &Cell| super::is_measurable(cell).then(|| cell.twin(Variant::Leaks));
+    super::require(project, request, can_trace, "select a wasm or native program, and a device for it")?;
+    let twin = |cell: &Cell| can_trace(cell).then(|| cell.twin(Variant::Leaks));
     let (mut report, twins) = build::rehearse(project, request, &twin, progress)?;
     for (cell, traced) in twins.iter().zip(&mut report.cells) {
-        // They speak of limits, of which a twin proves nothing.
-        traced.findings.retain(|finding| finding.code != Code::NotEnforced);
+        traced.findings.retain(|finding| finding.setting.as_deref() != Some("until") || finding.is_error());
+        if cell.toolchain.platform == Platform::Emscripten && cell.recipe.uses_threads() {
+            let message = "in wasm, only what the main thread allocates and frees is traced";
+            traced.add([cell.review(Finding::warning(Code::NotEnforced, message))]);
+        }
         let growing = traced.sites.iter().flatten().filter(|site| site.growing);
         let mut findings: Vec<_> = growing.map(|site| cell.review(leak(site, cell))).collect();
         findings.sort_by_key(|finding| finding.severity);
@@ -23,6 +26,10 @@ pub fn leaks(project: &Project, request: &Request, progress: &dyn Progress) -> R
         traced.add(findings);
     }
     Ok(report)
+}
+
+fn can_trace(cell: &Cell) -> bool {
+    super::is_program(cell) && cell.toolchain.platform != Platform::Mono
 }
 
 fn leak(site: &Site, cell: &Cell) -> Finding {

@@ -1,6 +1,7 @@
 //! Measures what programs need with their limits lifted, proposes settings, and proves them by an ordinary build.
 
 mod leaks;
+mod pools;
 mod propose;
 
 use std::collections::HashMap;
@@ -26,13 +27,24 @@ pub fn fit(
     options: &Options,
     progress: &dyn Progress,
 ) -> Result<Report, Vec<Finding>> {
-    require_measurable(project, request, "fit")?;
-    let twin = |cell: &Cell| is_measurable(cell).then(|| cell.twin(Variant::Measuring));
-    let (mut report, twins) = build::rehearse(project, request, &twin, progress)?;
-    let mut layers = HashMap::new();
-    for (cell, measured) in twins.iter().zip(&mut report.cells) {
-        layers.extend(propose_for(cell, measured, options).map(|layer| (cell.name(), layer)));
+    require(project, request, is_program, "select a program, and a device for it")?;
+    let is_fitted =
+        |key: Key| matches!(key, Key::HeapMax | Key::HeapInitial | Key::Stack) || key.node() == "trampolines";
+    if let Some((key, ..)) = request.selection.overrides.0.iter().find(|(key, ..)| options.write && !is_fitted(*key)) {
+        let message = format!("`--write` would keep settings that were proved only with `--set {key}=…`");
+        return Err(vec![
+            Finding::error(Code::BadInput, message).fix(format!("write `{key}` into the manifest first")),
+        ]);
     }
+    let twin = |cell: &Cell| is_program(cell).then(|| cell.twin(Variant::Measuring));
+    let (mut report, twins) = build::rehearse(project, request, &twin, progress)?;
+    let mut by_device: HashMap<&str, Vec<_>> = HashMap::new();
+    for (cell, measured) in twins.iter().zip(&mut report.cells) {
+        propose_for(cell, measured, options);
+        by_device.entry(&cell.device.value).or_default().extend(measured.fit.as_mut().map(|fit| &mut fit.proposals));
+    }
+    by_device.into_values().for_each(pools::share);
+    let layers: HashMap<_, _> = report.cells.iter().filter_map(|cell| Some((cell.name(), to_prove(cell)?))).collect();
     if !layers.is_empty() && !report.interrupted {
         let fitted = |cell: &Cell| {
             Some(Cell { settings: cell.settings.overridden([layers.get(&cell.name())?]), ..cell.clone() })
@@ -51,39 +63,45 @@ pub fn fit(
     Ok(report)
 }
 
-fn is_measurable(cell: &Cell) -> bool {
-    cell.kind == Kind::Program && cell.toolchain.platform != Platform::Mono
+fn is_program(cell: &Cell) -> bool {
+    cell.kind == Kind::Program
 }
 
-fn require_measurable(project: &Project, request: &Request, command: &str) -> Result<(), Vec<Finding>> {
-    if build::cells(project, request)?.iter().any(|cell| is_measurable(cell)) {
-        return Ok(());
+fn require(
+    project: &Project,
+    request: &Request,
+    can_measure: fn(&Cell) -> bool,
+    fix: &str,
+) -> Result<(), Vec<Finding>> {
+    match build::cells(project, request)?.iter().any(|cell| can_measure(cell)) {
+        true => Ok(()),
+        false => Err(vec![Finding::error(Code::BadInput, "nothing is selected that can be measured").fix(fix)]),
     }
-    let finding = Finding::error(Code::BadInput, format!("nothing is selected that `{command}` can measure"));
-    Err(vec![finding.fix("select a wasm or native program, and a device for it")])
 }
 
-/// Turns the report of a twin into that of a fit that is yet to be proved. Returns the settings to prove.
-fn propose_for(cell: &Cell, report: &mut CellReport, options: &Options) -> Option<Layer> {
+/// Turns the report of a twin into that of a fit that is yet to be proved.
+fn propose_for(cell: &Cell, report: &mut CellReport, options: &Options) {
     // The proof gives the warnings that hold for the cell itself.
     report.findings.retain(|finding| finding.is_error());
     for finding in report.findings.iter_mut().filter(|_| !report.runs.is_empty()) {
         finding.message = format!("with the limits lifted, {}", finding.message);
-        if finding.code == Code::HeapExhausted {
+        if finding.code == Code::HeapExhausted && cell.toolchain.platform != Platform::Mono {
             finding.fix =
                 Some(format!("`handheld leaks {} -d {}` shows what keeps growing", report.target, report.device));
         }
     }
     if report.status != Status::Passed {
-        return None;
+        return;
     }
     let (fit, findings) = propose::fit(cell, &report.runs, report.packaged, options.headroom);
-    let entries = fit.proposals.iter().map(Proposal::setting).map(|(key, value)| (key, value, Origin::CommandLine));
-    let layer = Layer(entries.collect());
     // Not `passed`: no twin can say that.
     (report.status, report.fit) = (Status::Built, Some(fit));
     report.add(findings.into_iter().map(|finding| cell.review(finding)));
-    (report.status != Status::Failed).then_some(layer)
+}
+
+fn to_prove(report: &CellReport) -> Option<Layer> {
+    let proposals = report.fit.as_ref().filter(|_| report.status != Status::Failed)?.proposals.iter();
+    Some(Layer(proposals.map(Proposal::setting).map(|(key, value)| (key, value, Origin::CommandLine)).collect()))
 }
 
 fn take_proof(report: &mut Report, proof: Report) {
@@ -128,8 +146,12 @@ fn write(project: &Project, cell: &Cell, report: &mut CellReport) {
     }
 }
 
-fn shortfall(cell: &Cell, &Proposal { key, current, needed, proposed }: &Proposal) -> Option<Finding> {
-    let code = if key == Key::Stack { Code::StackOverflow } else { Code::HeapExhausted };
+fn shortfall(cell: &Cell, &Proposal { key, current, needed, proposed, .. }: &Proposal) -> Option<Finding> {
+    let code = match key {
+        Key::Stack => Code::StackOverflow,
+        Key::HeapMax | Key::HeapInitial => Code::HeapExhausted,
+        _ => Code::TrampolinesExhausted,
+    };
     let message = format!("`{key}` is {}, but the runs need {}", key.with_number(current), key.measurement(needed));
     let fix = format!("{}, or run `handheld fit --write`", cell.edit(key, &key.with_number(proposed)));
     (current < needed).then(|| cell.review(Finding::error(code, message).setting(key).fix(fix)))

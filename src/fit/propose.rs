@@ -1,7 +1,7 @@
 //! From what the runs used to the settings that would hold it.
 
 use crate::model::units::{self, KIB, MIB, WASM_PAGE};
-use crate::model::{Cell, Code, Finding, Fit, Key, MemoryMap, Platform, Proposal, Usage};
+use crate::model::{Cell, Code, Finding, Fit, Key, LEAST_MONO_HEAP, MemoryMap, Platform, Proposal, Usage};
 
 /// A signal handler, or an error path that no run took, needs some room.
 const LEAST_STACK: u64 = 64 * KIB;
@@ -14,7 +14,14 @@ pub fn fit(cell: &Cell, runs: &[Usage], packaged: u64, headroom: u32) -> (Fit, V
     let worst = Usage::worst(runs);
     let mut proposer = Proposer { cell, headroom: headroom.into(), findings: Vec::new() };
     let stack = worst.stack.map(|needed| proposer.stack(needed));
-    if stack.is_none() {
+    let pools = super::pools::propose(cell, &worst, proposer.headroom);
+    if cell.toolchain.platform == Platform::Mono {
+        let is_uncounted = cell.settings.flag(Key::AotOnly) && runs.iter().any(|run| run.pools.is_none());
+        let uncounted = Finding::error(Code::NotEnforced, "the trampolines could not be counted");
+        proposer
+            .findings
+            .extend(is_uncounted.then(|| uncounted.fix("use Mono 6.8, whose AOT images have version 171")));
+    } else if stack.is_none() {
         proposer.findings.push(unmeasured(Key::Stack, "the watcher could not see the stack"));
     }
     let heap = match worst.heap {
@@ -29,7 +36,7 @@ pub fn fit(cell: &Cell, runs: &[Usage], packaged: u64, headroom: u32) -> (Fit, V
         let used = parts.static_data + parts.stack.unwrap_or(0) + parts.live + in_heap;
         MemoryMap { parts, headroom: cap.proposed.saturating_sub(used), grows: None }
     });
-    (Fit { proposals: heap.into_iter().chain(stack).collect(), map, ..Fit::default() }, proposer.findings)
+    (Fit { proposals: heap.into_iter().chain(stack).chain(pools).collect(), map, ..Fit::default() }, proposer.findings)
 }
 
 fn unmeasured(key: Key, why: &str) -> Finding {
@@ -60,8 +67,11 @@ impl Proposer<'_> {
     }
 
     fn stack(&self, needed: u64) -> Proposal {
-        let proposed = self.padded(needed, 16 * KIB).max(LEAST_STACK);
-        Proposal { key: Key::Stack, current: self.current(Key::Stack), needed, proposed }
+        // In wasm only the main thread's is seen, and `main` may be run on another with a stack of the same size.
+        let is_partly_seen = self.cell.toolchain.platform == Platform::Emscripten && self.cell.recipe.uses_threads();
+        let proposed =
+            self.padded(needed, 16 * KIB).max(if is_partly_seen { self.current(Key::Stack) } else { LEAST_STACK });
+        Proposal { key: Key::Stack, current: self.current(Key::Stack), needed, proposed, bytes_each: None }
     }
 
     /// The cap, and for a wasm memory that grows, its size at the start.
@@ -70,15 +80,21 @@ impl Proposer<'_> {
         let is_wasm = self.cell.toolchain.platform == Platform::Emscripten;
         // A wasm memory comes in pages, and holds the stack.
         let in_pages = |size: u64| if is_wasm { size.next_multiple_of(WASM_PAGE) } else { size };
-        let more_stack = stack.filter(|_| is_wasm).map_or(0, |stack| stack.proposed.saturating_sub(stack.current));
-        let at_new_stack = |size: u64| in_pages(size) + in_pages(more_stack);
+        let (old_stack, new_stack) = stack.filter(|_| is_wasm).map_or((0, 0), |stack| (stack.current, stack.proposed));
+        let with_stack = |size: u64, stack: u64| in_pages(size.saturating_sub(old_stack) + stack);
+        // A stack that shrinks a little leaves its room to the heap, so that the cap suits either.
+        let at_new_stack = |size: u64| {
+            with_stack(size, if old_stack <= new_stack + MIB { old_stack.max(new_stack) } else { new_stack })
+        };
 
-        // Native code takes no notice of `initial`, but no cap may be below it.
+        // Only wasm takes notice of `initial`, but no cap may be below it.
         let is_held_up = !is_wasm && key == Key::HeapMax && !settings.is_default(Key::HeapInitial);
-        let floor = if is_held_up { self.current(Key::HeapInitial) } else { LEAST_CAP };
+        let least = if self.cell.toolchain.platform == Platform::Mono { LEAST_MONO_HEAP } else { LEAST_CAP };
+        let floor = if is_held_up { self.current(Key::HeapInitial).max(least) } else { least };
         let wanted = self.settled(key, self.padded(at_new_stack(peak), WASM_PAGE).max(floor));
-        let proposed = self.within_limit(at_new_stack(peak), wanted, packaged);
-        let mut proposals = vec![Proposal { key, current: self.current(key), needed: in_pages(peak), proposed }];
+        let proposed = self.within_limit(with_stack(peak, new_stack), wanted, packaged);
+        let mut proposals =
+            vec![Proposal { key, current: self.current(key), needed: in_pages(peak), proposed, bytes_each: None }];
 
         let mut peaks: Vec<_> = runs.iter().filter_map(|run| run.heap).collect();
         peaks.sort();
@@ -90,6 +106,7 @@ impl Proposer<'_> {
                 current: self.current(Key::HeapInitial),
                 needed: in_pages(parts.static_data + parts.stack.unwrap_or(0)),
                 proposed: self.settled(Key::HeapInitial, rounded).min(proposed),
+                bytes_each: None,
             });
         }
         proposals

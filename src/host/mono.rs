@@ -47,12 +47,14 @@ impl Mono {
         Some(Self { version, framework, on_host: finder.host.tool(&on_host, &[]), program, system })
     }
 
-    /// The start of a command line for the runtime. Without qemu, it must be this machine's.
-    pub fn command(&self, qemu: Option<&Qemu>) -> Command {
-        let command = match qemu {
-            Some(qemu) => qemu.command(&self.system).arg(self.program.to_string_lossy()),
-            None => Command::new(&self.on_host),
-        };
+    /// The start of a command line for the runtime, which must be this machine's.
+    pub fn directly(&self) -> Command {
+        Command::new(&self.on_host)
+    }
+
+    /// The same for any architecture. `options` are qemu's.
+    pub fn under(&self, qemu: &Qemu, options: impl IntoIterator<Item = String>) -> Command {
+        let command = qemu.command(&self.system).args(options).arg(self.program.to_string_lossy());
         match &self.system.path {
             // A runtime that has been moved would look in `usr/etc`, and then be unable to open files.
             Some(root) => command.env("MONO_CFG_DIR", root.join("etc").to_string_lossy()),

@@ -1,7 +1,8 @@
 //! Programs and shared libraries for Linux.
 
 use anyhow::Result;
-use object::{Architecture, Object, ObjectSegment, ObjectSymbol, SymbolKind};
+use object::read::elf::{ElfFile, FileHeader, ProgramHeader};
+use object::{Architecture, Object, ObjectSegment, ObjectSymbol, SymbolKind, elf};
 use serde::Serialize;
 
 use super::Inspector;
@@ -25,6 +26,45 @@ impl Inspector for PageAlignment {
             Ok(misaligned.into_iter().collect())
         })
     }
+}
+
+/// Whether the loader would give the files a page that can be both written and run.
+#[derive(Serialize)]
+pub struct WritableCode;
+
+impl Inspector for WritableCode {
+    fn inspect(&self, files: &[(&FilePath, Vec<u8>)]) -> Result<Vec<Finding>> {
+        super::each(files, |name, bytes| {
+            let kinds = match object::File::parse(bytes)? {
+                object::File::Elf32(file) => writable_code(&file),
+                object::File::Elf64(file) => writable_code(&file),
+                _ => Vec::new(),
+            };
+            let finding = |kind| {
+                let (what, fix) = match kind {
+                    elf::PT_GNU_STACK => (
+                        "asks for an executable stack",
+                        "remove `-z execstack`, and any nested function whose address is taken",
+                    ),
+                    _ => (
+                        "has a segment that is both writable and executable",
+                        "remove the section with the flags \"awx\", or the linker's `-N`",
+                    ),
+                };
+                Finding::error(Code::WritableExecutable, format!("{name} {what}")).setting(Key::AotOnly).fix(fix)
+            };
+            Ok(kinds.into_iter().map(finding).collect())
+        })
+    }
+}
+
+/// The types of its program headers that ask for both.
+fn writable_code<Header: FileHeader>(file: &ElfFile<Header>) -> Vec<elf::ProgramType> {
+    let headers = file.elf_program_headers().iter();
+    let both = headers.filter(|header| header.p_flags(file.endian()).contains(elf::PF_W | elf::PF_X));
+    both.map(|header| header.p_type(file.endian()))
+        .filter(|kind| [elf::PT_LOAD, elf::PT_GNU_STACK].contains(kind))
+        .collect()
 }
 
 /// Where a function's code starts. On armv7, the lowest bit of its address only says that it is Thumb.

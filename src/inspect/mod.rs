@@ -1,6 +1,6 @@
 //! Reads finished files and holds them to a device. Flags are never trusted to have done what they ask.
 
-pub mod assembly;
+pub mod dotnet;
 pub mod elf;
 pub mod wasm;
 

@@ -121,6 +121,10 @@ fn unfit_dependency(target: &Target, library: &Target) -> Option<Problem> {
     if library.kind == Kind::Program && *name != target.name.value {
         return Some(Problem::new(format!("`{name}` is a program"), "give it `kind=\"library\"`"));
     }
+    if (ours.platform, theirs.platform) == (Platform::Mono, Platform::Native) {
+        let problem = Problem::new(format!("C# cannot link the static library `{name}`"), "give it `kind=\"shared\"`");
+        return (library.kind != Kind::Shared).then_some(problem);
+    }
     (ours.platform != theirs.platform).then(|| {
         let message = format!("`{name}` is built with {}, which {} cannot link", theirs.name, ours.name);
         Problem::new(message, format!("declare a second library with `toolchain=\"{}\"`", ours.name))

@@ -11,6 +11,8 @@ use super::{
 };
 use crate::engine::FilePath;
 
+const MEASURE: &str = " (`handheld fit` measures it)";
+
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Kind {
     Program,
@@ -177,6 +179,10 @@ impl Recipe {
         self.flags.iter().chain(&self.link_flags)
     }
 
+    pub fn uses_threads(&self) -> bool {
+        self.all_flags().any(|flag| flag == "-pthread" || (flag.contains("USE_PTHREADS") && !flag.ends_with("=0")))
+    }
+
     pub fn add(&mut self, other: &Self) {
         let other = other.clone();
         for (list, more) in
@@ -270,9 +276,9 @@ impl Cell {
             Some(Value::Size(_)) => {
                 let proposed = (2 * current).max(needed.saturating_add(needed / 4)).min(limit).min(units::LARGEST_SIZE);
                 let proposed = proposed.next_multiple_of(if proposed < MIB { 16 * KIB } else { MIB }).min(limit);
-                (units::size(current), self.edit(key, &Value::Size(proposed)) + " (`handheld fit` measures it)")
+                (units::size(current), self.edit(key, &Value::Size(proposed)) + MEASURE)
             }
-            _ => (current.to_string(), self.edit(key, &Value::Count((2 * current).max(128)))),
+            _ => (current.to_string(), self.edit(key, &Value::Count((2 * current).max(128))) + MEASURE),
         };
         finding.message = format!("{}; `{key}` is {shown}", finding.message);
         finding.fix = Some(finding.fix.map_or(advice.clone(), |other| format!("{advice}, or {other}")));

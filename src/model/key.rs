@@ -23,6 +23,7 @@ pub enum Key {
     HeapStep,
     Stack,
     AotOnly,
+    Interpreter,
     MethodTrampolines,
     RgctxTrampolines,
     ImtTrampolines,
@@ -50,6 +51,7 @@ impl Named for Key {
         ("heap.step", Self::HeapStep),
         ("stack", Self::Stack),
         ("aot-only", Self::AotOnly),
+        ("aot-only.interpreter", Self::Interpreter),
         ("trampolines.method", Self::MethodTrampolines),
         ("trampolines.rgctx", Self::RgctxTrampolines),
         ("trampolines.imt", Self::ImtTrampolines),
@@ -171,7 +173,9 @@ impl Key {
             Self::Cpu => Value::Cpu("cortex-a53"),
             Self::Unwind => Value::Unwind(Unwind::Auto),
             Self::Emulator => Value::Emulator(WasmEngine::Jsc),
-            Self::Neon | Self::D32 | Self::HeapGrowth | Self::AotOnly | Self::Jit => Value::Flag(true),
+            Self::Neon | Self::D32 | Self::HeapGrowth | Self::AotOnly | Self::Interpreter | Self::Jit => {
+                Value::Flag(true)
+            }
             Self::PageSize => Value::Size(16 * KIB),
             Self::Stack => Value::Size(256 * KIB),
             _ if self.node() == "trampolines" => Value::Count(1024),

@@ -1,5 +1,6 @@
 //! The vocabulary that every later stage shares: settings with their origins, cells and findings.
 
+mod aot;
 mod browser;
 mod cell;
 mod cpu;
@@ -17,6 +18,7 @@ mod usage;
 mod variant;
 mod words;
 
+pub use aot::{JitCause, LEAST_MONO_HEAP, POOLS, Pool, PoolUse};
 pub use browser::{Browser, Version, WasmEngine, wasm_features};
 pub use cell::{
     Allow, Cell, Device, Kind, Platform, Preload, Recipe, Reference, Run, ToolChoices, ToolchainSpec, Until,

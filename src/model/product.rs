@@ -40,6 +40,8 @@ pub struct Assembly {
     pub file: File,
     /// Simple names, such as `System.Core`.
     pub refers_to: Vec<String>,
+    /// The project's or a third party's, and not of the class library.
+    pub is_own: bool,
 }
 
 #[derive(Clone, Default, Debug)]
@@ -61,6 +63,8 @@ pub struct Product {
     pub link_inputs: Vec<File>,
     pub has_cxx: bool,
     pub sysroot: Option<Sysroot>,
+    /// Those of the cross compiler that its runs need, and that the emulator's system may lack.
+    pub system_libraries: Vec<File>,
     /// For .NET: its own assembly, and all that it refers to at any depth.
     pub assemblies: BTreeMap<String, Assembly>,
 }

@@ -111,6 +111,7 @@ impl Settings {
             (Key::HeapStep, Value::Percent(20)),
             (Key::Stack, Value::Size(MIB)),
             (Key::AotOnly, Value::Flag(false)),
+            (Key::Interpreter, Value::Flag(false)),
             (Key::MethodTrampolines, Value::Count(4096)),
             (Key::RgctxTrampolines, Value::Count(4096)),
             (Key::ImtTrampolines, Value::Count(512)),
@@ -206,6 +207,10 @@ impl Settings {
         }
     }
 
+    pub fn has_interpreter(&self) -> bool {
+        self.flag(Key::AotOnly) && self.flag(Key::Interpreter)
+    }
+
     pub fn wasm_engine(&self) -> WasmEngine {
         match self.get(Key::Emulator) {
             Some(Value::Emulator(engine)) => *engine,
@@ -275,6 +280,15 @@ impl Settings {
                 let warning = Finding::warning(Code::Manifest, message).fix("set `heap.initial`, or turn growth on");
                 found.push(self.blame([key, Key::HeapGrowth], warning));
             }
+        }
+        if self.flag(Key::Interpreter)
+            && self.lacks(Key::AotOnly)
+            && self.rank(Key::Interpreter) >= self.rank(Key::AotOnly)
+        {
+            let warning = Finding::warning(Code::Manifest, "`interpreter` has no effect without `aot-only`");
+            found.push(
+                self.blame([Key::Interpreter, Key::AotOnly], warning.fix("write `aot-only #true interpreter=#true`")),
+            );
         }
         found
     }

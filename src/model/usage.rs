@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cell, Code, Finding, Key, Value, units};
+use super::{Cell, Code, Finding, Key, PoolUse, Value, units};
 
 /// In bytes, as in the program that ships: a twin's own share is left out. Nothing, where it could not be seen.
 #[derive(Clone, Default, Debug, Serialize, Deserialize)]
@@ -20,6 +20,8 @@ pub struct Usage {
     /// Of a main loop that was stopped.
     pub frames: Option<u64>,
     pub parts: Option<Parts>,
+    /// In the order of `POOLS`.
+    pub pools: Option<[PoolUse; 4]>,
 }
 
 /// What the peak was made of.
@@ -48,6 +50,9 @@ impl Usage {
             grows: most(|run| run.grows),
             frames: most(|run| run.frames),
             parts: runs.iter().max_by_key(|run| run.heap).and_then(|run| run.parts),
+            pools: runs.iter().filter_map(|run| run.pools).reduce(|ours, theirs| {
+                std::array::from_fn(|index| std::cmp::max_by_key(ours[index], theirs[index], |pool| pool.used))
+            }),
         }
     }
 
@@ -80,6 +85,8 @@ pub struct Proposal {
     pub current: u64,
     pub needed: u64,
     pub proposed: u64,
+    /// What one more costs, for a count.
+    pub bytes_each: Option<u64>,
 }
 
 impl Proposal {

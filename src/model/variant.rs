@@ -9,6 +9,8 @@ const STACK_LIFT: u64 = 16 * MIB;
 const LIFTED_CAP: u64 = 2 * GIB - WASM_PAGE;
 /// Room for any static data. Memory that is not touched costs nothing.
 const LIFTED_INITIAL: u64 = 512 * MIB;
+/// The same for most devices, so that they share the core library that measures them.
+const LIFTED_POOL: u64 = 1 << 15;
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Variant {
@@ -51,6 +53,12 @@ impl Cell {
     /// Whether Emscripten writes wasm for it. JavaScript has the same heap, but its functions do not keep their frames.
     pub fn is_wasm(&self) -> bool {
         self.settings.wasm_features().is_some() || self.variant == Variant::Leaks
+    }
+
+    /// The size that one of Mono's pools is really built with.
+    pub fn pool(&self, key: Key) -> u64 {
+        let own = self.settings.number(key);
+        if self.variant == Variant::Measuring { LIFTED_POOL.max(2 * own) } else { own }
     }
 
     pub fn limits(&self) -> Limits {

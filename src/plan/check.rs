@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::emulator::{self, Emulator, Observation};
 use crate::engine::{Accept, Action, ActionId, File, Graph, Outcome};
-use crate::inspect::{self, elf, wasm};
+use crate::inspect::{self, dotnet, elf, wasm};
 use crate::model::{Cell, Finding, Key, Kind, Materials, Platform, Product, Variant};
 use crate::unwind::Tables;
 
@@ -89,18 +89,27 @@ fn inspections(cell: &Cell, product: &Product) -> Vec<Action> {
     let ending = |ending| -> Vec<File> {
         product.files.iter().filter(|file| file.name.extension() == ending).cloned().collect()
     };
-    let pages =
-        |files| inspect::action(label("the alignment"), elf::PageAlignment(cell.settings.number(Key::PageSize)), files);
+    let is_aot_only = cell.settings.flag(Key::AotOnly);
+    let loadable = |files: Vec<File>| {
+        let writable = is_aot_only.then(|| inspect::action(label("the segments"), elf::WritableCode, files.clone()));
+        let pages = elf::PageAlignment(cell.settings.number(Key::PageSize));
+        [inspect::action(label("the alignment"), pages, files)].into_iter().chain(writable)
+    };
     let tables = |tables| inspect::action(label("the unwind tables"), tables, product.objects.clone());
     let actions = match cell.toolchain.platform {
         Platform::Emscripten => {
             let files = [ending("wasm"), product.linked_objects.clone()].concat();
             vec![inspect::action(label("the module"), wasm::Module::for_cell(cell), files)]
         }
-        Platform::Mono => vec![pages(ending("so"))],
+        Platform::Mono => {
+            let own = product.assemblies.values().filter(|assembly| assembly.is_own && is_aot_only);
+            let needs_jit = dotnet::NeedsJit { has_interpreter: cell.settings.has_interpreter() };
+            let code = inspect::action(label("the IL"), needs_jit, own.map(|assembly| assembly.file.clone()).collect());
+            loadable(ending("so")).chain([code]).collect()
+        }
         Platform::Native => {
-            let linked = (cell.kind != Kind::Library).then(|| pages(product.files.clone()));
-            Tables::required(&cell.settings).map(tables).into_iter().chain(linked).collect()
+            let linked = if cell.kind == Kind::Library { Vec::new() } else { product.files.clone() };
+            Tables::required(&cell.settings).map(tables).into_iter().chain(loadable(linked)).collect()
         }
     };
     actions.into_iter().filter(|action| !action.inputs.is_empty()).collect()

@@ -28,17 +28,19 @@ fn cell(cell: &CellReport) -> String {
 }
 
 fn proposals(proposals: &[Proposal]) -> String {
-    let row = |&Proposal { key, current, needed, proposed }: &Proposal| {
+    let row = |&Proposal { key, current, needed, proposed, bytes_each }: &Proposal| {
+        let cost = bytes_each.map(|each| format!("{each}B each, {} in all", rough_size(each * proposed)));
         let remark = if current < needed { ("too low".into(), AnsiColor::Red.on_default()) } else { plain("") };
         vec![
             plain(key),
             plain(key.with_number(current)),
             plain(key.measurement(needed)),
             plain(key.with_number(proposed)),
+            plain(cost.unwrap_or_default()),
             remark,
         ]
     };
-    let head = ["setting", "current", "needed", "proposed", ""].map(heading).to_vec();
+    let head = ["setting", "current", "needed", "proposed", "", ""].map(heading).to_vec();
     table::render(&[head].into_iter().chain(proposals.iter().map(row)).collect::<Vec<_>>(), None)
 }
 

@@ -2,7 +2,9 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::model::{CellReport, Finding, Fit, MemoryMap, Named, Place, Report, Site, StepReport, Usage};
+use crate::model::{
+    CellReport, Finding, Fit, MemoryMap, Named, POOLS, Place, Pool, PoolUse, Proposal, Report, Site, StepReport, Usage,
+};
 
 const FORMAT: u32 = 1;
 
@@ -49,15 +51,22 @@ fn cell(cell: &CellReport) -> Value {
 }
 
 fn metrics(cell: &CellReport) -> Value {
-    let Usage { heap, stack, grows, frames, .. } = Usage::worst(&cell.runs);
+    let Usage { heap, stack, grows, frames, pools, .. } = Usage::worst(&cell.runs);
+    let pool = |(kind, pool): (&Pool, PoolUse)| (kind.name(), json!({ "used": pool.used, "limit": pool.limit }));
+    let trampolines = pools.map(|pools| POOLS.iter().zip(pools).map(pool).collect::<Value>());
     without_nulls(
-        json!({ "size": cell.size, "peak-heap": heap, "peak-stack": stack, "grows": grows, "frames": frames }),
+        json!({ "size": cell.size, "peak-heap": heap, "peak-stack": stack, "grows": grows, "frames": frames, "trampolines": trampolines }),
     )
 }
 
 fn proposals(fit: &Fit) -> Value {
-    let figures = fit.proposals.iter().map(|each| {
-        (each.key.name(), json!({ "current": each.current, "needed": each.needed, "proposed": each.proposed }))
+    let figures = fit.proposals.iter().map(|&Proposal { key, current, needed, proposed, bytes_each }| {
+        (
+            key.name(),
+            without_nulls(
+                json!({ "current": current, "needed": needed, "proposed": proposed, "bytes-each": bytes_each }),
+            ),
+        )
     });
     figures.collect()
 }

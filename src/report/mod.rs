@@ -6,6 +6,7 @@ pub mod devices;
 pub mod doctor;
 mod findings;
 pub mod fit;
+mod gauge;
 pub mod graph;
 pub mod json;
 pub mod leaks;

@@ -10,9 +10,12 @@ use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use super::inert;
 use crate::build::Progress;
-use crate::engine::{ActionId, Event};
+use crate::engine::{Action, ActionId, Event};
+use crate::model::units;
 
 const TICK: Duration = Duration::from_millis(200);
+/// An action that is expected to take this long says so.
+const LONG: Duration = Duration::from_secs(30);
 
 pub struct Reporter {
     /// Nothing, unless stderr is a terminal.
@@ -25,6 +28,11 @@ pub struct Reporter {
 
 fn style(template: &str) -> ProgressStyle {
     ProgressStyle::with_template(template).expect("the templates are valid").progress_chars("=> ")
+}
+
+fn label(action: &Action) -> String {
+    let wait = format!(" (about {}, and then cached for every project)", units::duration(action.estimate));
+    action.label.clone() + if action.estimate >= LONG { &wait } else { "" }
 }
 
 impl Reporter {
@@ -51,9 +59,18 @@ impl Progress for Reporter {
                 if self.total.is_hidden() {
                     bars.add(self.total.clone()).enable_steady_tick(TICK);
                 }
-                let line = ProgressBar::new_spinner().with_style(style("     {wide_msg}"));
-                let line = bars.add(line.with_message(inert(&action.label)));
-                line.tick();
+                let is_long = action.estimate >= LONG;
+                let line = ProgressBar::new_spinner().with_style(style(if is_long {
+                    "{elapsed:>4} {wide_msg}"
+                } else {
+                    "     {wide_msg}"
+                }));
+                let line = bars.add(line.with_message(inert(&label(action))));
+                if is_long {
+                    line.enable_steady_tick(TICK)
+                } else {
+                    line.tick()
+                }
                 running.insert(id, line);
             }
             (Event::Started(_, action), None) => {
@@ -61,7 +78,7 @@ impl Progress for Reporter {
                     "[{}/{}] {}",
                     self.done.load(Ordering::Relaxed),
                     self.total.length().unwrap_or(0),
-                    action.label
+                    label(action)
                 ));
             }
             (Event::Finished(id, was_started), bars) => {

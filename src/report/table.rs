@@ -24,13 +24,16 @@ pub fn terminal_width() -> Option<usize> {
 
 /// Columns that do not fit in `room` go on in a further table, which repeats the first column.
 pub fn render(rows: &[Vec<Entry>], room: Option<usize>) -> String {
-    let width = |column: usize| rows.iter().map(|row| row[column].0.chars().count() + GAP).max().unwrap_or(0);
+    let width = |column: usize| {
+        let widest = rows.iter().map(|row| row[column].0.chars().count()).max();
+        widest.filter(|&widest| widest > 0).map_or(0, |widest| widest + GAP)
+    };
     let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
     let mut bands = vec![vec![0]];
     for column in 1..widths.len() {
         let band = bands.last_mut().expect("it starts with a band");
         let taken: usize = band.iter().map(|&column| widths[column]).sum();
-        if band.len() > 1 && room.is_some_and(|room| taken + widths[column] - GAP > room) {
+        if band.len() > 1 && room.is_some_and(|room| taken + widths[column] > room + GAP) {
             bands.push(vec![0, column]);
         } else {
             band.push(column);

@@ -2,10 +2,10 @@
 
 use anstyle::{AnsiColor, Style};
 
+use super::gauge::{Gauge, gauges};
 use super::table::{self, Entry, heading, plain};
 use super::{findings, inert, plural};
-use crate::model::units::rough_size;
-use crate::model::{CellReport, Code, Named, Report, Span, Status, StepReport, Usage};
+use crate::model::{CellReport, Named, Report, Span, Status, StepReport};
 use crate::plan::Plan;
 
 pub fn findings(report: &Report) -> String {
@@ -63,35 +63,6 @@ fn status(status: Status) -> Entry {
     (status.name().into(), style)
 }
 
-/// A peak that was seen, against its limit.
-struct Gauge {
-    name: &'static str,
-    peak: u64,
-    limit: u64,
-}
-
-fn gauges(cell: &CellReport) -> Vec<Gauge> {
-    let usage = Usage::worst(&cell.runs);
-    // What ran out has nothing left, whatever was seen of it.
-    let has_failed = |code| cell.findings.iter().any(|finding| finding.code == code);
-    let all =
-        [("heap", usage.heap, cell.cap, Code::HeapExhausted), ("stack", usage.stack, cell.stack, Code::StackOverflow)];
-    let gauge = |(name, peak, limit, code): (_, Option<u64>, _, _)| {
-        Some(Gauge { name, peak: peak?, limit: if has_failed(code) { 0 } else { limit } })
-    };
-    all.into_iter().filter_map(gauge).collect()
-}
-
-impl Gauge {
-    fn left(&self) -> Entry {
-        match (self.limit.saturating_sub(self.peak) * 100).checked_div(self.limit) {
-            None => ("none".into(), AnsiColor::Red.on_default()),
-            Some(percent @ ..10) => (format!("{percent}%"), AnsiColor::Yellow.on_default()),
-            Some(percent) => (format!("{percent}%"), Style::new().dimmed()),
-        }
-    }
-}
-
 fn grid(cells: &[CellReport], width: usize) -> String {
     let distinct = |name: fn(&CellReport) -> &str| {
         let mut seen = std::collections::HashSet::new();
@@ -113,9 +84,10 @@ fn grid(cells: &[CellReport], width: usize) -> String {
         let mut seen = std::collections::HashSet::new();
         limits.retain(|&name| seen.insert(name));
         for name in limits {
-            let left =
-                |cell: &CellReport| gauges(cell).into_iter().find(|gauge| gauge.name == name).map(|gauge| gauge.left());
-            rows.push(row((format!("  {name} left"), Style::new().dimmed()), &left));
+            let left = |cell: &CellReport| {
+                gauges(cell).into_iter().find(|gauge| gauge.name == name).map(|gauge| gauge.in_grid)
+            };
+            rows.push(row((format!("  {name}"), Style::new().dimmed()), &left));
         }
     }
     let mut reasons: Vec<_> =
@@ -128,7 +100,7 @@ fn grid(cells: &[CellReport], width: usize) -> String {
 fn lines(cells: &[CellReport]) -> String {
     let row = |cell: &CellReport| {
         let detail = cell.reason.as_ref().or(cell.emulator.as_ref()).cloned().unwrap_or_default();
-        let use_of = |gauge: &Gauge| format!("{} {} ({} left)", gauge.name, rough_size(gauge.peak), gauge.left().0);
+        let use_of = |gauge: &Gauge| format!("{} {}", gauge.name, gauge.in_words);
         let used: Vec<_> = gauges(cell).iter().map(use_of).collect();
         vec![status(cell.status), plain(cell.name()), plain(detail), plain(used.join(", "))]
     };

@@ -4,6 +4,7 @@ mod cfamily;
 mod emscripten;
 mod mono;
 mod native;
+mod watcher;
 
 use crate::engine::{FilePath, Graph};
 use crate::host::Finder;
@@ -27,6 +28,11 @@ pub trait Toolchain {
 
     /// The setting behind a failed action, if its output shows one.
     fn explain(&self, output: &str, cell: &Cell) -> Option<Finding>;
+
+    /// What the output of an action that succeeded gives cause to warn of.
+    fn warnings(&self, _output: &str) -> Vec<Finding> {
+        Vec::new()
+    }
 }
 
 pub fn specs() -> Vec<&'static ToolchainSpec> {

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::Toolchain;
 use super::cfamily::{self, Compiler};
+use super::watcher::Watcher;
 use crate::engine::{Action, Command, Depfile, File, FilePath, Graph};
 use crate::host::{Finder, Remedy};
 use crate::model::{
@@ -27,9 +28,13 @@ pub static SPEC: ToolchainSpec = ToolchainSpec {
     ],
 };
 
+const CXX_RUNTIME: &str = "libstdc++.so.6";
+
 struct Native {
     compiler: Compiler,
     sysroot: Sysroot,
+    /// The cross compiler's, if any source is C++.
+    cxx_runtime: Option<FilePath>,
 }
 
 pub fn find(cell: &Cell, sources: &[&FilePath], finder: &mut Finder) -> Option<Box<dyn Toolchain>> {
@@ -45,10 +50,13 @@ pub fn find(cell: &Cell, sources: &[&FilePath], finder: &mut Finder) -> Option<B
     let ar = finder.for_role("ar", &cross_name(finder, &ar_name, arch));
     let cc = cc?;
     let libc = cc.library(finder, "libc.so.6", "crti.o", "gcc");
-    let cxx = match cxx {
-        Some(cxx) => Some(cxx.filter(|cxx| cxx.library(finder, "libstdc++.so.6", "libstdc++.so", "g++").is_some())?),
-        None => None,
+    let (cxx, cxx_runtime) = match cxx {
+        Some(cxx) => {
+            (cxx.as_ref()?.library(finder, CXX_RUNTIME, "libstdc++.so", "g++").map(|runtime| (cxx, Some(runtime))))?
+        }
+        None => (None, None),
     };
+    let cxx_runtime = cxx_runtime.filter(|_| !arch.is_host()).map(|path| FilePath::new(&path.to_string_lossy()));
     finder.version(&cc.program)?;
     let compiler = Compiler {
         c: cc.command(finder, cell, "cc1"),
@@ -56,7 +64,14 @@ pub fn find(cell: &Cell, sources: &[&FilePath], finder: &mut Finder) -> Option<B
         ar: Command::new(&finder.host.tool(&ar?, &[])),
         has_gnu_assembler: !cc.is_clang,
     };
-    Some(Box::new(Native { compiler, sysroot: sysroot(finder, &libc?, arch) }))
+    Some(Box::new(Native { compiler, sysroot: sysroot(finder, &libc?, arch), cxx_runtime }))
+}
+
+/// The start of a command line for gcc, for a toolchain that needs a little C.
+pub(super) fn c_compiler(cell: &Cell, finder: &mut Finder) -> Option<Command> {
+    let cc = Driver::find(finder, "cc", "gcc", cell.settings.arch()?)?;
+    cc.library(finder, "libc.so.6", "crti.o", "gcc")?;
+    Some(cc.command(finder, cell, "cc1"))
 }
 
 fn cxx_beside(cc: &str) -> String {
@@ -148,30 +163,6 @@ impl Driver {
     }
 }
 
-/// The watcher's files as one, so that the compiler can inline across them.
-macro_rules! watcher {
-    ($($name:literal),*) => { concat!($(include_str!(concat!("../../toolchains/native/watcher/", $name)),)*) };
-}
-
-impl Native {
-    fn watcher(&self, cell: &Cell, graph: &mut Graph) -> File {
-        const LIBRARY: &str = "_watcher.so";
-        let (source, more): (_, &[_]) = match cell.variant {
-            Variant::Leaks => (
-                watcher!("process.c", "heap.c", "mappings.c", "stacks.c", "until.c", "ledger.c"),
-                &["-DKEEPS_LEDGER", "-funwind-tables", "-shared-libgcc"],
-            ),
-            _ => (watcher!("process.c", "heap.c", "mappings.c", "stacks.c", "until.c"), &[]),
-        };
-        let command = (self.compiler.c.clone().args(more.iter().copied()))
-            .args(["-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-builtin", "-fno-plt", "-U_FORTIFY_SOURCE"])
-            .args(["-U_FILE_OFFSET_BITS", "-U_TIME_BITS", "-Wl,-z,now", "watcher.c", "-o", LIBRARY]);
-        let inputs = vec![File::embedded("watcher.c", source), File::embedded("watcher.h", watcher!("watcher.h"))];
-        let label = if more.is_empty() { "compile the watcher" } else { "compile the watcher with its ledger" };
-        graph.produce(Action::new(label.into(), inputs, &[LIBRARY], command.into()))
-    }
-}
-
 impl Toolchain for Native {
     fn plan(
         &self,
@@ -185,6 +176,10 @@ impl Toolchain for Native {
             return Ok(self.compiler.archive(cell, product, graph));
         }
         let (mut command, inputs) = self.compiler.link(cell, &product, deps);
+        if cell.settings.flag(Key::AotOnly) {
+            // As phones' linkers do. Otherwise one assembly file without a `.note.GNU-stack` makes the stack executable.
+            command.args.insert(0, "-Wl,-z,noexecstack".into());
+        }
         if cell.variant != Variant::Shipped {
             // The watcher has to be loaded into a twin, and its ledger needs the symbols.
             let strips =
@@ -214,9 +209,13 @@ impl Toolchain for Native {
             &[&output],
             command.into(),
         ));
+        let watcher = if cell.variant == Variant::Leaks { Watcher::WithLedger } else { Watcher::Native };
+        let has_cxx = product.has_cxx || deps.iter().any(|dep| dep.has_cxx);
+        let cxx_runtime = self.cxx_runtime.iter().filter(|_| has_cxx).map(|path| File::source(path).named(CXX_RUNTIME));
         Ok(Product {
+            system_libraries: cxx_runtime.collect(),
             files: [linked.named(&name)].into_iter().chain(shared).collect(),
-            for_watcher: (cell.kind == Kind::Program).then(|| self.watcher(cell, graph)),
+            for_watcher: (cell.kind == Kind::Program).then(|| watcher.plan(&self.compiler.c, graph)),
             sysroot: Some(self.sysroot.clone()),
             includes: product.includes,
             objects: product.objects,

@@ -18,9 +18,13 @@ pub fn own_findings(session: &Session, index: usize) -> Vec<Finding> {
     let of_libraries = planned.deps.iter().filter_map(|&dep| session.plan.cells[dep].build.as_ref());
     let of_libraries: HashSet<_> =
         building(session, of_libraries.flat_map(Build::producers)).map(|(id, _)| id).collect();
-    for (id, finished) in
-        building(session, build.producers()).filter(|(id, done)| !done.accepted && !of_libraries.contains(id))
-    {
+    for (id, finished) in building(session, build.producers()).filter(|(id, _)| !of_libraries.contains(id)) {
+        if finished.accepted {
+            findings.extend(
+                build.toolchain.warnings(&finished.outcome.stdout).into_iter().map(|warning| cell.review(warning)),
+            );
+            continue;
+        }
         let label = &session.plan.graph.action(id).label;
         findings.push(match session.plan.steps.iter().find(|step| step.actions.contains(&id)) {
             Some(step) => step::failure(step, label, finished),

@@ -27,8 +27,7 @@ pub struct Launcher {
 /// The setting, unless that is only a default, and the cell needs what jsc lacks.
 fn engine_for(cell: &Cell) -> WasmEngine {
     let settings = &cell.settings;
-    let has_threads = cell.recipe.all_flags().any(|flag| flag == "-pthread" || flag.contains("USE_PTHREADS"));
-    let needs_node = has_threads || cell.recipe.runs.iter().any(|run| run.driver.is_some());
+    let needs_node = cell.recipe.uses_threads() || cell.recipe.runs.iter().any(|run| run.driver.is_some());
     let is_chosen = !settings.is_default(Key::Emulator) || settings.lacks(Key::Jit);
     match settings.wasm_engine() {
         // The ledger reads V8's call stacks.

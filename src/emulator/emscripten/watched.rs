@@ -117,7 +117,7 @@ impl Watched {
 
         let mut causes = self.blind_spots(cell, run, doubts);
         causes.extend(broken_limits(&usage, cell).into_iter().chain(failure));
-        if ending == Ending::Exit(0) && (!self.started || self.exit.is_none()) {
+        if !self.started || self.exit.is_none() {
             let (message, fix) = match run.driver {
                 Some(_) => ("the driver ended without loading the program", "`require(process.argv[2])` loads it"),
                 None => (

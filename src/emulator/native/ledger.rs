@@ -5,7 +5,7 @@ use std::ffi::CStr;
 use std::ops::Range;
 use std::path::Path;
 
-use super::watcher::take_words;
+use crate::emulator::preloaded::take_words;
 use crate::engine::File;
 use crate::inspect::elf::Functions;
 use crate::model::{History, Product, Site};

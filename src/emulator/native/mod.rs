@@ -2,19 +2,18 @@
 
 mod ledger;
 mod sigill;
-mod watcher;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use signal_hook::consts::SIGILL;
 
+use super::preloaded::{self, Watched};
 use super::{Doubts, Emulator, Observation, broken_limits, not_enforced};
 use crate::engine::{Action, ActionId, Arg, Command, Ending, File, Graph, Outcome};
 use crate::host::{Finder, Qemu};
 use crate::model::units::MIB;
 use crate::model::{Cell, Code, Finding, Key, Product, Run, Site, Variant, units};
-use watcher::Watched;
 
 /// Below the stack lies the watcher's guard, and above it the arguments.
 const AROUND_STACK: u64 = 72 * MIB;
@@ -66,9 +65,7 @@ impl Emulator for Native {
         let mut findings = Vec::new();
         if !self.is_watched(cell) {
             findings.extend([cell.settings.cap_key(), Key::Stack].map(unwatched));
-        }
-        if cell.settings.flag(Key::AotOnly) {
-            findings.push(not_enforced(Key::AotOnly, "native code is not kept from making code at run time"));
+            findings.extend(cell.settings.flag(Key::AotOnly).then(|| unwatched(Key::AotOnly)));
         }
         findings.extend(unenforced_cpu(&self.qemu));
         findings
@@ -81,7 +78,7 @@ impl Emulator for Native {
         let own: Vec<_> = product.files.iter().map(|file| file.named(&format!("{FOLDER}/{}", file.name))).collect();
         let library = product.for_watcher.as_ref().filter(|_| self.is_watched(cell));
         if let Some(library) = library {
-            command = watcher::load(command, library, cell, run);
+            command = preloaded::configure(command.args(preloaded::for_qemu(library)), cell, run);
         }
         let command = command.arg(Arg::in_scratch(&own[0].name)).args(&run.args);
         (command, [files.to_vec(), library.cloned().into_iter().collect(), own].concat())
@@ -104,7 +101,7 @@ impl Emulator for Native {
     }
 
     fn sites(&self, outcome: &Outcome, product: &Product, read: &dyn Fn(&File) -> Option<Vec<u8>>) -> Vec<Site> {
-        Watched::of(outcome).map(|watched| ledger::sites(watched.ledger, product, read)).unwrap_or_default()
+        Watched::of(outcome).map(|watched| ledger::sites(watched.rest, product, read)).unwrap_or_default()
     }
 
     fn explain(&self, finding: &Finding, product: &Product, run: &Action, graph: &mut Graph) -> Option<ActionId> {
@@ -114,13 +111,13 @@ impl Emulator for Native {
 
 fn observation(watched: &Watched, outcome: &Outcome, cell: &Cell) -> Observation {
     let (usage, cap) = (watched.usage(), cell.settings.cap_key());
-    let mut causes = Vec::new();
-    if watched.started_others {
-        causes.push(not_enforced(cap, "the processes that the program starts are not held to its limits"));
-    }
+    let mut causes = watched.causes(cell);
     if !watched.finished && matches!(outcome.ending, Ending::Exit(_)) {
         let message = "the program ended unseen, as after `exec`, and was held to its limits only until then";
         causes.push(not_enforced(Key::Stack, message));
+    }
+    if watched.finished && usage.stack.is_none() && usage.asked.is_none() {
+        causes.push(not_enforced(Key::Stack, "the watcher could not put its guard below the stack"));
     }
     let total = watched.footprint + watched.thread_stacks;
     if usage.asked.is_none() && total > cell.limits().cap + ALLOCATOR_SLACK {

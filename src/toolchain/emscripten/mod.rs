@@ -112,9 +112,8 @@ impl Emscripten {
     fn instrument(&self, cell: &Cell, mut link: Command, inputs: &mut Vec<File>, graph: &mut Graph) -> Command {
         if matches!(cell.variant, Variant::Measuring | Variant::Leaks) {
             // These must be the same in every object.
-            let is_shared =
-                |flag: &&String| ["-pthread", "-fPIC"].contains(&flag.as_str()) || flag.contains("PTHREADS=1");
-            let compile = (self.compiler.c.clone().args(cell.recipe.all_flags().filter(is_shared)))
+            let shared = cell.recipe.all_flags().filter(|flag| *flag == "-fPIC").cloned();
+            let compile = (self.compiler.c.clone().args(shared).args(cell.recipe.uses_threads().then_some("-pthread")))
                 .args((cell.variant == Variant::Leaks).then_some("-DKEEPS_LEDGER"))
                 .args(["-O2", "-fno-builtin", "-c", "tally.c", "-o", "_tally.o"]);
             let source = File::embedded("tally.c", include_str!("../../../toolchains/emscripten/tally.c"));
@@ -167,6 +166,8 @@ impl Toolchain for Emscripten {
             ("-sENVIRONMENT=web,webview,worker,node,shell", true),
             ("-sIGNORE_MISSING_MAIN=0", is_program),
             ("-sEXIT_RUNTIME=1", exits),
+            // As in 3.1.6. Later it follows `stack`, but nothing measures or guards a thread's.
+            ("-sDEFAULT_PTHREAD_STACK_SIZE=2MB", cell.recipe.uses_threads()),
         ];
         // First, so that the user's flags can change them.
         command.args.splice(..0, defaults.into_iter().filter(|(_, applies)| *applies).map(|(flag, _)| flag.into()));

@@ -7,7 +7,7 @@ use anyhow::ensure;
 
 use super::CORE_LIBRARY;
 use crate::engine::{Artifact, File, FilePath, Files};
-use crate::inspect::assembly;
+use crate::inspect::dotnet;
 use crate::model::{Assembly, Cell, Code, Finding, Place, Reference, nearest};
 
 /// An assembly that is called for by name.
@@ -65,7 +65,7 @@ impl<'a> Search<'a> {
     fn add(&mut self, path: &FilePath, place: &'a Place) -> Result<(), Box<Finding>> {
         let read = || {
             self.files.stat(path)?;
-            let identity = assembly::identify(&std::fs::read(self.files.root().join(path))?)?;
+            let identity = dotnet::identify(&std::fs::read(self.files.root().join(path))?)?;
             // The name goes into a command line that Mono hands to a shell.
             let is_plain = identity.name.chars().all(|c| c.is_alphanumeric() || "._-".contains(c));
             ensure!(is_plain, "its name, `{}`, holds more than letters, digits, `.`, `_` and `-`", identity.name);
@@ -81,7 +81,11 @@ impl<'a> Search<'a> {
         // The runtime looks an assembly up by its own name, whatever its file was called.
         let file =
             File { name: FilePath::new(&format!("{}.dll", identity.name)), artifact: Artifact::Source(path.clone()) };
-        self.found.entry(identity.name).or_insert(Assembly { file, refers_to: identity.refers_to });
+        self.found.entry(identity.name).or_insert(Assembly {
+            file,
+            refers_to: identity.refers_to,
+            is_own: !path.is_inside(&self.framework),
+        });
         Ok(())
     }
 

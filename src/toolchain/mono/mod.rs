@@ -5,11 +5,13 @@ mod closure;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::Toolchain;
+use super::watcher::Watcher;
+use super::{Toolchain, native};
 use crate::engine::{Action, Command, File, FilePath, Graph, Tool};
 use crate::host::{Finder, Mono, Qemu};
 use crate::model::{
-    Arch, Assembly, Cell, Code, Cpu, Failures, Finding, Key, Kind, Materials, Named, Platform, Product, ToolchainSpec,
+    Arch, Assembly, Cell, Code, Cpu, Failures, Finding, Key, Kind, Materials, Named, POOLS, Platform, Product,
+    ToolchainSpec,
 };
 
 pub static SPEC: ToolchainSpec = ToolchainSpec {
@@ -17,18 +19,12 @@ pub static SPEC: ToolchainSpec = ToolchainSpec {
     platform: Platform::Mono,
     kinds: &[Kind::Program, Kind::Library],
     extensions: &["cs"],
-    unused_nodes: &["includes", "link-flags", "preload", "driver", "until"],
+    unused_nodes: &["includes", "link-flags", "preload", "driver", "until frames"],
     tools: &["mcs", "mono"],
     managed_flags: &[(r" --(full-)?aot\b", Key::AotOnly)],
 };
 
 const CORE_LIBRARY: &str = "mscorlib";
-const POOLS: [(Key, &str); 4] = [
-    (Key::MethodTrampolines, "ntrampolines"),
-    (Key::RgctxTrampolines, "nrgctx-trampolines"),
-    (Key::ImtTrampolines, "nimt-trampolines"),
-    (Key::GsharedvtTrampolines, "ngsharedvt-trampolines"),
-];
 
 struct MonoToolchain {
     /// What the cell's own `references` come to.
@@ -36,6 +32,8 @@ struct MonoToolchain {
     mcs: Tool,
     /// The start of the AOT compiler's command line.
     aot: Command,
+    /// For the watcher of a program.
+    cc: Option<Command>,
     arch: Arch,
 }
 
@@ -48,13 +46,23 @@ pub fn find(cell: &Cell, _sources: &[&FilePath], finder: &mut Finder) -> Option<
     let qemu = (!arch.is_host()).then(|| plainest(finder));
     let linker = if arch == Arch::Armv7 { "gcc" } else { "ld" };
     let [assembler, linker] = ["as", linker].map(|name| finder.program(&format!("{}{name}", tool_prefix(arch))));
-    let (mcs, mono, helpers) = (mcs?, mono?, [assembler?, linker?]);
+    let cc = (cell.kind == Kind::Program).then(|| native::c_compiler(cell, finder));
+    let (mcs, mono, helpers, cc) = (mcs?, mono?, [assembler?, linker?], cc.map_or(Some(None), |cc| cc.map(Some))?);
 
-    let mut aot = mono.command(qemu.map_or(Some(None), |qemu| qemu.map(Some))?.as_ref());
+    let mut aot = match qemu {
+        Some(qemu) => mono.under(&qemu?, []),
+        None => mono.directly(),
+    };
     aot.tool = aot.tool.relying_on(&finder.host.tool(&helpers[0], &helpers[1..]));
     aot.tool.search = helpers.iter().filter_map(|helper| Some(helper.parent()?.to_owned())).collect();
     let mcs = finder.host.tool(&mcs, &[mono.framework.join("mcs.exe"), mono.on_host.path.to_path_buf()]);
-    Some(Box::new(MonoToolchain { references: closure::of(cell, finder.host.files, &mono.framework), mcs, aot, arch }))
+    Some(Box::new(MonoToolchain {
+        references: closure::of(cell, finder.host.files, &mono.framework),
+        mcs,
+        aot,
+        cc,
+        arch,
+    }))
 }
 
 fn tool_prefix(arch: Arch) -> String {
@@ -93,19 +101,27 @@ impl MonoToolchain {
         let file = &all[name].file.name;
         let (output, is_full) = (format!("{file}.so"), cell.settings.flag(Key::AotOnly));
         let mut options: Vec<String> = is_full.then(|| "full".into()).into_iter().collect();
+        // Every image needs the wrappers through which it and the interpreter call each other.
+        options.extend(cell.settings.has_interpreter().then(|| "interp".into()));
+        options.extend((is_full && all[name].is_own).then(|| "print-skipped".into()));
         options.extend(["nodebug", "deterministic", "temp-path=."].map(String::from));
         options.push(format!("outfile={output}"));
         options.extend((!self.arch.is_host()).then(|| format!("tool-prefix={}", tool_prefix(self.arch))));
         // Aligned for the largest pages, so that one image serves all. An executable stack would break `aot-only`.
         options.push("ld-flags=-z;noexecstack;-z;max-page-size=65536".into());
         if is_full && name == CORE_LIBRARY {
-            options.extend(POOLS.map(|(key, option)| format!("{option}={}", cell.settings.number(key))));
+            options.extend(POOLS.map(|pool| format!("{}={}", pool.option, cell.pool(pool.key))));
         }
         let command =
             self.aot.clone().env("MONO_PATH", ".").args([format!("--aot={}", options.join(",")), file.as_argument()]);
         let inputs = closure::reachable(name, all).into_iter().map(|name| all[name].file.clone()).collect();
-        let action =
-            Action::new(format!("AOT-compile {file} for {}", self.arch.name()), inputs, &[&output], command.into());
+        let purpose = if is_full && name == CORE_LIBRARY { cell.variant.purpose() } else { "" };
+        let action = Action::new(
+            format!("AOT-compile {file} for {}{purpose}", self.arch.name()),
+            inputs,
+            &[&output],
+            command.into(),
+        );
         let seconds = if name == CORE_LIBRARY { 6 } else { 1 } * if self.arch.is_host() { 1 } else { 10 };
         graph.produce(Action { estimate: Duration::from_secs(seconds), ..action })
     }
@@ -131,12 +147,36 @@ impl Toolchain for MonoToolchain {
         let own = Assembly {
             file: self.compile(cell, materials, &assemblies, graph),
             refers_to: assemblies.keys().cloned().collect(),
+            is_own: true,
         };
         let others: Vec<_> = if cell.kind == Kind::Program { own.refers_to.clone() } else { Vec::new() };
         assemblies.insert(name.clone(), own);
         let with_image = |name: &String| [assemblies[name].file.clone(), self.image(cell, name, &assemblies, graph)];
-        let files = [name].into_iter().chain(&others).flat_map(with_image).collect();
-        Ok(Product { files, assemblies, ..Product::default() })
+        let mut files: Vec<_> = [name].into_iter().chain(&others).flat_map(with_image).collect();
+        // The runtime looks for what `DllImport` names beside the assembly.
+        let native = deps.iter().filter(|dep| dep.assemblies.is_empty() && dep.files[0].name.extension() == "so");
+        files.extend(native.filter(|_| cell.kind == Kind::Program).map(|dep| dep.files[0].clone()));
+        Ok(Product {
+            files,
+            assemblies,
+            for_watcher: self.cc.as_ref().map(|cc| Watcher::Mono.plan(cc, graph)),
+            system_libraries: deps.iter().flat_map(|dep| dep.system_libraries.clone()).take(1).collect(),
+            ..Product::default()
+        })
+    }
+
+    fn warnings(&self, output: &str) -> Vec<Finding> {
+        let skipped = |line: &str| {
+            let (why, rest) = line.strip_prefix("Skip (")?.split_once("): ")?;
+            // Like `T Game.Box:Open<T> (T) (the reason)`.
+            let method = rest.split(' ').find(|word| word.contains(':'))?;
+            let symbol =
+                method.split('<').next().filter(|name| !name.ends_with(':')).unwrap_or(method).replace([':', '/'], ".");
+            let message = format!("the AOT compiler left out `{symbol}` ({why}), so a call may need the JIT\n{rest}");
+            let fix = "rewrite it without the construct that is named, or make sure that a run calls it with every type that it gets";
+            Some(Finding::warning(Code::AotSkipped, message).symbol(symbol).setting(Key::AotOnly).fix(fix))
+        };
+        output.lines().filter_map(skipped).collect()
     }
 
     fn explain(&self, output: &str, cell: &Cell) -> Option<Finding> {

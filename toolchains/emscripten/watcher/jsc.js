@@ -7,7 +7,7 @@
   const [json, folder] = globals.arguments.map((/** @type {string} */ bytes) => decodeURIComponent(escape(bytes)));
   /** @type {Options} */
   const options = JSON.parse(json);
-  const { load, print, printErr, quit, readFile, setTimeout, writeFile } = globals;
+  const { print, printErr, quit, readFile, setTimeout, writeFile } = globals;
   const PATIENCE = 10;
   const locate = (/** @type {string} */ name) => `${folder}/${name}`;
 
@@ -15,7 +15,7 @@
     {
       readText: (name) => readFile(locate(name)),
       readBytes: (name) => readFile(locate(name), 'binary'),
-      evaluate: (name) => load(locate(name)),
+      evaluate: (source, name) => (0, eval)(`${source}\n//# sourceURL=${name}`),
       print,
       printError: printErr,
       later: setTimeout,

@@ -57,6 +57,8 @@ class Ledger {
    */
   hold(address, size) {
     if (this.isClosed) return;
+    // Another thread may have freed what was there.
+    this.release(address);
     const site = this.siteHere();
     this.blocks.set(address, { site, size });
     site.bytes += size;

@@ -19,9 +19,9 @@
     {
       readText: (name) => fs.readFileSync(locate(name), 'utf8'),
       readBytes: (name) => fs.readFileSync(locate(name)),
-      evaluate(name) {
+      evaluate(source, name) {
         Object.assign(globals, { require: createRequire(program), __filename: program, __dirname });
-        vm.runInThisContext(fs.readFileSync(locate(name), 'utf8'), { filename: path.basename(name) });
+        vm.runInThisContext(source, { filename: path.basename(name) });
       },
       print: (line) => log('%s', line),
       printError: (line) => error('%s', line),
@@ -38,9 +38,14 @@
   delete globals.fetch;
   if (watcher.stopsEarly) watcher.takeOverTimers();
   if (options.untilStdout !== null) console.log = (...values) => watcher.print(format(...values));
-  const exitCode = () => (process.exitCode === undefined ? watcher.exitSoFar() : Number(process.exitCode));
-  process.exit = (code) => /** @type {never} */ (watcher.end(code === undefined ? (exitCode() ?? 0) : Number(code)));
-  process.on('exit', () => watcher.end(exitCode()));
+  Object.defineProperty(watcher, 'exitCode', {
+    get: () => (process.exitCode === undefined ? undefined : Number(process.exitCode)),
+    set: (code) => {
+      process.exitCode = code;
+    },
+  });
+  process.exit = (code) => /** @type {never} */ (watcher.end(Number(code ?? watcher.exitSoFar() ?? 0)));
+  process.on('exit', () => watcher.end(watcher.exitSoFar()));
   process.on('uncaughtException', (cause) => watcher.fail(cause));
   process.on('unhandledRejection', (cause) => watcher.fail(cause));
 

@@ -44,7 +44,7 @@
     {
       readText: (name) => exchange(name, {}),
       readBytes: (name) => Uint8Array.from(exchange(name, { charset: 'x-user-defined' }), (byte) => byte.charCodeAt(0)),
-      evaluate: (name) => (0, eval)(`${exchange(name, {})}\n//# sourceURL=${name}`),
+      evaluate: (source, name) => (0, eval)(`${source}\n//# sourceURL=${name}`),
       print: printer('stdout'),
       printError,
       later: (task, delay) => void (delay > 0 ? setTimeout(task, delay) : channel.port2.postMessage(tasks.push(task))),

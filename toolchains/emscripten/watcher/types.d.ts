@@ -23,8 +23,8 @@ interface Options {
 interface Host {
   readText(name: string): string;
   readBytes(name: string): Uint8Array;
-  /** Runs a file as a global script, which is how a browser does. */
-  evaluate(name: string): void;
+  /** Runs it as a global script, which is how a browser does. */
+  evaluate(source: string, name: string): void;
   print(line: string): void;
   printError(line: string): void;
   later(task: () => void, delay: number): void;

@@ -88,14 +88,19 @@ class Watcher {
     const has = (/** @type {RegExp} */ pattern) => functions.some(({ names }) => pattern.test(names));
     const isResizerNamed = has(/emscripten_resize_heap/);
     for (const { table, key, original, names } of functions) {
-      if (isResizerNamed ? /emscripten_resize_heap/.test(names) : original.length === 1) {
-        table[key] = this.watchResizes(original, isResizerNamed);
+      if (/\b_?(proc_exit|exit|exitJS)\b/.test(names)) {
+        // A main loop outlives `exit`, and then nothing else may tell of it.
+        table[key] = (/** @type {number} */ code) => ((this.exitCode ||= code), original(code));
       } else if (/fd_|syscall/.test(names)) {
         const isAwaited = /fd_write/.test(names) && this.options.untilStdout !== null;
         const call = isAwaited ? this.watchWrites(original) : original;
         table[key] = (/** @type {unknown[]} */ ...args) => (this.gauge.look(), call(...args));
+      } else if (isResizerNamed ? /emscripten_resize_heap/.test(names) : original.length === 1) {
+        table[key] = this.watchResizes(original, isResizerNamed);
       }
     }
+    // Closure renames the loop's function along with this import's.
+    this.hasMainLoop ||= functions.some(({ original }) => /emscripten_set_main_loop/.test(original.name));
     if (globals.ENV) Object.assign(globals.ENV, this.options.env);
     this.report.envLost ||= !globals.ENV && has(/environ_get/);
     this.report.filesLost ||= has(/syscall_(open|stat|l?stat64|f?access|newfstat)/);
@@ -186,8 +191,6 @@ class Watcher {
     return (this.clock = new Clock(this.host, (callback, args) => {
       // Without a main loop of Emscripten's, every timer is a frame.
       const isMainLoop = /mainloop_runner/i.test(callback.name);
-      if (isMainLoop && !this.hasMainLoop) this.report.frames = 0;
-      this.hasMainLoop ||= isMainLoop;
       if (isMainLoop) this.ledger?.noteFrame();
       if (this.report.started && isMainLoop === this.hasMainLoop) this.report.frames++;
       this.guard(() => callback(...args));
@@ -248,7 +251,9 @@ class Watcher {
     const own = { exports: {} };
     Object.assign(globals, { module: own, exports: own.exports });
     globals.Module = Object.assign(globals.Module ?? {}, settings);
-    this.host.evaluate(this.options.program);
+    // With -sMODULARIZE, the stand-in for `WebAssembly` would be a local variable, out of our sight.
+    const standIn = /\bvar\s+(\/\*[^]*?\*\/\s*)?(?=WebAssembly\s*=\s*\{)/;
+    this.host.evaluate(this.host.readText(this.options.program).replace(standIn, ''), this.options.program);
     const factory = own.exports;
     // With -sMODULARIZE, the script only defines a function that starts the program.
     if (typeof factory !== 'function') return globals.Module;

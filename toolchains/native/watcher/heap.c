@@ -50,22 +50,40 @@ inline void refund(size_t size, bool is_in_arena) {
     if (!is_in_arena) add(&held_outside_arena, -size);
 }
 
-static int count_static_data(struct dl_phdr_info *object, size_t size, void *ours) {
+static int add_static_data(struct dl_phdr_info *object, size_t size, void *total) {
     (void)size;
     const char *name = object->dlpi_name;
     bool is_system = !strncmp(name, "/lib", 4) || !strncmp(name, "/usr/lib", 8) || !strncmp(name, "linux-", 6);
-    for (int index = 0; index < object->dlpi_phnum && !is_system; index++) {
+    for (int index = 0; index < object->dlpi_phnum && !is_system && !strstr(name, "/_watcher.so"); index++) {
         const ElfW(Phdr) *segment = &object->dlpi_phdr[index];
-        bool is_ours = (uintptr_t)ours - (object->dlpi_addr + segment->p_vaddr) < segment->p_memsz;
-        if (segment->p_type == PT_LOAD && segment->p_flags & PF_W && !is_ours) report->static_data += segment->p_memsz;
+        bool is_data = segment->p_type == PT_TLS || (segment->p_type == PT_LOAD && segment->p_flags & PF_W);
+        if (is_data) *(size_t *)total += segment->p_memsz;
     }
     return 0;
 }
 
+/* Nothing tells when `dlopen` has added some, so that is taken to have been there at the peak. */
+void charge_static_data(void) {
+    size_t total = 0;
+    dl_iterate_phdr(add_static_data, &total);
+    if (total <= report->static_data) return;
+    size_t more = total - report->static_data;
+    report->static_data = total;
+    refund(-more, false);
+    report->peak += more;
+    report->footprint += more;
+    if (report->peak > options.cap && !report->asked) report->asked = report->peak;
+}
+
+EXPORT int dlclose(void *library) {
+    if (report) charge_static_data();
+    return REAL(dlclose)(library);
+}
+
 void start_heap(void) {
     first_break = REAL(sbrk)(0);
-    dl_iterate_phdr(count_static_data, &held);
-    if (!charge(report->static_data, false)) _exit(125);
+    charge_static_data();
+    if (report->asked) _exit(125);
 }
 
 /* As `malloc_usable_size`. Under an emulator, one more call into another library costs as much as all the rest. */

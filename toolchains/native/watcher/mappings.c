@@ -75,6 +75,7 @@ static bool may_take(size_t size) {
 }
 
 EXPORT void *mmap64(void *at, size_t length, int protection, int flags, int file, off64_t offset) {
+    if (forbids(protection)) return MAP_FAILED;
     enter();
     size_t size = whole_pages(length);
     bool is_charged = flags & MAP_ANONYMOUS && protection != PROT_NONE;
@@ -103,6 +104,7 @@ EXPORT int munmap(void *start, size_t length) {
 }
 
 EXPORT int mprotect(void *start, size_t length, int protection) {
+    if (forbids(protection)) return -1;
     enter();
     bool is_charged = protection != PROT_NONE;
     size_t size = whole_pages(length), changed = isolate(start, size, !is_charged);

@@ -3,7 +3,6 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <pthread.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -31,7 +30,8 @@ void set_up(void) {
     static struct report until_mapped;
     if (report) return;
     report = &until_mapped;
-    options = (struct options){number("HANDHELD_CAP"), number("HANDHELD_STACK"), number("HANDHELD_COPES")};
+    options = (struct options){number("HANDHELD_CAP"), number("HANDHELD_STACK"), number("HANDHELD_COPES"),
+                               number("HANDHELD_AOT_ONLY")};
     int saved_errno = errno;
     const char *name = getenv("HANDHELD_REPORT");
     int file = name ? open(name, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600) : -1;
@@ -46,6 +46,14 @@ void set_up(void) {
     report = memcpy(mapped, report, sizeof *report);
     start_heap();
     errno = saved_errno;
+}
+
+bool forbids(int protection) {
+    set_up();
+    if (!options.aot_only || !(protection & PROT_EXEC)) return false;
+    report->made_code = true;
+    errno = EPERM;
+    return true;
 }
 
 static void note_other_process(void) {
@@ -65,18 +73,16 @@ __attribute__((constructor)) static void before_main(void) {
     set_up();
     const char *until = getenv("HANDHELD_UNTIL");
     if (until) start_until(until);
-    const char *ours[] = {"LD_PRELOAD",     "HANDHELD_CAP",    "HANDHELD_STACK",
-                          "HANDHELD_COPES", "HANDHELD_REPORT", "HANDHELD_UNTIL"};
+    const char *ours[] = {"LD_PRELOAD",      "HANDHELD_CAP",   "HANDHELD_STACK",   "HANDHELD_COPES",
+                          "HANDHELD_REPORT", "HANDHELD_UNTIL", "HANDHELD_AOT_ONLY"};
     for (size_t index = 0; index < sizeof ours / sizeof *ours; index++) unsetenv(ours[index]);
     pthread_atfork(NULL, NULL, leave_report);
-    /* Found now, as it is needed in signal handlers. */
-    (void)REAL(_exit);
     start_stacks();
 }
 
 __attribute__((destructor)) void finish(void) {
     if (!report) return;
-    measure_stacks();
+    measure();
     report->finished = true;
     pass_output_on();
 }

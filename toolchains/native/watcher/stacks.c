@@ -2,16 +2,17 @@
 #include "watcher.h"
 
 #include <link.h>
-#include <pthread.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <threads.h>
 #include <ucontext.h>
 
 #define PAINT ((uintptr_t)0x5a5a5a5a5a5a5a5a)
 /* The emulator's own stack has room for this below ours. */
 #define MAIN_GUARD (64 << 20)
-#define THREAD_GUARD (1 << 20)
+/* A frame that is larger could land in other memory. */
+#define THREAD_GUARD (sizeof(void *) == 8 ? MAIN_GUARD : 4 << 20)
 /* glibc takes a thread's own record from its stack. */
 #define THREAD_RECORD (16 << 10)
 #define SIGNAL_STACK (256 << 10)
@@ -25,6 +26,8 @@ struct stack {
     char *top, *bottom;
     /* 0, unless the program chose its size. Then `stack` does not govern it. */
     size_t chosen_size;
+    /* The deepest use by any thread that had this record. Those did not live at the same time. */
+    uint64_t deepest;
     struct stack *next;
     void *(*function)(void *);
     void *argument;
@@ -43,30 +46,39 @@ static size_t used(const struct stack *stack) {
     return stack->chosen_size ? 0 : (size_t)(stack->top - (const char *)word);
 }
 
-void measure_stacks(void) {
-    uint64_t of_threads = 0;
-    /* Without the lock, as a signal may come while it is held. A thread that ends leaves its record readable. */
-    for (const struct stack *stack = stacks; stack; stack = stack->next) {
-        size_t depth = stack->top ? used(stack) : 0;
-        raise_to(&report->stack, depth);
-        of_threads += stack == main_stack ? 0 : depth;
-    }
-    raise_to(&report->thread_stacks, of_threads);
+static void note_depth(struct stack *stack) {
+    if (stack->top) raise_to(&stack->deepest, used(stack));
+    raise_to(&report->stack, stack->deepest);
 }
 
-static char *stack_pointer(const ucontext_t *context) {
-#if defined __arm__
-    return (char *)context->uc_mcontext.arm_sp;
-#elif defined __aarch64__
-    return (char *)context->uc_mcontext.sp;
-#else
-    return (char *)context->uc_mcontext.gregs[REG_RSP];
-#endif
+void measure(void) {
+    uint64_t of_threads = 0;
+    /* Without the lock, as a signal may come while it is held. A thread that ends leaves its record readable. */
+    for (struct stack *stack = stacks; stack; stack = stack->next) {
+        note_depth(stack);
+        of_threads += stack == main_stack ? 0 : stack->deepest;
+    }
+    raise_to(&report->thread_stacks, of_threads);
+    charge_static_data();
 }
+
+#if defined __arm__
+#define STACK_POINTER arm_sp
+#define PROGRAM_COUNTER arm_pc
+#elif defined __aarch64__
+#define STACK_POINTER sp
+#define PROGRAM_COUNTER pc
+#else
+#define STACK_POINTER gregs[REG_RSP]
+#define PROGRAM_COUNTER gregs[REG_RIP]
+#endif
 
 HANDLER static void on_fault(int signal, siginfo_t *fault, void *context) {
     const struct stack *stack = own_stack;
-    const char *address = fault->si_addr, *pointer = stack_pointer(context);
+    const mcontext_t *registers = &((const ucontext_t *)context)->uc_mcontext;
+    const char *address = fault->si_addr, *pointer = (const char *)registers->STACK_POINTER;
+    bool runs_data = fault->si_code == SEGV_ACCERR && address == (const char *)registers->PROGRAM_COUNTER;
+    if (runs_data && options.aot_only) report->made_code = true;
     bool is_below = stack && fault->si_code > 0 && address < stack->bottom && stack->bottom - address < 1 << 30;
     if (is_below && address + REACH >= pointer) {
         report->overflowed = true;
@@ -139,8 +151,7 @@ __attribute__((noinline)) static void adopt(struct stack *stack, char *top, char
 
 static void end_thread(void *record) {
     struct stack *stack = record;
-    if (stack->top) raise_to(&report->stack, used(stack));
-    if (stack->top) raise_to(&report->thread_stacks, used(stack));
+    note_depth(stack);
     if (stack == own_stack) sigaltstack(&(stack_t){.ss_flags = SS_DISABLE}, NULL), own_stack = NULL;
     stack->top = NULL;
     __atomic_store_n(&stack->bottom, NULL, __ATOMIC_RELEASE);
@@ -162,6 +173,9 @@ static void *start_thread(void *record) {
 }
 
 EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *given, void *(*function)(void *), void *argument) {
+    /* A library's constructor may come here before ours has run. */
+    start_stacks();
+    read_output_on_a_thread(REAL(pthread_create));
     if (!main_stack) return REAL(pthread_create)(thread, given, function, argument);
     pthread_attr_t attributes;
     if (given) attributes = *given;
@@ -181,6 +195,12 @@ EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *given, void *
     return error;
 }
 
+/* glibc's would not go through the one above. A result of either type is returned in the same register. */
+EXPORT int thrd_create(thrd_t *thread, thrd_start_t function, void *argument) {
+    void *(*same)(void *) = (void *(*)(void *))(void (*)(void))function;
+    return pthread_create(thread, NULL, same, argument) ? thrd_error : thrd_success;
+}
+
 static int count_thread_variables(struct dl_phdr_info *object, size_t size, void *unused) {
     (void)size, (void)unused;
     for (int index = 0; index < object->dlpi_phnum; index++) {
@@ -190,7 +210,10 @@ static int count_thread_variables(struct dl_phdr_info *object, size_t size, void
 }
 
 void start_stacks(void) {
-    if (!options.stack) return;
+    static bool has_started;
+    set_up();
+    if (has_started) return;
+    has_started = true;
     dl_iterate_phdr(count_thread_variables, NULL);
     pthread_key_create(&thread_end, end_thread);
     /* The guard is a little way off, so that a small overflow is measured to the byte. */

@@ -5,6 +5,7 @@
 #include "watcher.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -31,7 +32,7 @@ void pass_output_on(void) {
     if (output < 0 || getpid() != owner || report->stopped) return;
     sigset_t all, before;
     sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    REAL(pthread_sigmask)(SIG_SETMASK, &all, &before);
     lock(&is_in_use);
     for (ssize_t count; (count = read(output, recent + kept, CHUNK)) > 0;) {
         for (ssize_t done = 0, step = 1; done < count && step > 0; done += step) {
@@ -43,7 +44,7 @@ void pass_output_on(void) {
         memmove(recent, recent + length - kept, kept);
     }
     unlock(&is_in_use);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    REAL(pthread_sigmask)(SIG_SETMASK, &before, NULL);
 }
 
 HANDLER static void on_output(int signal) {
@@ -51,6 +52,31 @@ HANDLER static void on_output(int signal) {
     int saved_errno = errno;
     pass_output_on();
     errno = saved_errno;
+}
+
+static void *read_output(void *unused) {
+    while (poll(&(struct pollfd){.fd = output, .events = POLLIN}, 1, -1) != 0 && !report->finished) pass_output_on();
+    return unused;
+}
+
+void read_output_on_a_thread(__typeof__(pthread_create) *create) {
+    static bool has_started;
+    pthread_t reader;
+    if (output < 0 || __atomic_exchange_n(&has_started, true, __ATOMIC_RELAXED)) return;
+    if (create(&reader, NULL, read_output, NULL) == 0) fcntl(output, F_SETFL, O_NONBLOCK);
+}
+
+/* A program that blocks every signal must still get ours. */
+EXPORT int pthread_sigmask(int how, const sigset_t *signals, sigset_t *old) {
+    if (output < 0 || !signals) return REAL(pthread_sigmask)(how, signals, old);
+    sigset_t others = *signals;
+    sigdelset(&others, SIGIO);
+    return REAL(pthread_sigmask)(how, &others, old);
+}
+
+EXPORT int sigprocmask(int how, const sigset_t *signals, sigset_t *old) {
+    int error = pthread_sigmask(how, signals, old);
+    return error ? (errno = error, -1) : 0;
 }
 
 void start_until(const char *text) {

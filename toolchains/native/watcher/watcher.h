@@ -3,6 +3,7 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -24,7 +25,7 @@
         real;                                       \
     })
 
-/* The start of a file that is mapped, so that it outlasts any ending. src/emulator/native/watcher.rs reads it. */
+/* The start of a file that is mapped, so that it outlasts any ending. src/emulator/preloaded.rs reads it. */
 struct report {
     uint64_t peak;
     /* Of the program and its own libraries. It counts towards the peak. */
@@ -44,12 +45,15 @@ struct report {
     uint64_t finished;
     uint64_t stopped;
     uint64_t started_others;
+    /* Whether it asked for a page of code, or jumped into its data, under `aot_only`. */
+    uint64_t made_code;
 };
 
 struct options {
     uint64_t cap, stack;
     /* Whether the ledger goes on after an allocation has been refused. */
     bool copes;
+    bool aot_only;
 };
 
 extern struct report *report;
@@ -59,6 +63,8 @@ extern struct options options;
 void set_up(void);
 void finish(void);
 void lengthen_report(size_t size);
+/* Refuses, under `aot_only`, any executable page that is not the loader's own doing. */
+bool forbids(int protection);
 void *map_for_ourselves(size_t size);
 
 /* Refuses what would take the heap over its cap. `is_in_arena` is for a block below the program's break. */
@@ -66,13 +72,17 @@ bool charge(size_t size, bool is_in_arena);
 void refund(size_t size, bool is_in_arena);
 void refuse(size_t size);
 bool has_room(size_t size);
+void charge_static_data(void);
 void start_heap(void);
 
 void start_stacks(void);
-void measure_stacks(void);
+/* Brings the report up to date with what is not counted as it happens. */
+void measure(void);
 
 void start_until(const char *text);
 void pass_output_on(void);
+/* A signal would cut the sleep of another thread short, and threads never stop at the same place anyway. */
+void read_output_on_a_thread(__typeof__(pthread_create) *create);
 bool is_until_signal(int signal);
 
 #ifdef KEEPS_LEDGER

@@ -1,14 +1,9 @@
-//! Reads an assembly's name, and the names of those that it refers to, from its metadata (ECMA-335, II.24).
+//! The tables and heaps of an assembly's metadata (ECMA-335, II.22 and II.24).
 
 use anyhow::{Context, Result, bail};
 use object::pe::{IMAGE_DIRECTORY_ENTRY_COM_DESCRIPTOR, ImageCor20Header};
-use object::read::pe::{ImageNtHeaders, PeFile, PeFile32, PeFile64};
+use object::read::pe::{ImageNtHeaders, PeFile, PeFile32, PeFile64, SectionTable};
 use object::{FileKind, LittleEndian, ReadRef};
-
-pub struct Identity {
-    pub name: String,
-    pub refers_to: Vec<String>,
-}
 
 #[derive(Clone, Copy)]
 enum Column {
@@ -30,11 +25,22 @@ const HAS_ATTRIBUTE: Column = Row(&[
     0x06, 0x04, 0x01, 0x02, 0x08, 0x09, 0x0a, 0x00, 0x0e, 0x17, 0x14, 0x11, 0x1a, 0x1b, 0x20, 0x23, 0x26, 0x27, 0x28,
     0x2a, 0x2c, 0x2b,
 ]);
-const ASSEMBLY: usize = 0x20;
-const ASSEMBLY_REF: usize = 0x23;
+const IMPLEMENTATION: Column = Row(&[0x26, 0x23, 0x27]);
+
+pub const TYPE_REF: u8 = 0x01;
+pub const TYPE_DEF: u8 = 0x02;
+pub const FIELD: u8 = 0x04;
+pub const METHOD_DEF: u8 = 0x06;
+pub const MEMBER_REF: u8 = 0x0a;
+pub const CUSTOM_ATTRIBUTE: u8 = 0x0c;
+pub const TYPE_SPEC: u8 = 0x1b;
+pub const ASSEMBLY: u8 = 0x20;
+pub const ASSEMBLY_REF: u8 = 0x23;
+pub const NESTED_CLASS: u8 = 0x29;
+pub const METHOD_SPEC: u8 = 0x2b;
 
 /// Tables follow each other with no index, so finding one takes the width of all before it.
-const TABLES: [&[Column]; ASSEMBLY_REF + 1] = [
+const TABLES: [&[Column]; METHOD_SPEC as usize + 1] = [
     &[Bytes(2), Text, Guid, Guid, Guid],                                  // Module
     &[Row(&[0x00, 0x1a, 0x23, 0x01]), Text, Text],                        // TypeRef
     &[Bytes(4), Text, Text, TYPE_DEF_OR_REF, Row(&[0x04]), Row(&[0x06])], // TypeDef
@@ -71,31 +77,97 @@ const TABLES: [&[Column]; ASSEMBLY_REF + 1] = [
     &[Bytes(4)],                                                          // AssemblyProcessor
     &[Bytes(12)],                                                         // AssemblyOs
     &[Bytes(12), Blob, Text, Text, Blob],                                 // AssemblyRef
+    &[Bytes(4), Row(&[0x23])],                                            // AssemblyRefProcessor
+    &[Bytes(12), Row(&[0x23])],                                           // AssemblyRefOs
+    &[Bytes(4), Text, Blob],                                              // File
+    &[Bytes(8), Text, Text, IMPLEMENTATION],                              // ExportedType
+    &[Bytes(8), Text, IMPLEMENTATION],                                    // ManifestResource
+    &[Row(&[0x02]), Row(&[0x02])],                                        // NestedClass
+    &[Bytes(4), Row(&[0x02, 0x06]), Text],                                // GenericParam
+    &[METHOD_DEF_OR_REF, Blob],                                           // MethodSpec
 ];
 
-pub fn identify(bytes: &[u8]) -> Result<Identity> {
-    let metadata = match FileKind::parse(bytes) {
-        Ok(FileKind::Pe32) => metadata(&PeFile32::parse(bytes)?),
-        Ok(FileKind::Pe64) => metadata(&PeFile64::parse(bytes)?),
-        _ => bail!("it is not a .NET assembly"),
-    };
-    names(metadata.context("it is not a .NET assembly")?).context("its metadata is damaged")
+/// A row of a table, counting from 1.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Token {
+    pub table: u8,
+    pub row: usize,
 }
 
-fn metadata<'a, Headers: ImageNtHeaders>(file: &PeFile<'a, Headers>) -> Option<&'a [u8]> {
+struct Table<'a> {
+    bytes: &'a [u8],
+    row_count: usize,
+    /// Where each column starts in a row, and then where the row ends.
+    offsets: Vec<usize>,
+}
+
+pub struct Metadata<'a> {
+    file: &'a [u8],
+    sections: SectionTable<'a>,
+    tables: Vec<Table<'a>>,
+    strings: &'a [u8],
+    blobs: &'a [u8],
+}
+
+impl<'a> Metadata<'a> {
+    pub fn read(file: &'a [u8]) -> Result<Self> {
+        let found = match FileKind::parse(file) {
+            Ok(FileKind::Pe32) => locate(&PeFile32::parse(file)?),
+            Ok(FileKind::Pe64) => locate(&PeFile64::parse(file)?),
+            _ => bail!("it is not a .NET assembly"),
+        };
+        let (root, sections) = found.context("it is not a .NET assembly")?;
+        let read = || {
+            let (tables, strings) = (tables(stream(root, &["#~", "#-"])?)?, stream(root, &["#Strings"])?);
+            Some(Self { file, sections, tables, strings, blobs: stream(root, &["#Blob"]).unwrap_or_default() })
+        };
+        read().context("its metadata is damaged")
+    }
+
+    pub fn rows(&self, table: u8) -> impl Iterator<Item = Token> + use<> {
+        (1..=self.tables[usize::from(table)].row_count).map(move |row| Token { table, row })
+    }
+
+    pub fn cell(&self, token: Token, column: usize) -> Option<u64> {
+        let Table { bytes, offsets, .. } = self.tables.get(usize::from(token.table))?;
+        let (start, end) = (*offsets.get(column)?, *offsets.get(column + 1)?);
+        number(bytes, token.row.checked_sub(1)? * offsets.last()? + start, end - start)
+    }
+
+    pub fn text(&self, token: Token, column: usize) -> Option<&'a str> {
+        text(self.strings, self.cell(token, column)? as usize)
+    }
+
+    pub fn blob(&self, token: Token, column: usize) -> Option<&'a [u8]> {
+        let mut bytes = self.blobs.get(self.cell(token, column)? as usize..)?;
+        let length = compressed(&mut bytes)?;
+        bytes.get(..length)
+    }
+
+    /// The row that a column refers to.
+    pub fn link(&self, token: Token, column: usize) -> Option<Token> {
+        let Row(set) = TABLES.get(usize::from(token.table))?.get(column)? else { return None };
+        let (value, tags) = (self.cell(token, column)? as usize, set.len().next_power_of_two());
+        Some(Token { table: *set.get(value % tags)?, row: value / tags })
+    }
+
+    pub fn at_address(&self, address: u32) -> Option<&'a [u8]> {
+        self.sections.pe_data_at(self.file, address)
+    }
+}
+
+fn locate<'a, Headers: ImageNtHeaders>(file: &PeFile<'a, Headers>) -> Option<(&'a [u8], SectionTable<'a>)> {
     let sections = file.section_table();
     let header = file.data_directory(IMAGE_DIRECTORY_ENTRY_COM_DESCRIPTOR)?.data(file.data(), &sections).ok()?;
     let header: &ImageCor20Header = header.read_at(0).ok()?;
-    sections.pe_data_at(file.data(), header.meta_data.virtual_address.get(LittleEndian))
+    Some((sections.pe_data_at(file.data(), header.meta_data.virtual_address.get(LittleEndian))?, sections))
 }
 
-fn names(metadata: &[u8]) -> Option<Identity> {
-    let (tables, strings) = (stream(metadata, &["#~", "#-"])?, stream(metadata, &["#Strings"])?);
-    let (heap_sizes, present) = (number(tables, 6, 1)?, number(tables, 8, 8)?);
-    let (mut rows, mut at) = ([0; 64], 24);
+fn tables(stream: &[u8]) -> Option<Vec<Table<'_>>> {
+    let (heap_sizes, present) = (number(stream, 6, 1)?, number(stream, 8, 8)?);
+    let (mut rows, mut rest) = ([0; 64], stream.get(24..)?);
     for table in (0..64).filter(|table| present >> table & 1 == 1) {
-        rows[table] = number(tables, at, 4)? as usize;
-        at += 4;
+        rows[table] = number(rest.split_off(..4)?, 0, 4)? as usize;
     }
     let width = |column: &Column| {
         let is_wide = match *column {
@@ -107,14 +179,21 @@ fn names(metadata: &[u8]) -> Option<Identity> {
         };
         if is_wide { 4 } else { 2 }
     };
-    let span = |columns: &[Column]| columns.iter().map(width).sum::<usize>();
-    // In both tables, the name is the third column.
-    let names_in = |table: usize| {
-        let start = at + (0..table).map(|before| rows[before] * span(TABLES[before])).sum::<usize>();
-        let name = |row| number(tables, start + row * span(TABLES[table]) + span(&TABLES[table][..2]), width(&Text));
-        (0..rows[table]).map(|row| text(strings, name(row)? as usize).map(str::to_owned)).collect::<Option<Vec<_>>>()
+    let table = |(columns, row_count): (&&[Column], usize)| {
+        let offsets: Vec<usize> = (0..=columns.len()).map(|count| columns[..count].iter().map(width).sum()).collect();
+        Some(Table { bytes: rest.split_off(..row_count * offsets.last()?)?, row_count, offsets })
     };
-    Some(Identity { name: names_in(ASSEMBLY)?.pop()?, refers_to: names_in(ASSEMBLY_REF)? })
+    TABLES.iter().zip(rows).map(table).collect()
+}
+
+/// Takes a number of one, two or four bytes off the front.
+pub fn compressed(bytes: &mut &[u8]) -> Option<usize> {
+    let (length, mask) = match bytes.first()? {
+        ..0x80 => (1, 0x7f),
+        0x80..0xc0 => (2, 0x3fff),
+        _ => (4, 0x1fff_ffff),
+    };
+    Some(bytes.split_off(..length)?.iter().fold(0, |value, &byte| value << 8 | usize::from(byte)) & mask)
 }
 
 fn stream<'a>(metadata: &'a [u8], names: &[&str]) -> Option<&'a [u8]> {
@@ -130,7 +209,7 @@ fn stream<'a>(metadata: &'a [u8], names: &[&str]) -> Option<&'a [u8]> {
     None
 }
 
-fn number(bytes: &[u8], at: usize, width: usize) -> Option<u64> {
+pub fn number(bytes: &[u8], at: usize, width: usize) -> Option<u64> {
     Some(bytes.get(at..)?.get(..width)?.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))
 }
 

@@ -1,22 +1,28 @@
-//! The library in `toolchains/native/watcher`: what it is told, and what it reports.
+//! The watcher that is loaded before a native program or Mono: what it is told, and what it reports.
 
+use super::not_enforced;
 use crate::engine::{Arg, Command, File, FilePath, Outcome};
-use crate::model::{Cell, Parts, Run, Usage};
+use crate::model::{Cell, Code, Finding, Key, Parts, Run, Usage};
 
 const REPORT: &str = "_watch.bin";
 const SEARCH_PATH: &str = "LD_LIBRARY_PATH";
 
-/// Adds to the options of qemu, which hands its own environment on.
-pub fn load(command: Command, library: &File, cell: &Cell, run: &Run) -> Command {
+/// The option that keeps qemu from loading the library into itself. Without qemu, it is a variable.
+/// The library has its bare name, as neither can hold every path.
+pub fn for_qemu(library: &File) -> [String; 2] {
+    ["-E".into(), format!("LD_PRELOAD={}", library.name)]
+}
+
+/// qemu hands its own environment on.
+pub fn configure(command: Command, cell: &Cell, run: &Run) -> Command {
     let limits = cell.limits();
     let own_path = run.env.iter().find(|(name, _)| name == SEARCH_PATH).map(|(_, path)| format!(":{path}"));
-    // By its bare name, as neither `-E` nor `LD_PRELOAD` can hold every path.
-    let command = (command.args(["-E".into(), format!("LD_PRELOAD={}", library.name)]))
-        .env(SEARCH_PATH, Arg::Scratch(String::new(), own_path.unwrap_or_default()))
+    let command = (command.env(SEARCH_PATH, Arg::Scratch(String::new(), own_path.unwrap_or_default())))
         .env("HANDHELD_REPORT", Arg::in_scratch(REPORT))
         .env("HANDHELD_CAP", limits.cap.to_string())
         .env("HANDHELD_STACK", limits.stack.to_string())
-        .env("HANDHELD_COPES", u8::from(cell.copes_with_refusal()).to_string());
+        .env("HANDHELD_COPES", u8::from(cell.copes_with_refusal()).to_string())
+        .env("HANDHELD_AOT_ONLY", u8::from(cell.settings.flag(Key::AotOnly)).to_string());
     let command = run.awaited_text().into_iter().fold(command, |command, text| command.env("HANDHELD_UNTIL", text));
     Command { report: Some(FilePath::new(REPORT)), ..command }
 }
@@ -39,8 +45,10 @@ pub struct Watched<'a> {
     pub thread_stacks: u64,
     pub finished: bool,
     pub stopped: bool,
-    pub started_others: bool,
-    pub ledger: &'a [u8],
+    started_others: bool,
+    made_code: bool,
+    /// A ledger, or the figures of Mono.
+    pub rest: &'a [u8],
 }
 
 impl<'a> Watched<'a> {
@@ -48,7 +56,7 @@ impl<'a> Watched<'a> {
         let mut rest = outcome.report.as_deref()?;
         let [peak, static_data, footprint, asked, stack, overflowed, chosen_stack, thread_stacks] =
             take_words(&mut rest)?;
-        let [finished, stopped, started_others] = take_words(&mut rest)?.map(|word| word != 0);
+        let [finished, stopped, started_others, made_code] = take_words(&mut rest)?.map(|word| word != 0);
         let overflowed = overflowed != 0 && chosen_stack == 0;
         Some(Self {
             peak,
@@ -62,8 +70,19 @@ impl<'a> Watched<'a> {
             finished,
             stopped,
             started_others,
-            ledger: rest,
+            made_code,
+            rest,
         })
+    }
+
+    /// What holds for any program.
+    pub fn causes(&self, cell: &Cell) -> Vec<Finding> {
+        let unwatched =
+            not_enforced(cell.settings.cap_key(), "the processes that the program starts are not held to its limits");
+        let forbidden = Finding::error(Code::WritableExecutable, "it tried to make code at run time, which the device forbids")
+            .setting(Key::AotOnly)
+            .fix("turn off the JIT or the closures that ask for an executable page, or for this device give other `defines` in an `on` block");
+        self.started_others.then_some(unwatched).into_iter().chain(self.made_code.then_some(forbidden)).collect()
     }
 
     pub fn usage(&self) -> Usage {

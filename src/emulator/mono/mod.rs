@@ -1,0 +1,135 @@
+//! Assemblies and their images on the Mono runtime for the device's architecture.
+
+mod watched;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::preloaded::{self, Watched};
+use super::{Emulator, Observation, native, not_enforced, verdict};
+use crate::engine::{Arg, Command, File, Outcome};
+use crate::host::{Finder, Mono, Qemu};
+use crate::model::units::GIB;
+use crate::model::{Arch, Cell, Code, Failures, Finding, Key, LEAST_MONO_HEAP, POOLS, Product, Run};
+
+const GC_PARAMETERS: &str = "MONO_GC_PARAMS";
+const CRASH_REPORT_RULE: &str = "=================================================================";
+
+struct Runtime {
+    mono: Mono,
+    qemu: Option<Qemu>,
+    name: String,
+}
+
+pub fn find(cell: &Cell, finder: &mut Finder) -> Option<Arc<dyn Emulator>> {
+    let arch = cell.settings.arch()?;
+    let mono = Mono::find(finder, arch);
+    // The JIT for x86_64 needs `MAP_32BIT`, which qemu-user does not honour.
+    let runs_directly = arch == Arch::X86_64 && arch.is_host() && !cell.settings.flag(Key::AotOnly);
+    let qemu = if runs_directly { None } else { Some(native::for_device(cell, finder)?) };
+    let mono = mono?;
+    let name = format!("mono {} on {}", mono.version, qemu.as_ref().map_or("this machine", |qemu| &qemu.name));
+    Some(Arc::new(Runtime { mono, qemu, name }))
+}
+
+impl Emulator for Runtime {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn default_timeout(&self) -> Duration {
+        if self.qemu.is_some() { super::TIMEOUT_UNDER_QEMU } else { super::TIMEOUT }
+    }
+
+    fn unenforced(&self, cell: &Cell) -> Vec<Finding> {
+        let heap = match cell.settings.cap() < LEAST_MONO_HEAP {
+            true => "Mono raises a heap cap below 16MiB to 16MiB",
+            false => "only Mono's managed heap is capped",
+        };
+        let cpu = match &self.qemu {
+            Some(qemu) => native::unenforced_cpu(qemu),
+            None if cell.settings.is_default(Key::Cpu) => None,
+            None => Some(not_enforced(Key::Cpu, "Mono's JIT for x86_64 runs on this machine's own CPU")),
+        };
+        let always =
+            [not_enforced(cell.settings.cap_key(), heap), not_enforced(Key::Stack, "Mono is not held to `stack`")];
+        always.into_iter().chain(cpu).collect()
+    }
+
+    fn command(&self, product: &Product, cell: &Cell, run: &Run, files: &[File]) -> (Command, Vec<File>) {
+        let settings = &cell.settings;
+        let largest = if settings.arch() == Some(Arch::Armv7) { 2 * GIB } else { u64::MAX };
+        // The default collector, which is concurrent, dies in ways that do not say that memory ran out.
+        let gc = format!("major=marksweep,max-heap-size={}", cell.limits().cap.clamp(LEAST_MONO_HEAP, largest));
+        let own = run.env.iter().find(|(name, _)| name == GC_PARAMETERS).map(|(_, value)| format!("{value},"));
+
+        let library = product.for_watcher.as_ref().expect("a program has a watcher");
+        let command = match &self.qemu {
+            Some(qemu) => self.mono.under(qemu, preloaded::for_qemu(library)),
+            None => self.mono.directly().env("LD_PRELOAD", &*library.name),
+        };
+        let command = command.env("MONO_DEBUG", "no-gdb-backtrace").env("MONO_CRASH_NOFILE", "1");
+        let command = run.env.iter().fold(command, |command, (name, value)| command.env(name, value));
+        let mode = if settings.has_interpreter() { "--full-aot-interp" } else { "--full-aot" };
+        let command = (preloaded::configure(command, cell, run))
+            .env(GC_PARAMETERS, own.unwrap_or_default() + &gc)
+            .env("MONO_PATH", Arg::in_scratch(""))
+            .args(settings.flag(Key::AotOnly).then_some(mode))
+            .args(["--profile=handheld".into(), Arg::in_scratch(&product.files[0].name)]);
+        (
+            command.args(&run.args),
+            [files, &product.files, &product.system_libraries, std::slice::from_ref(library)].concat(),
+        )
+    }
+
+    /// Of a crash report, only the managed stack means anything to the program's author.
+    fn worth_quoting(&self, printed: String) -> String {
+        let mut parts = printed.split(CRASH_REPORT_RULE).map(str::trim);
+        let before = parts.next().unwrap_or_default();
+        let managed = parts.skip_while(|part| !part.starts_with("Managed Stacktrace")).nth(1).unwrap_or_default();
+        // An unhandled exception is printed twice.
+        let once = before.split("\n[ERROR] FATAL UNHANDLED EXCEPTION").next().unwrap_or_default();
+        [once].into_iter().chain(managed.lines().map(str::trim)).collect::<Vec<_>>().join("\n  ")
+    }
+
+    fn observe(&self, outcome: &Outcome, cell: &Cell, _run: &Run) -> Observation {
+        let Some((runtime, process)) =
+            Watched::of(outcome).and_then(|all| Some((watched::Runtime::read(all.rest)?, all)))
+        else {
+            return Observation::unwatched(outcome, "watch it with `handheld run`");
+        };
+        let printed = verdict::printed(outcome);
+        let table = include_str!("../../../toolchains/mono/run-failures.kdl");
+        let mut causes = process.causes(cell);
+        if outcome.succeeded() {
+            causes.extend(runtime.jit_required("", cell));
+        } else {
+            causes.extend(exhausted_pool(&printed, cell).into_iter().chain(runtime.jit_required(&printed, cell)));
+        }
+        if runtime.ran_out_of_memory {
+            let finding = Finding::error(Code::HeapExhausted, "the garbage collector ran out of memory");
+            causes.push(cell.exceeded(finding, cell.settings.cap_key(), None));
+        }
+        match outcome.succeeded() {
+            true => causes.extend(runtime.pool_warnings(cell)),
+            false => causes.extend(Failures::recognise(table, &printed, cell)),
+        }
+        Observation { stopped: process.stopped, causes, usage: runtime.usage(cell), ..Observation::of(outcome) }
+    }
+}
+
+fn exhausted_pool(printed: &str, cell: &Cell) -> Option<Finding> {
+    let number: usize = printed.split_once("Ran out of trampolines of type ")?.1.get(..1)?.parse().ok()?;
+    let running = watched::running_at_crash(printed);
+    let when = running.as_ref().map_or("as it started or ended".into(), |method| format!("in `{method}`"));
+    let error = |message| Finding { symbol: running.clone(), ..Finding::error(Code::TrampolinesExhausted, message) };
+    Some(match POOLS.get(number) {
+        Some(pool) => {
+            let message = format!("it ran out of {} trampolines {when}; they serve {}", pool.name(), pool.used_by);
+            cell.exceeded(error(message), pool.key, None)
+        }
+        None => error(format!("it ran out of the interpreter's trampolines (type {number}) {when}"))
+            .setting(Key::Interpreter)
+            .fix("no setting governs that pool, so generate less code"),
+    })
+}

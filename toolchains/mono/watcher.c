@@ -1,0 +1,151 @@
+/* Watches Mono from inside, as a profiler: its pools of trampolines, its JIT and its collector.
+ *
+ * It takes the place of the native watcher's account and stacks. Mono stops threads at any instruction to collect, so
+ * nothing here may hold a lock. */
+#include "watcher.h"
+
+#include <link.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+
+/* The layout of `mono_aot_file_info` changes with this. */
+#define KNOWN_IMAGE_VERSION 171
+#define POOLS 4
+
+/* It follows the report in its file. src/emulator/mono/watched.rs reads it. */
+struct runtime_report {
+    uint64_t has_started;
+    /* Of the core library's image, or 0 if it has none. */
+    uint64_t image_version;
+    /* Without the nursery. */
+    uint64_t peak_heap;
+    uint64_t ran_out_of_memory;
+    struct pool {
+        uint64_t used, limit, bytes_each;
+    } pools[POOLS];
+    /* The runtime's words about the first method that needed the JIT. Then the managed stack, a frame a line. */
+    char needed_jit[4096];
+};
+
+/* The start of `MonoException`, and of `MonoAotFileInfo` in the known version. */
+struct exception {
+    void *header[2], *class_name, *message;
+};
+struct image {
+    uint32_t version, padding;
+    void **table, *other_tables[37];
+    uint32_t other_numbers[32], limits[6], first_slots[6], code_sizes[6];
+};
+
+void *mono_profiler_create(void *profiler);
+void mono_profiler_set_runtime_initialized_callback(void *handle, void (*callback)(void *));
+void mono_profiler_set_gc_resize_callback(void *handle, void (*callback)(void *, uintptr_t));
+void mono_profiler_set_exception_throw_callback(void *handle, void (*callback)(void *, struct exception *));
+void mono_stack_walk_no_il(int (*visit)(void *method, int32_t, int32_t, int is_managed, void *), void *data);
+void *mono_object_get_class(struct exception *object);
+const char *mono_class_get_name(void *type);
+char *mono_method_full_name(void *method, int with_signature);
+char *mono_string_to_utf8(void *text);
+void mono_free(void *block);
+
+static struct runtime_report *runtime;
+static const struct image *core_image;
+
+void start_heap(void) {
+    lengthen_report(sizeof *report + sizeof *runtime);
+    runtime = (struct runtime_report *)(report + 1);
+}
+
+void start_stacks(void) {
+}
+
+/* A trampoline that is handed out gets its slots of the image's table filled, in order. */
+void measure(void) {
+    if (!core_image || (runtime->image_version = core_image->version) != KNOWN_IMAGE_VERSION) return;
+    for (int kind = 0; kind < POOLS; kind++) {
+        const uint32_t slots_each = kind == 2 ? 1 : 2, limit = core_image->limits[kind];
+        void *const *slots = core_image->table + core_image->first_slots[kind];
+        uint32_t filled = limit * slots_each;
+        while (filled > 0 && !slots[filled - 1]) filled--;
+        uint32_t bytes_each = core_image->code_sizes[kind] + slots_each * sizeof *slots;
+        runtime->pools[kind] = (struct pool){(filled + slots_each - 1) / slots_each, limit, bytes_each};
+    }
+}
+
+static int find_core_image(struct dl_phdr_info *object, size_t size, void *path) {
+    (void)size;
+    const char *name = strrchr(object->dlpi_name, '/');
+    if (name && !strcmp(name, "/mscorlib.dll.so")) *(const char **)path = object->dlpi_name;
+    return 0;
+}
+
+static void on_start(void *unused) {
+    (void)unused;
+    const char *path = NULL;
+    dl_iterate_phdr(find_core_image, &path);
+    void *library = path ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    core_image = library ? dlsym(library, "mono_aot_file_info") : NULL;
+}
+
+static void on_resize(void *unused, uintptr_t size) {
+    (void)unused;
+    raise_to(&runtime->peak_heap, size);
+}
+
+static void add_line(char *text) {
+    size_t length = strlen(runtime->needed_jit);
+    snprintf(runtime->needed_jit + length, sizeof runtime->needed_jit - length, "%s\n", text);
+    mono_free(text);
+}
+
+static int add_frame(void *method, int32_t native_offset, int32_t il_offset, int is_managed, void *unused) {
+    (void)native_offset, (void)il_offset, (void)unused;
+    if (is_managed) add_line(mono_method_full_name(method, false));
+    return strlen(runtime->needed_jit) + 1 == sizeof runtime->needed_jit;
+}
+
+static bool is_first_need(void) {
+    static bool has_needed;
+    return options.aot_only && !__atomic_exchange_n(&has_needed, true, __ATOMIC_RELAXED);
+}
+
+/* An exception counts even if the program catches it. */
+static void on_throw(void *unused, struct exception *exception) {
+    (void)unused;
+    const char *type = mono_class_get_name(mono_object_get_class(exception));
+    if (!strcmp(type, "OutOfMemoryException")) runtime->ran_out_of_memory = true;
+    if (strcmp(type, "ExecutionEngineException") || !exception->message) return;
+    char *message = mono_string_to_utf8(exception->message);
+    if (!strstr(message, "Attempting to JIT compile") || !is_first_need()) {
+        mono_free(message);
+        return;
+    }
+    message[strcspn(message, "\n")] = '\0';
+    add_line(message);
+    mono_stack_walk_no_il(add_frame, NULL);
+}
+
+/* Mono calls it for `--profile=handheld`. */
+EXPORT void mono_profiler_init_handheld(const char *description) {
+    (void)description;
+    void *handle = mono_profiler_create(NULL);
+    mono_profiler_set_runtime_initialized_callback(handle, on_start);
+    mono_profiler_set_gc_resize_callback(handle, on_resize);
+    mono_profiler_set_exception_throw_callback(handle, on_throw);
+    read_output_on_a_thread(pthread_create);
+    runtime->has_started = true;
+}
+
+/* Without an executable page, no method can be compiled. */
+EXPORT void *mmap64(void *at, size_t length, int protection, int flags, int file, off64_t offset) {
+    return forbids(protection) ? MAP_FAILED : REAL(mmap64)(at, length, protection, flags, file, offset);
+}
+
+EXPORT void *mmap(void *at, size_t length, int protection, int flags, int file, off_t offset) {
+    return mmap64(at, length, protection, flags, file, offset);
+}
+
+EXPORT int mprotect(void *start, size_t length, int protection) {
+    return forbids(protection) ? -1 : REAL(mprotect)(start, length, protection);
+}
