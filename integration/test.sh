@@ -27,7 +27,8 @@ lint_c=(cppcheck --quiet --error-exitcode=1 '--enable=warning,style,portability'
 "${lint_c[@]}" integration/example
 # These programs lose memory on purpose.
 "${lint_c[@]}" --suppress=memleak --suppress=memleakOnRealloc integration/programs
-# It misreads a call through a statement expression.
-"${lint_c[@]}" --suppress=constStatement -DKEEPS_LEDGER '-DEM_JS(type,name,parameters,...)=type name parameters;' toolchains
+# It misreads a call through a statement expression, and the watchers' structures are layouts that others read.
+"${lint_c[@]}" --suppress=constStatement --suppress=unusedStructMember \
+    -DKEEPS_LEDGER '-DEM_JS(type,name,parameters,...)=type name parameters;' toolchains
 
 cargo test --locked

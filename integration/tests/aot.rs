@@ -53,7 +53,7 @@ fn fit_raises_only_what_is_short_and_one_core_library_proves_all_programs() {
     let project = app("trampolines rgctx=12 imt=20", &format!("sources \"Limits.cs\"; {runs}"));
     let other = r#"target "other" toolchain="mono" { sources "Limits.cs"; run "r" { args "hoard"; }; }"#;
     project.manifest(&(project.read("mobile.kdl") + other));
-    let error = project.json("build app", 1).cell("app/d").findings("error", "trampolines-exhausted").remove(1);
+    let error = project.json("build app", 1).cell("app/d").error("trampolines-exhausted");
     assert_has(error.text("message"), "rgctx trampolines in `Limits.Generics`; they serve delegates to static generic");
 
     let (_, progress) = project.run("fit", 0);
@@ -61,8 +61,10 @@ fn fit_raises_only_what_is_short_and_one_core_library_proves_all_programs() {
     let report = project.json("fit --write", 0);
     let cell = report.cell("app/d");
     assert!(pool(&cell, "rgctx", "needed") > pool(&report.cell("other/d"), "rgctx", "needed"));
-    assert_eq!(POOLS.map(|name| pool(&cell, name, "proposed")), [1024, 64, 20, 64]);
-    assert!((52 << 20..56 << 20).contains(&cell.number("/fit/heap.max/needed")));
+    assert_eq!(POOLS.map(|name| pool(&cell, name, "proposed")), [1024, 64, 20, 128]);
+    let heap = cell.number("/fit/heap.max/needed");
+    assert!((52 << 20..60 << 20).contains(&heap), "{heap}");
+    project.json(&format!("build app --set heap.max={heap}"), 0);
     assert_has(&project.run("build", 0).0, "/1024, rgctx ");
     project.json("fit --check", 0);
     let short = project.json("fit app --check --set trampolines.rgctx=3", 1).cell("app/d");

@@ -17,12 +17,23 @@ fn the_example_passes_and_fails_as_shown() {
 #[test]
 fn the_page_on_memory_goes_as_shown() {
     let (crash, mended) = include_str!("../../docs/memory.md").split_once("With the leaks mended").unwrap();
-    let manifest = crash.split("```kdl").nth(1).unwrap().split("```").next().unwrap();
+    let manifest = manifest_in(crash);
     let project = Project::new(manifest);
     project.write("game.c", include_str!("../programs/arcade.c"));
     assert_eq!(follow(crash, &project, 1), 2);
     project.manifest(&manifest.replace("until", r#"args "0" "tidy"; until"#));
     assert_eq!(follow(mended, &project, 0), 2);
+}
+
+#[test]
+fn the_page_on_aot_goes_as_shown() {
+    let (crash, fitting) = include_str!("../../docs/aot.md").split_once("## Measuring").unwrap();
+    let project = Project::sharing_cache(manifest_in(crash));
+    assert_eq!((follow(crash, &project, 1), follow(fitting, &project, 0)), (1, 1));
+}
+
+fn manifest_in(page: &str) -> &str {
+    page.split("```kdl").nth(1).unwrap().split("```").next().unwrap()
 }
 
 /// Runs each `$ handheld …` of a page, which must print the lines below it. Returns how many there were.

@@ -1,4 +1,5 @@
-//! A product and a device to a run, and the run's ending to findings. An emulator is one module here, and a line in `find`.
+//! A product and a device to a run, and the run's ending to findings.
+//! An emulator is one module here, and a line in `find`.
 
 mod emscripten;
 mod mono;

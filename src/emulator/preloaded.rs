@@ -79,9 +79,9 @@ impl<'a> Watched<'a> {
     pub fn causes(&self, cell: &Cell) -> Vec<Finding> {
         let unwatched =
             not_enforced(cell.settings.cap_key(), "the processes that the program starts are not held to its limits");
-        let forbidden = Finding::error(Code::WritableExecutable, "it tried to make code at run time, which the device forbids")
-            .setting(Key::AotOnly)
-            .fix("turn off the JIT or the closures that ask for an executable page, or for this device give other `defines` in an `on` block");
+        let message = "it tried to make code at run time, which the device forbids";
+        let fix = "turn off what asks for an executable page, such as a library's JIT, in an `on` block";
+        let forbidden = Finding::error(Code::WritableExecutable, message).setting(Key::AotOnly).fix(fix);
         self.started_others.then_some(unwatched).into_iter().chain(self.made_code.then_some(forbidden)).collect()
     }
 

@@ -36,6 +36,12 @@ struct Entry {
     confirmed: Option<FileTime>,
 }
 
+impl Entry {
+    fn seen(fingerprint: Option<Fingerprint>, blob: Option<Blob>, reliable: bool) -> Self {
+        Self { fingerprint, blob, seen: true, reliable, confirmed: None, moved: false }
+    }
+}
+
 struct Memo {
     record: PathBuf,
     entries: HashMap<Arc<[u8]>, Entry>,
@@ -47,17 +53,7 @@ impl Memo {
         let stored = Record::read(&record).unwrap_or_default();
         let stored: Vec<(&[u8], Fingerprint, Blob)> = stored.decode().unwrap_or_default();
         let entry = |(path, fingerprint, blob): (&[u8], _, _)| {
-            (
-                path.into(),
-                Entry {
-                    fingerprint: Some(fingerprint),
-                    blob: Some(blob),
-                    seen: false,
-                    reliable: true,
-                    confirmed: None,
-                    moved: false,
-                },
-            )
+            (path.into(), Entry { seen: false, ..Entry::seen(Some(fingerprint), Some(blob), true) })
         };
         Mutex::new(Self { entries: stored.into_iter().map(entry).collect(), record, changed: false })
     }
@@ -112,7 +108,7 @@ impl Files {
     }
 
     pub fn is_file(&self, path: impl AsRef<Path>) -> bool {
-        self.stat(path).is_ok_and(|metadata| metadata.is_file())
+        self.stat(path).is_ok_and(|found| found.is_file())
     }
 
     /// Checks the project's known files before they are asked for, for a core that has nothing else to do.
@@ -131,14 +127,14 @@ impl Files {
 
     fn look(&self, path: &Path) -> (io::Result<Fingerprint>, Option<Blob>) {
         let now = FileTime::now();
-        let metadata = Fingerprint::at(&self.root_handle, bytes(path));
-        let fingerprint = metadata.as_ref().ok().copied();
+        let found = Fingerprint::at(&self.root_handle, bytes(path));
+        let fingerprint = found.as_ref().ok().copied();
         let reliable = fingerprint.is_none_or(|fingerprint| fingerprint.settled_by(now));
-        let new = Entry { fingerprint, blob: None, seen: true, reliable, confirmed: None, moved: false };
+        let new = Entry::seen(fingerprint, None, reliable);
         let mut memo = self.memo(path);
         let Some(entry) = memo.entries.get_mut(bytes(path)) else {
             memo.entries.insert(bytes(path).into(), new);
-            return (metadata, None);
+            return (found, None);
         };
         match entry.fingerprint == fingerprint {
             true if entry.reliable => entry.seen = true,
@@ -147,7 +143,7 @@ impl Files {
                     Entry { reliable: reliable && !entry.seen, moved: entry.moved || (entry.seen && !is_same), ..new };
             }
         }
-        (metadata, entry.blob)
+        (found, entry.blob)
     }
 
     /// A file's contents when this build first looked.
@@ -160,20 +156,20 @@ impl Files {
     }
 
     pub(super) fn current_blob(&self, path: &Path) -> io::Result<Blob> {
-        let (metadata, known) = self.look(path);
-        let metadata = metadata?;
+        let (found, known) = self.look(path);
+        let found = found?;
         if let Some(blob) = known {
             return Ok(blob);
         }
-        if !metadata.is_file() {
+        if !found.is_file() {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "not a regular file"));
         }
         let (digest, size) = Digest::of_copy(fs::File::open(self.root.join(path))?, io::sink())?;
-        let blob = Blob { digest, size, executable: metadata.is_executable() };
+        let blob = Blob { digest, size, executable: found.is_executable() };
         let mut memo = self.memo(path);
         memo.changed = true;
         let entry = memo.entries.get_mut(bytes(path));
-        if let Some(entry) = entry.filter(|entry| entry.fingerprint == Some(metadata)) {
+        if let Some(entry) = entry.filter(|entry| entry.fingerprint == Some(found)) {
             entry.blob = Some(blob);
         }
         Ok(blob)
@@ -210,10 +206,7 @@ impl Files {
         let fingerprint = Fingerprint::seal(file).ok();
         let mut memo = self.memo(path);
         memo.changed = true;
-        memo.entries.insert(
-            bytes(path).into(),
-            Entry { fingerprint, blob, seen: true, reliable: fingerprint.is_some(), confirmed: None, moved: false },
-        );
+        memo.entries.insert(bytes(path).into(), Entry::seen(fingerprint, blob, fingerprint.is_some()));
     }
 
     /// What `wrote` was told of a file or folder that is unchanged since.

@@ -51,7 +51,7 @@ impl Workspace {
             && (!self.is_dry() || stored.outcome.outputs.iter().all(|blob| self.store.has(blob)))
         {
             // Its files may have been evicted, but they are only missed if something has to read them.
-            if refreshed.distance(FileTime::now()) >= REFRESH {
+            if !self.is_dry() && refreshed.distance(FileTime::now()) >= REFRESH {
                 self.store.refresh(Digest::of_bytes(key), &stored.outcome);
                 self.note(task.node, key, &stored, true);
             }
@@ -60,20 +60,28 @@ impl Workspace {
         let digest = Digest::of_bytes(key);
         let is_whole = |blob: &Blob| !self.is_wary() || self.store.copy(blob, io::sink()).unwrap_or(false);
         let is_complete = |stored: &Stored| {
-            self.store.refresh(digest, &stored.outcome) && stored.outcome.outputs.iter().all(is_whole)
+            let outputs = &stored.outcome.outputs;
+            match self.is_dry() {
+                true => outputs.iter().all(|blob| self.store.has(blob)),
+                false => self.store.refresh(digest, &stored.outcome) && outputs.iter().all(is_whole),
+            }
         };
         let stored = self.store.results(digest).into_iter().filter(holds).find(is_complete)?;
         self.note(task.node, key, &stored, true);
         Some(stored.outcome)
     }
 
-    /// How the files that an action once discovered differ now, in words.
-    fn changes<'a>(&'a self, task: &'a Task, discovered: &'a Discovered) -> impl Iterator<Item = String> + 'a {
+    /// The files that an action once discovered and that differ now, each with what happened to it.
+    fn changes<'a>(
+        &'a self,
+        task: &'a Task,
+        discovered: &'a Discovered,
+    ) -> impl Iterator<Item = (String, &'static str)> + 'a {
         let now = |path: &str| task.offered_digest(path).or_else(|| self.files.digest(path.as_ref()));
         let edited = discovered.files.iter().filter(move |(path, digest)| now(path) != *digest);
         let rivals = std::iter::once_with(|| self.rivals(&task.node.action, &discovered.files)).flatten();
         let appeared = rivals.filter(|rival| !discovered.rivals.contains(rival));
-        edited.map(|(path, _)| format!("{path} changed")).chain(appeared.map(|path| format!("{path} appeared")))
+        edited.map(|(path, _)| (path.clone(), "changed")).chain(appeared.map(|path| (path, "appeared")))
     }
 
     fn rivals(&self, action: &Action, read: &[(String, Option<Digest>)]) -> Vec<String> {
@@ -108,9 +116,10 @@ impl Workspace {
         let Some(entry) = self.journal().get(task.node.slot) else { return "it has not run here before".into() };
         let (noted, mut reasons) = (noted_result(&entry), key::differences(entry.key.0, key));
         let discovered = noted.iter().flat_map(|(discovered, _)| self.changes(task, discovered));
+        // The key's differences have named those.
+        let is_declared = |path: &str| task.inputs.iter().any(|input| &*input.file.name == path);
         reasons.extend(key::some_of(
-            discovered
-                .filter(|change| !reasons.iter().any(|reason| reason.contains(change.trim_end_matches(" changed")))),
+            discovered.filter(|(path, _)| !is_declared(path)).map(|(path, what)| format!("{path} {what}")),
         ));
         match noted {
             _ if !reasons.is_empty() => reasons.join("; "),

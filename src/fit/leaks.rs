@@ -38,7 +38,7 @@ fn leak(site: &Site, cell: &Cell) -> Finding {
     let place = if own.is_empty() { "a site with no call stack".into() } else { own[..own.len().min(4)].join(" < ") };
     let blocks = if site.blocks == 1 { "1 block".into() } else { format!("{} blocks", site.blocks) };
     let message = format!("{}{place} holds {held} in {blocks}, and keeps growing", run.unwrap_or_default());
-    let fix = "free what it allocates; if it is meant to grow, name one of its functions in `allow \"leak\" symbol=…`";
+    let fix = "free what it allocates, or if it is meant to grow, write `allow \"leak\" symbol=\"FUNCTION\"`";
     let finding = Finding::error(Code::Leak, message).fix(fix);
     // The innermost function is often a wrapper that every site shares, so an `allow` may name any.
     let named = || own.iter().map(|name| finding.clone().symbol(name));

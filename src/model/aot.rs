@@ -101,8 +101,24 @@ impl JitCause {
                 "mark the delegate's type `[UnmanagedFunctionPointer(CallingConvention.Cdecl)]`, or use `[DllImport]`"
             }
             Self::Other => {
-                "call the method with these types somewhere in the source, or write `aot-only #true interpreter=#true`"
+                "call it with these types somewhere in the source, or write `aot-only #true interpreter=#true`"
             }
         }
     }
+}
+
+/// Turns the runtime's `Game.Box<int>/Lid:Open<T>` into `Game.Box.Lid.Open`.
+pub fn managed_name(method: &str) -> String {
+    let (mut name, mut depth) = (String::new(), 0);
+    for character in method.chars() {
+        match character {
+            // The names that the compiler makes up start with one.
+            '<' if depth > 0 || !name.ends_with('.') => depth += 1,
+            '>' if depth > 0 => depth -= 1,
+            ':' | '/' if depth == 0 => name.push('.'),
+            _ if depth == 0 => name.push(character),
+            _ => {}
+        }
+    }
+    name
 }

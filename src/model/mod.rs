@@ -18,7 +18,7 @@ mod usage;
 mod variant;
 mod words;
 
-pub use aot::{JitCause, LEAST_MONO_HEAP, POOLS, Pool, PoolUse};
+pub use aot::{JitCause, LEAST_MONO_HEAP, POOLS, Pool, PoolUse, managed_name};
 pub use browser::{Browser, Version, WasmEngine, wasm_features};
 pub use cell::{
     Allow, Cell, Device, Kind, Platform, Preload, Recipe, Reference, Run, ToolChoices, ToolchainSpec, Until,

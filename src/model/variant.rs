@@ -1,4 +1,5 @@
-//! A cell as it ships, and the twins of it that are built to learn more. A twin may explain or fail a cell, never pass one.
+//! A cell as it ships, and the twins of it that are built to learn more.
+//! A twin may explain or fail a cell, never pass one.
 
 use super::units::{GIB, MIB, WASM_PAGE};
 use super::{Cell, Key, Platform};

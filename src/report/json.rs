@@ -45,7 +45,7 @@ fn cell(cell: &CellReport) -> Value {
         "metrics": metrics(cell),
         "fit": cell.fit.as_ref().map(proposals),
         "memory": cell.fit.as_ref().and_then(|fit| fit.map.as_ref()).map(memory),
-        "sites": cell.sites.as_ref().map(|sites| sites.iter().filter(|site| site.blocks > 0).map(site).collect::<Value>()),
+        "sites": cell.sites.as_deref().map(sites),
         "findings": findings(&cell.findings),
     }))
 }
@@ -54,9 +54,14 @@ fn metrics(cell: &CellReport) -> Value {
     let Usage { heap, stack, grows, frames, pools, .. } = Usage::worst(&cell.runs);
     let pool = |(kind, pool): (&Pool, PoolUse)| (kind.name(), json!({ "used": pool.used, "limit": pool.limit }));
     let trampolines = pools.map(|pools| POOLS.iter().zip(pools).map(pool).collect::<Value>());
-    without_nulls(
-        json!({ "size": cell.size, "peak-heap": heap, "peak-stack": stack, "grows": grows, "frames": frames, "trampolines": trampolines }),
-    )
+    without_nulls(json!({
+        "size": cell.size,
+        "peak-heap": heap,
+        "peak-stack": stack,
+        "grows": grows,
+        "frames": frames,
+        "trampolines": trampolines,
+    }))
 }
 
 fn proposals(fit: &Fit) -> Value {
@@ -83,10 +88,11 @@ fn memory(&MemoryMap { parts, headroom, grows }: &MemoryMap) -> Value {
     }))
 }
 
-fn site(site: &Site) -> Value {
-    without_nulls(
-        json!({ "run": site.run, "stack": site.stack, "bytes": site.bytes, "blocks": site.blocks, "growing": site.growing }),
-    )
+fn sites(sites: &[Site]) -> Value {
+    let site = |Site { run, stack, bytes, blocks, growing, .. }: &Site| {
+        without_nulls(json!({ "run": run, "stack": stack, "bytes": bytes, "blocks": blocks, "growing": growing }))
+    };
+    sites.iter().filter(|site| site.blocks > 0).map(site).collect()
 }
 
 fn findings(findings: &[Finding]) -> Value {

@@ -177,7 +177,7 @@ impl Toolchain for Native {
         }
         let (mut command, inputs) = self.compiler.link(cell, &product, deps);
         if cell.settings.flag(Key::AotOnly) {
-            // As phones' linkers do. Otherwise one assembly file without a `.note.GNU-stack` makes the stack executable.
+            // As phones' linkers do, or one assembly file without a `.note.GNU-stack` makes the stack executable.
             command.args.insert(0, "-Wl,-z,noexecstack".into());
         }
         if cell.variant != Variant::Shipped {

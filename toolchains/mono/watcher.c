@@ -6,12 +6,14 @@
 
 #include <link.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
 /* The layout of `mono_aot_file_info` changes with this. */
 #define KNOWN_IMAGE_VERSION 171
 #define POOLS 4
+#define TEXT_LENGTH 4096
 
 /* It follows the report in its file. src/emulator/mono/watched.rs reads it. */
 struct runtime_report {
@@ -25,7 +27,9 @@ struct runtime_report {
         uint64_t used, limit, bytes_each;
     } pools[POOLS];
     /* The runtime's words about the first method that needed the JIT. Then the managed stack, a frame a line. */
-    char needed_jit[4096];
+    char needed_jit[TEXT_LENGTH];
+    /* The managed stack as Mono gave up with a pool full. */
+    char at_abort[TEXT_LENGTH];
 };
 
 /* The start of `MonoException`, and of `MonoAotFileInfo` in the known version. */
@@ -93,16 +97,30 @@ static void on_resize(void *unused, uintptr_t size) {
     raise_to(&runtime->peak_heap, size);
 }
 
-static void add_line(char *text) {
-    size_t length = strlen(runtime->needed_jit);
-    snprintf(runtime->needed_jit + length, sizeof runtime->needed_jit - length, "%s\n", text);
+static void add_line(char *lines, char *text) {
+    size_t length = strlen(lines);
+    snprintf(lines + length, TEXT_LENGTH - length, "%s\n", text);
     mono_free(text);
 }
 
-static int add_frame(void *method, int32_t native_offset, int32_t il_offset, int is_managed, void *unused) {
-    (void)native_offset, (void)il_offset, (void)unused;
-    if (is_managed) add_line(mono_method_full_name(method, false));
-    return strlen(runtime->needed_jit) + 1 == sizeof runtime->needed_jit;
+static int add_frame(void *method, int32_t native_offset, int32_t il_offset, int is_managed, void *lines) {
+    (void)native_offset, (void)il_offset;
+    if (is_managed) add_line(lines, mono_method_full_name(method, false));
+    return strlen(lines) + 1 == TEXT_LENGTH;
+}
+
+/* Mono's own crash report has the stack too, but under qemu 7.2 for x86_64 it dies before it gets there. */
+EXPORT void abort(void) {
+    static bool has_aborted;
+    bool is_full = false;
+    if (core_image && !__atomic_exchange_n(&has_aborted, true, __ATOMIC_RELAXED)) {
+        measure();
+        for (int kind = 0; kind < POOLS; kind++) is_full |= runtime->pools[kind].used == runtime->pools[kind].limit;
+    }
+    /* Any other abort may come from inside the collector, where no stack can be walked. */
+    if (is_full && options.aot_only) mono_stack_walk_no_il(add_frame, runtime->at_abort);
+    REAL(abort)();
+    __builtin_unreachable();
 }
 
 static bool is_first_need(void) {
@@ -122,8 +140,8 @@ static void on_throw(void *unused, struct exception *exception) {
         return;
     }
     message[strcspn(message, "\n")] = '\0';
-    add_line(message);
-    mono_stack_walk_no_il(add_frame, NULL);
+    add_line(runtime->needed_jit, message);
+    mono_stack_walk_no_il(add_frame, runtime->needed_jit);
 }
 
 /* Mono calls it for `--profile=handheld`. */

@@ -11,7 +11,11 @@ const REPORT: &str = "_watch.json";
 /// The watcher's scripts as one, in a scope of their own: the program's script declares its names globally.
 macro_rules! watcher {
     ($($name:literal),*) => {
-        concat!("(() => {\n", $(include_str!(concat!("../../../toolchains/emscripten/watcher/", $name, ".js")),)* "})();\n")
+        concat!(
+            "(() => {\n",
+            $(include_str!(concat!("../../../toolchains/emscripten/watcher/", $name, ".js")),)*
+            "})();\n"
+        )
     };
 }
 

@@ -122,7 +122,7 @@ impl Watched {
                 Some(_) => ("the driver ended without loading the program", "`require(process.argv[2])` loads it"),
                 None => (
                     "the script ended without `main` having returned",
-                    "remove the flag that keeps it from running when loaded, such as `-sINVOKE_RUN=0`, or add a `driver`",
+                    "add a `driver`, or remove what keeps it from running when loaded, such as `-sINVOKE_RUN=0`",
                 ),
             };
             causes.push(Finding::error(Code::UnexpectedExit, message).fix(fix));

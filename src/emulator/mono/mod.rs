@@ -104,7 +104,11 @@ impl Emulator for Runtime {
         if outcome.succeeded() {
             causes.extend(runtime.jit_required("", cell));
         } else {
-            causes.extend(exhausted_pool(&printed, cell).into_iter().chain(runtime.jit_required(&printed, cell)));
+            causes.extend(
+                exhausted_pool(&printed, runtime.running_at_abort(), cell)
+                    .into_iter()
+                    .chain(runtime.jit_required(&printed, cell)),
+            );
         }
         if runtime.ran_out_of_memory {
             let finding = Finding::error(Code::HeapExhausted, "the garbage collector ran out of memory");
@@ -118,9 +122,8 @@ impl Emulator for Runtime {
     }
 }
 
-fn exhausted_pool(printed: &str, cell: &Cell) -> Option<Finding> {
+fn exhausted_pool(printed: &str, running: Option<String>, cell: &Cell) -> Option<Finding> {
     let number: usize = printed.split_once("Ran out of trampolines of type ")?.1.get(..1)?.parse().ok()?;
-    let running = watched::running_at_crash(printed);
     let when = running.as_ref().map_or("as it started or ended".into(), |method| format!("in `{method}`"));
     let error = |message| Finding { symbol: running.clone(), ..Finding::error(Code::TrampolinesExhausted, message) };
     Some(match POOLS.get(number) {

@@ -6,10 +6,11 @@ use regex::Regex;
 
 use crate::emulator::preloaded::take_words;
 use crate::model::units::MIB;
-use crate::model::{Cell, Code, Finding, JitCause, Key, POOLS, Pool, PoolUse, Usage};
+use crate::model::{Cell, Code, Finding, JitCause, Key, POOLS, Pool, PoolUse, Usage, managed_name};
 
 /// The collector's default. The cap covers it, but the collector's own figure does not.
 const NURSERY: u64 = 4 * MIB;
+const TEXT_LENGTH: usize = 4096;
 const KNOWN_IMAGE_VERSION: u64 = 171;
 
 pub struct Runtime {
@@ -18,6 +19,7 @@ pub struct Runtime {
     pub ran_out_of_memory: bool,
     pools: [PoolUse; 4],
     needed_jit: String,
+    at_abort: String,
 }
 
 impl Runtime {
@@ -26,9 +28,11 @@ impl Runtime {
         let [has_started, image_version, peak_heap, ran_out_of_memory] = take_words(&mut bytes)?;
         let pools = take_words::<12>(&mut bytes)?;
         let pools = [0, 3, 6, 9].map(|at| PoolUse { used: pools[at], limit: pools[at + 1], bytes_each: pools[at + 2] });
-        let needed_jit = CStr::from_bytes_until_nul(bytes).ok()?.to_string_lossy().into();
+        let mut text =
+            || Some(CStr::from_bytes_until_nul(bytes.split_off(..TEXT_LENGTH)?).ok()?.to_string_lossy().into());
+        let (needed_jit, at_abort) = (text()?, text()?);
         let ran_out_of_memory = ran_out_of_memory != 0;
-        (has_started != 0).then_some(Self { image_version, peak_heap, ran_out_of_memory, pools, needed_jit })
+        (has_started != 0).then_some(Self { image_version, peak_heap, ran_out_of_memory, pools, needed_jit, at_abort })
     }
 
     pub fn usage(&self, cell: &Cell) -> Usage {
@@ -41,9 +45,7 @@ impl Runtime {
         let Some(pools) = self.usage(cell).pools else {
             let why = match self.image_version {
                 0 => "the core library's image was not found at the end of the run".into(),
-                version => format!(
-                    "this Mono's AOT images have version {version}, and only {KNOWN_IMAGE_VERSION} (Mono 6.8) can be read"
-                ),
+                version => format!("Mono's images have version {version}, and only {KNOWN_IMAGE_VERSION} can be read"),
             };
             let unknown =
                 Finding::warning(Code::NotEnforced, format!("the pools held, but their use was not counted: {why}"));
@@ -68,9 +70,7 @@ impl Runtime {
         let mut lines = self.needed_jit.lines();
         let (method, caller) = match lines.next() {
             Some(words) => (refusal.captures(words)?.get(1)?.as_str(), own_frame(lines)),
-            None if cell.settings.flag(Key::AotOnly) => {
-                (refusal.captures(printed)?.get(1)?.as_str(), running_at_crash(printed))
-            }
+            None if cell.settings.flag(Key::AotOnly) => (refusal.captures(printed)?.get(1)?.as_str(), None),
             None => return None,
         };
         let from = caller.map(|caller| format!(", called from `{caller}`")).unwrap_or_default();
@@ -82,13 +82,11 @@ impl Runtime {
                 .fix(JitCause::of(method).remedy()),
         )
     }
-}
 
-/// The innermost method of the managed stack in a crash report.
-pub fn running_at_crash(printed: &str) -> Option<String> {
-    let frames =
-        printed.split_once("Managed Stacktrace:")?.1.lines().filter_map(|line| line.trim().strip_prefix("at "));
-    own_frame(frames.filter_map(|frame| Some(frame.rsplit_once(" <0x")?.0)))
+    /// The method that was running when a pool ran out.
+    pub fn running_at_abort(&self) -> Option<String> {
+        own_frame(self.at_abort.lines())
+    }
 }
 
 /// The first that is the program's, or failing that, the class library's.
@@ -96,5 +94,5 @@ fn own_frame<'a>(frames: impl Iterator<Item = &'a str>) -> Option<String> {
     let methods: Vec<_> = frames.filter(|frame| !frame.starts_with(['(', '<'])).collect();
     let own =
         methods.iter().find(|method| !["System.", "Microsoft.CSharp."].iter().any(|start| method.starts_with(start)));
-    own.or(methods.first()).map(|method| method.replace([':', '/'], "."))
+    own.or(methods.first()).map(|method| managed_name(method))
 }

@@ -11,7 +11,7 @@ use crate::engine::{Action, Command, File, FilePath, Graph, Tool};
 use crate::host::{Finder, Mono, Qemu};
 use crate::model::{
     Arch, Assembly, Cell, Code, Cpu, Failures, Finding, Key, Kind, Materials, Named, POOLS, Platform, Product,
-    ToolchainSpec,
+    ToolchainSpec, managed_name,
 };
 
 pub static SPEC: ToolchainSpec = ToolchainSpec {
@@ -170,10 +170,9 @@ impl Toolchain for MonoToolchain {
             let (why, rest) = line.strip_prefix("Skip (")?.split_once("): ")?;
             // Like `T Game.Box:Open<T> (T) (the reason)`.
             let method = rest.split(' ').find(|word| word.contains(':'))?;
-            let symbol =
-                method.split('<').next().filter(|name| !name.ends_with(':')).unwrap_or(method).replace([':', '/'], ".");
+            let symbol = managed_name(method);
             let message = format!("the AOT compiler left out `{symbol}` ({why}), so a call may need the JIT\n{rest}");
-            let fix = "rewrite it without the construct that is named, or make sure that a run calls it with every type that it gets";
+            let fix = "rewrite it without the construct that is named, or let a run call it with each of its types";
             Some(Finding::warning(Code::AotSkipped, message).symbol(symbol).setting(Key::AotOnly).fix(fix))
         };
         output.lines().filter_map(skipped).collect()

@@ -30,7 +30,7 @@ void pass_output_on(void) {
     static size_t kept;
     static bool is_in_use;
     if (output < 0 || getpid() != owner || report->stopped) return;
-    sigset_t all, before;
+    sigset_t all, before = {0};
     sigfillset(&all);
     REAL(pthread_sigmask)(SIG_SETMASK, &all, &before);
     lock(&is_in_use);
