@@ -131,12 +131,13 @@ fn the_interpreter_takes_what_would_need_the_jit() {
 
 #[test]
 fn every_way_of_running_out_of_heap_reads_the_same() {
-    let runs = ["large", "small", "caught"].map(|way| format!("run \"{way}\" {{ args \"{way}\"; }}; ")).concat();
+    let runs = ["large", "small", "caught", "own"].map(|way| format!("run \"{way}\" {{ args \"{way}\"; }}; ")).concat();
     let project = app(r#"heap max="24MiB""#, &format!("sources \"App.cs\"; {runs}"));
     project.write(
         "App.cs",
         r#"class App { static void Main(string[] args) {
             object[] chain = null;
+            if (args[0] == "own") try { throw new System.OutOfMemoryException("pool full"); } catch { return; }
             for (int i = 0; i < 300000 && args[0] == "small"; i++) chain = new object[] { chain, new byte[64] };
             try { if (args[0] != "small") chain = new object[4 << 20]; } catch (System.OutOfMemoryException) when (args[0] == "caught") {}
             System.GC.KeepAlive(chain);

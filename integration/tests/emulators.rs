@@ -154,6 +154,53 @@ fn a_driver_for_node_runs_there_unless_another_emulator_is_written() {
 }
 
 #[test]
+fn a_driver_cannot_swallow_a_stack_overflow() {
+    let target = r#"sources "lib.c"; link-flags "-sMODULARIZE"; stack "64KiB"; run "r" { driver "api.js"; }"#;
+    let project = Project::one_cell("emscripten", "", target);
+    project.write(
+        "lib.c",
+        "#include <emscripten.h>\nEMSCRIPTEN_KEEPALIVE void deep(void) { volatile char frame[99999]; frame[0] = 1; }",
+    );
+    project.write(
+        "api.js",
+        "require(process.argv[2])().then((library) => library._deep()).catch(() => console.log('caught'));",
+    );
+    project.json("build", 1).cell("app/d").error("stack-overflow");
+    assert_eq!(project.run("run app", 0).0, "caught\n");
+    project.json("build --set stack=128KiB", 0);
+}
+
+#[test]
+fn a_main_that_does_not_return_may_still_end_well() {
+    let project = on_each(
+        r#"sources "main.c"; run "cancel" { expect stdout="done"; }; run "live" { args "1"; expect stdout="done"; }"#,
+    );
+    project.write(
+        "main.c",
+        r#"#include <emscripten.h>
+        #include <stdio.h>
+        void frame(void) { puts("done"); emscripten_cancel_main_loop(); }
+        void later(void *unused) { puts("done"); }
+        int main(int argc, char **argv) {
+            if (argc > 1) emscripten_async_call(later, 0, 1), emscripten_exit_with_live_runtime();
+            emscripten_set_main_loop(frame, 0, 1);
+        }"#,
+    );
+    project.json("build", 0);
+}
+
+#[test]
+fn chromium_runs_threads() {
+    let target =
+        r#"sources "main.c"; flags "-pthread"; link-flags "-sPTHREAD_POOL_SIZE=1"; run "r" { timeout "60s"; }"#;
+    let project = Project::one_cell("emscripten", r#"emulator "chromium""#, target);
+    let main = "#include <pthread.h>\nvoid *work(void *same) { return same; }
+        int main(void) { pthread_t thread; void *back; return pthread_create(&thread, 0, work, &back) || pthread_join(thread, &back) || back != &back; }";
+    project.write("main.c", main);
+    project.json("build", 0);
+}
+
+#[test]
 fn chromium_runs_what_only_a_browser_can() {
     let target = r#"sources "main.c"; link-flags "-sENVIRONMENT=web""#;
     let project = Project::one_cell("emscripten", r#"emulator "chromium""#, target);

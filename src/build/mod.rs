@@ -121,7 +121,10 @@ pub fn launch(
     let planned = &session.plan.cells[session.plan.selected[0]];
     let ready = planned.build.as_ref().and_then(|build| Some((build, build.emulator.as_ref()?)));
     let Some((build, emulator)) = ready.filter(|_| report.exit_code() == 0) else { return Err(report.into()) };
-    let run = Run { args, ..Run::plain(&planned.cell.target.place) };
+    // What only drivers run does nothing by itself.
+    let runs = &planned.cell.recipe.runs;
+    let driver = runs[0].driver.clone().filter(|_| runs.iter().all(|run| run.driver.is_some()));
+    let run = Run { args, driver, ..Run::plain(&planned.cell.target.place) };
     let action = emulator::action(&**emulator, &build.product, &planned.cell, &run, &[]);
     let outcome = session.workspace.run_attached(&action, &session.results);
     session.workspace.trim_cache();

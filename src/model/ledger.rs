@@ -67,7 +67,7 @@ impl Site {
                 _ => {}
             }
         }
-        let short = short.trim_end_matches(" const");
+        let short = short.trim_end_matches(" const").trim_end();
         let before_operator = &short[..short.find("operator").unwrap_or(short.len())];
         short[before_operator.rfind(' ').map_or(0, |space| space + 1)..].into()
     }

@@ -17,10 +17,12 @@ pub fn text(report: &Report) -> String {
 
 fn cell(cell: &CellReport) -> String {
     let Some(sites) = &cell.sites else { return text::unmeasured(cell) };
-    if sites.is_empty() && !cell.runs.is_empty() {
-        return format!("{} holds nothing at the end\n\n", cell.name());
-    }
-    sites.chunk_by(|a, b| a.run == b.run).map(|sites| run(cell, sites)).collect()
+    let runs: Vec<_> = sites.chunk_by(|a, b| a.run == b.run).map(|sites| run(cell, sites)).collect();
+    let clean = Some(cell.runs.len().saturating_sub(runs.len())).filter(|&clean| clean > 0);
+    runs.concat()
+        + &clean
+            .map(|clean| format!("{} holds nothing at the end of {}\n\n", cell.name(), plural(clean, "run")))
+            .unwrap_or_default()
 }
 
 fn run(cell: &CellReport, sites: &[Site]) -> String {

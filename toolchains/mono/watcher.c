@@ -132,9 +132,15 @@ static bool is_first_need(void) {
 static void on_throw(void *unused, struct exception *exception) {
     (void)unused;
     const char *type = mono_class_get_name(mono_object_get_class(exception));
-    if (!strcmp(type, "OutOfMemoryException")) runtime->ran_out_of_memory = true;
-    if (strcmp(type, "ExecutionEngineException") || !exception->message) return;
+    bool is_of_memory = !strcmp(type, "OutOfMemoryException");
+    if (is_of_memory && !exception->message) runtime->ran_out_of_memory = true;
+    if ((!is_of_memory && strcmp(type, "ExecutionEngineException")) || !exception->message) return;
     char *message = mono_string_to_utf8(exception->message);
+    /* A program may throw one with words of its own. */
+    const char *runtime_words[] = {"Out of memory", "Insufficient memory", "Could not allocate"};
+    for (int index = 0; index < 3 && is_of_memory; index++) {
+        if (strstr(message, runtime_words[index])) runtime->ran_out_of_memory = true;
+    }
     if (!strstr(message, "Attempting to JIT compile") || !is_first_need()) {
         mono_free(message);
         return;

@@ -108,10 +108,11 @@ impl Watched {
         let failure = (ending != Ending::Exit(0)).then(|| Failures::recognise(table, &outcome.stderr, cell)).flatten();
         let may_be_overflow = failure.as_ref().is_some_and(|failure| failure.setting.as_deref() == Some("stack"));
         let usage = self.usage(cell, may_be_overflow);
-        // Wasm traps on an overflow, but on JavaScript only the paint tells.
-        let is_mostly_used = usage.stack.is_some_and(|peak| peak > cell.limits().stack / 2);
+        // JavaScript output does not trap, and a script may catch a trap, so a twin is asked wherever there may be one.
+        let is_mostly_used = usage.stack.is_some_and(|peak| peak > cell.limits().stack / 2 && !cell.is_wasm());
+        let is_used_up = usage.stack.is_some_and(|peak| peak + 4 * NULL_ZONE > cell.limits().stack);
         let doubts = Doubts {
-            stack: may_be_overflow || (is_mostly_used && !cell.is_wasm()),
+            stack: may_be_overflow || is_mostly_used || is_used_up || run.driver.is_some(),
             heap: usage.asked.is_none() && self.gauge.as_ref().is_some_and(|gauge| gauge.saw_no_memory),
         };
 

@@ -10,7 +10,7 @@ use super::{Emulator, Observation, native, not_enforced, verdict};
 use crate::engine::{Arg, Command, File, Outcome};
 use crate::host::{Finder, Mono, Qemu};
 use crate::model::units::GIB;
-use crate::model::{Arch, Cell, Code, Failures, Finding, Key, LEAST_MONO_HEAP, POOLS, Product, Run};
+use crate::model::{Arch, Cell, Code, Failures, Finding, Key, LEAST_MONO_HEAP, POOLS, Product, Run, Variant};
 
 const GC_PARAMETERS: &str = "MONO_GC_PARAMS";
 const CRASH_REPORT_RULE: &str = "=================================================================";
@@ -61,6 +61,8 @@ impl Emulator for Runtime {
         let largest = if settings.arch() == Some(Arch::Armv7) { 2 * GIB } else { u64::MAX };
         // The default collector, which is concurrent, dies in ways that do not say that memory ran out.
         let gc = format!("major=marksweep,max-heap-size={}", cell.limits().cap.clamp(LEAST_MONO_HEAP, largest));
+        // With room to spare, the collector would let 16MiB of garbage pile up, which a cap makes it collect.
+        let gc = gc + if cell.variant == Variant::Measuring { ",default-allowance-ratio=1" } else { "" };
         let own = run.env.iter().find(|(name, _)| name == GC_PARAMETERS).map(|(_, value)| format!("{value},"));
 
         let library = product.for_watcher.as_ref().expect("a program has a watcher");

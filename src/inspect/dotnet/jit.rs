@@ -116,7 +116,7 @@ impl Boundary {
                 (_, ".ctor", Some(Use::AddressOf(target))) if is_handed_over(&call.owner) => {
                     let target = target.full_name();
                     (!self.marked_callbacks.contains(&target))
-                        .then(|| (JitCause::Callback, format!("makes `{target}` a callback for native code")))
+                        .then(|| (JitCause::Callback, format!("may hand `{target}` to native code")))
                 }
                 _ => None,
             });

@@ -73,7 +73,7 @@ server.listen(0, '127.0.0.1', () => {
   browser.stderr?.on('data', (data) => (complaints = (complaints + data).slice(-2000)));
   browser.on('exit', () => {
     if (process.exitCode === undefined) process.stderr.write(complaints);
-    fs.rmSync(profile, { recursive: true, force: true, maxRetries: 5 });
-    process.exit(process.exitCode ?? 1);
+    // Its helpers may still be writing there, which is no fault of the run.
+    fs.rm(profile, { recursive: true, force: true, maxRetries: 5 }, () => process.exit(process.exitCode ?? 1));
   });
 });

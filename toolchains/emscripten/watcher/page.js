@@ -81,7 +81,10 @@
   });
 
   const onExit = (/** @type {number} */ code) =>
-    options.driver === null ? watcher.end(code) : (watcher.exitCode ||= code);
+    options.driver === null ? watcher.end(code ?? 0) : (watcher.exitCode ||= code);
+  // The program takes this for its own address, and starts its threads from it.
+  const src = new URL(options.program, globals.location.href).href;
+  Object.defineProperty(globals.document, 'currentScript', { value: { src } });
   const canvas = globals.document.querySelector('canvas');
   runInShell(watcher, { arguments: [...options.args], onExit, canvas }, PATIENCE);
 }

@@ -22,6 +22,7 @@ class Watcher {
   exitCode;
   hasEnded = false;
   hasMainLoop = false;
+  hasLeftMain = false;
   /** How many requests and compilations have yet to answer. */
   pending = 0;
   /** @type {Clock | undefined} */
@@ -91,6 +92,9 @@ class Watcher {
       if (/\b_?(proc_exit|exit|exitJS)\b/.test(names)) {
         // A main loop outlives `exit`, and then nothing else may tell of it.
         table[key] = (/** @type {number} */ code) => ((this.exitCode ||= code), original(code));
+      } else if (/exit_with_live_runtime|unwind_to_js_event_loop|set_main_loop(_arg)?$/.test(names)) {
+        // `main` then ends without returning.
+        table[key] = (/** @type {unknown[]} */ ...args) => ((this.hasLeftMain = true), original(...args));
       } else if (/fd_|syscall/.test(names)) {
         const isAwaited = /fd_write/.test(names) && this.options.untilStdout !== null;
         const call = isAwaited ? this.watchWrites(original) : original;
@@ -230,7 +234,8 @@ class Watcher {
 
   /** @returns {number | undefined} Nothing, while `main` has not returned. */
   exitSoFar() {
-    return this.exitCode ?? (this.options.driver === null ? globals.EXITSTATUS : 0);
+    const ifUnsaid = this.hasLeftMain ? 0 : undefined;
+    return this.exitCode ?? (this.options.driver === null ? (globals.EXITSTATUS ?? ifUnsaid) : 0);
   }
 
   /** @param {number | undefined} exit */
