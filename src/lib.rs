@@ -4,6 +4,7 @@ mod build;
 mod cli;
 mod emulator;
 mod engine;
+mod examine;
 mod fit;
 mod host;
 mod inspect;

@@ -9,9 +9,11 @@ mod devices;
 mod doctor;
 mod fit;
 mod graph;
+mod inspect;
 mod leaks;
 mod options;
 mod run;
+mod unwind;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -52,6 +54,8 @@ enum Command {
     Run(run::Run),
     Fit(fit::Fit),
     Leaks(leaks::Leaks),
+    Unwind(unwind::UnwindCommand),
+    Inspect(inspect::Inspect),
     Check(check::Check),
     Devices(devices::Devices),
     Doctor(doctor::Doctor),
@@ -128,6 +132,8 @@ pub fn main() -> ExitCode {
         Command::Build(build) => Ok(build.execute(project, cli.json)),
         Command::Fit(fit) => Ok(fit.execute(project)),
         Command::Leaks(leaks) => Ok(leaks.execute(project)),
+        Command::Unwind(unwind) => unwind.execute(project),
+        Command::Inspect(inspect) => project.and_then(|project| inspect.execute(&project)),
         Command::Check(check) => project.and_then(|project| check.execute(&project)),
         Command::Devices(devices) => project.and_then(|project| devices.execute(&project)),
         Command::Doctor(doctor) => project.and_then(|project| doctor.execute(&project)),

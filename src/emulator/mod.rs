@@ -103,8 +103,8 @@ pub fn action(emulator: &dyn Emulator, product: &Product, cell: &Cell, run: &Run
 }
 
 fn timeout(emulator: &dyn Emulator, cell: &Cell, run: &Run) -> Duration {
-    // A call stack for each allocation takes that much longer.
-    let slowness = if cell.variant == Variant::Leaks { 10 } else { 1 };
+    // A call stack for each allocation takes that much longer, and a debugger keeps the time itself.
+    let slowness = if matches!(cell.variant, Variant::Leaks | Variant::Stepped) { 10 } else { 1 };
     run.timeout.as_ref().map_or(emulator.default_timeout(), |timeout| timeout.value) * slowness
 }
 

@@ -1,70 +1,84 @@
 //! Programs and shared libraries for Linux.
 
 use anyhow::Result;
-use object::read::elf::{ElfFile, FileHeader, ProgramHeader};
+use object::read::elf::{Dyn, ElfFile, FileHeader, ProgramHeader};
 use object::{Architecture, Object, ObjectSegment, ObjectSymbol, SymbolKind, elf};
 use serde::Serialize;
 
 use super::Inspector;
 use crate::engine::FilePath;
-use crate::model::{Code, Finding, Key, units};
+use crate::model::{Code, Finding, Key, Settings, units};
 
-/// Whether a loader with pages of this size can map the files.
+/// Whether the device's loader would take the files.
 #[derive(Serialize)]
-pub struct PageAlignment(pub u64);
+pub struct Loadable {
+    page_size: u64,
+    aot_only: bool,
+}
 
-impl Inspector for PageAlignment {
-    fn inspect(&self, files: &[(&FilePath, Vec<u8>)]) -> Result<Vec<Finding>> {
-        super::each(files, |name, bytes| {
-            let least = object::File::parse(bytes)?.segments().map(|segment| segment.align()).min();
-            let misaligned = least.filter(|&alignment| alignment < self.0).map(|alignment| {
-                let (has, needs) = (units::size(alignment), units::size(self.0));
-                Finding::error(Code::PageAlignment, format!("{name} is aligned to {has}, but pages are {needs}"))
-                    .setting(Key::PageSize)
-                    .fix("remove the linker script or flag that sets the alignment")
-            });
-            Ok(misaligned.into_iter().collect())
-        })
+impl Loadable {
+    pub fn on(settings: &Settings) -> Self {
+        Self { page_size: settings.number(Key::PageSize), aot_only: settings.flag(Key::AotOnly) }
+    }
+
+    fn check<Header: FileHeader>(&self, name: &FilePath, file: &ElfFile<Header>) -> Result<Vec<Finding>> {
+        let (endian, headers, mut findings) = (file.endian(), file.elf_program_headers(), Vec::new());
+        let least = file.segments().map(|segment| segment.align()).min();
+        if let Some(alignment) = least.filter(|&alignment| alignment < self.page_size) {
+            let (has, needs) = (units::size(alignment), units::size(self.page_size));
+            let finding =
+                Finding::error(Code::PageAlignment, format!("{name} is aligned to {has}, but pages are {needs}"));
+            let fix =
+                format!("link it with `-Wl,-z,max-page-size={}`, and no script that sets another", self.page_size);
+            findings.push(finding.setting(Key::PageSize).fix(fix));
+        }
+        let tables = headers.iter().map(|header| header.dynamic(endian, file.data())).collect::<Result<Vec<_>, _>>()?;
+        let patches_code = |entry: &Header::Dyn| {
+            let (tag, value): (_, u64) = (entry.tag(endian), entry.d_val(endian).into());
+            tag == elf::DT_TEXTREL || (tag == elf::DT_FLAGS && value & elf::DF_TEXTREL.0 != 0)
+        };
+        if tables.into_iter().flatten().flatten().any(patches_code) {
+            let finding = Finding::error(
+                Code::TextRelocation,
+                format!("{name} has the loader patch its code, which phones refuse"),
+            );
+            findings.push(finding.fix(
+                "compile with `-fPIC`, and in assembly take addresses relative to pc; `-Wl,-z,text` names the place",
+            ));
+        }
+        let is_both = |header: &&Header::ProgramHeader| header.p_flags(endian).contains(elf::PF_W | elf::PF_X);
+        let has_both = |kind| headers.iter().filter(is_both).any(|header| header.p_type(endian) == kind);
+        // Only arm64 takes silence for no.
+        let is_silent = file.architecture() != Architecture::Aarch64
+            && headers.iter().all(|header| header.p_type(endian) != elf::PT_GNU_STACK);
+        for (applies, what, fix) in [
+            (
+                has_both(elf::PT_GNU_STACK) || is_silent,
+                "asks for an executable stack",
+                "link it with `-Wl,-z,noexecstack`",
+            ),
+            (
+                has_both(elf::PT_LOAD),
+                "has a segment that is both writable and executable",
+                "remove the section with the flags \"awx\"",
+            ),
+        ] {
+            let finding =
+                Finding::error(Code::WritableExecutable, format!("{name} {what}")).setting(Key::AotOnly).fix(fix);
+            findings.extend((applies && self.aot_only).then_some(finding));
+        }
+        Ok(findings)
     }
 }
 
-/// Whether the loader would give the files a page that can be both written and run.
-#[derive(Serialize)]
-pub struct WritableCode;
-
-impl Inspector for WritableCode {
+impl Inspector for Loadable {
     fn inspect(&self, files: &[(&FilePath, Vec<u8>)]) -> Result<Vec<Finding>> {
-        super::each(files, |name, bytes| {
-            let kinds = match object::File::parse(bytes)? {
-                object::File::Elf32(file) => writable_code(&file),
-                object::File::Elf64(file) => writable_code(&file),
-                _ => Vec::new(),
-            };
-            let finding = |kind| {
-                let (what, fix) = match kind {
-                    elf::PT_GNU_STACK => (
-                        "asks for an executable stack",
-                        "remove `-z execstack`, and any nested function whose address is taken",
-                    ),
-                    _ => (
-                        "has a segment that is both writable and executable",
-                        "remove the section with the flags \"awx\", or the linker's `-N`",
-                    ),
-                };
-                Finding::error(Code::WritableExecutable, format!("{name} {what}")).setting(Key::AotOnly).fix(fix)
-            };
-            Ok(kinds.into_iter().map(finding).collect())
+        super::each(files, |name, bytes| match object::File::parse(bytes)? {
+            object::File::Elf32(file) => self.check(name, &file),
+            object::File::Elf64(file) => self.check(name, &file),
+            _ => anyhow::bail!("it is not an ELF file"),
         })
     }
-}
-
-/// The types of its program headers that ask for both.
-fn writable_code<Header: FileHeader>(file: &ElfFile<Header>) -> Vec<elf::ProgramType> {
-    let headers = file.elf_program_headers().iter();
-    let both = headers.filter(|header| header.p_flags(file.endian()).contains(elf::PF_W | elf::PF_X));
-    both.map(|header| header.p_type(file.endian()))
-        .filter(|kind| [elf::PT_LOAD, elf::PT_GNU_STACK].contains(kind))
-        .collect()
 }
 
 /// Where a function's code starts. On armv7, the lowest bit of its address only says that it is Thumb.

@@ -1,7 +1,11 @@
 //! Reads finished files and holds them to a device. Flags are never trusted to have done what they ask.
 
+pub mod archive;
+pub mod code;
 pub mod dotnet;
 pub mod elf;
+pub mod instructions;
+pub mod machine;
 pub mod wasm;
 
 use std::sync::Arc;

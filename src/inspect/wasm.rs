@@ -14,7 +14,7 @@ use wasmparser::{
 use super::Inspector;
 use crate::engine::{Action, File, FilePath};
 use crate::model::units::{self, WASM_PAGE};
-use crate::model::{Cell, Code, Finding, Key, Named, Product};
+use crate::model::{Cell, Code, Finding, Key, Named, Product, Settings};
 
 /// `bigint` is not here: it concerns the boundary with JavaScript, which no validator sees.
 const FEATURES: [(&str, WasmFeatures); 17] = [
@@ -51,8 +51,7 @@ pub struct Module {
 }
 
 impl Module {
-    pub fn for_cell(cell: &Cell) -> Self {
-        let settings = &cell.settings;
+    pub fn for_device(settings: &Settings) -> Self {
         let features_setting = if settings.is_default(Key::WasmFeatures) { Key::Browser } else { Key::WasmFeatures };
         let is_lost = |feature: &&str| settings.lacks(Key::Jit) && NEED_JIT.contains(feature);
         let (lost_with_jit, features) = settings.wasm_features().unwrap_or_default().iter().copied().partition(is_lost);
@@ -65,7 +64,17 @@ impl Module {
         }
     }
 
-    fn check_memory(&self, name: &FilePath, types: &Types, outline: &Outline) -> Vec<Finding> {
+    /// `will_run` adds what the watcher of a run cannot see.
+    pub fn check(&self, name: &str, bytes: &[u8], will_run: bool) -> Result<Vec<Finding>> {
+        let (types, outline) = (validate(bytes, |_| true)?, Outline::read(bytes)?);
+        let memory =
+            self.check_memory(name, &types, &outline).into_iter().filter(|finding| will_run || finding.is_error());
+        Ok(memory
+            .chain(self.lacking(bytes, &types, &outline).into_iter().map(|used| self.feature_finding(name, used)))
+            .collect())
+    }
+
+    fn check_memory(&self, name: &str, types: &Types, outline: &Outline) -> Vec<Finding> {
         let types = types.as_ref();
         let mut findings = Vec::new();
         for memory in (0..types.memory_count()).map(|index| types.memory_at(index)) {
@@ -73,7 +82,8 @@ impl Module {
             if maximum.is_none_or(|maximum| maximum > self.cap) {
                 let maximum = maximum.map_or("no maximum".into(), |bytes| format!("up to {}", units::size(bytes)));
                 let message = format!("{name} declares {maximum} of memory, but the cap is {}", units::size(self.cap));
-                let fix = "remove the flag, or the line of a response file, that sets the memory's size";
+                let fix =
+                    "link it with a maximum no higher than the cap, and no other flag that sets the memory's size";
                 findings.push(Finding::error(Code::HeapOverLimit, message).setting(self.cap_setting).fix(fix));
             }
             if memory.shared {
@@ -112,7 +122,7 @@ impl Module {
         lacking
     }
 
-    fn feature_finding(&self, name: &FilePath, (feature, function): (String, Option<String>)) -> Finding {
+    fn feature_finding(&self, name: &str, (feature, function): (String, Option<String>)) -> Finding {
         let user = function.as_ref().map(|function| format!(", in `{function}`")).unwrap_or_default();
         let (lacker, setting) = match self.lost_with_jit.contains(&&*feature) {
             true => ("jsc without its JIT", Key::Jit.name()),
@@ -135,12 +145,7 @@ fn imports(object: &[u8], function: &str) -> bool {
 impl Inspector for Module {
     fn inspect(&self, files: &[(&FilePath, Vec<u8>)]) -> Result<Vec<Finding>> {
         let (modules, objects) = files.split_at(files.partition_point(|(name, _)| name.extension() == "wasm"));
-        let of_modules = super::each(modules, |name, bytes| {
-            let (types, outline) = (validate(bytes, |_| true)?, Outline::read(bytes)?);
-            let features =
-                self.lacking(bytes, &types, &outline).into_iter().map(|used| self.feature_finding(name, used));
-            Ok(self.check_memory(name, &types, &outline).into_iter().chain(features).collect())
-        })?;
+        let of_modules = super::each(modules, |name, bytes| self.check(name, bytes, true))?;
         let calls_calloc = objects.iter().any(|(_, object)| imports(object, "calloc"));
         let message = "a `calloc` whose size overflows is refused without a trace; only `fit` and `leaks` see that";
         let unseen =
@@ -169,7 +174,7 @@ impl Inspector for Users {
 pub fn name_users(cell: &Cell, shipped: &Product, named: &Product) -> Action {
     let modules = shipped.files.iter().chain(&named.files).filter(|file| file.name.extension() == "wasm");
     let label = format!("find who uses the wasm features of {}", cell.name());
-    super::action(label, Users(Module::for_cell(cell)), modules.cloned().collect::<Vec<File>>())
+    super::action(label, Users(Module::for_device(&cell.settings)), modules.cloned().collect::<Vec<File>>())
 }
 
 fn validate(bytes: &[u8], has: impl Fn(&str) -> bool) -> wasmparser::Result<Types> {

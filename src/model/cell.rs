@@ -172,6 +172,8 @@ pub struct Recipe {
     pub runs: Vec<Run>,
     pub allows: Vec<Allow>,
     pub size_budget: Option<Located<u64>>,
+    /// Patterns for the functions that a debugger steps through beside those in assembly.
+    pub stepped: Vec<String>,
 }
 
 impl Recipe {

@@ -45,6 +45,7 @@ pub struct Cpu {
     flag: String,
     fpu: Option<String>,
     vfp: Option<String>,
+    lacks: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -74,6 +75,10 @@ impl Cpu {
             let models = listing(Self::of(arch).map(|cpu| format!("`{}`", cpu.model)));
             Problem::new(format!("`{model}` is no {} CPU", arch.name()), format!("set `cpu` to one of {models}"))
         })
+    }
+
+    pub fn lacks(&self) -> impl Iterator<Item = &str> {
+        self.lacks.iter().flat_map(|lacks| lacks.split(' '))
     }
 
     pub fn compiler_flags(&self, neon: bool, d32: bool) -> Vec<String> {

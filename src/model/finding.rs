@@ -25,6 +25,8 @@ pub enum Code {
     AotSkipped,
     WritableExecutable,
     UnwindMissing,
+    UnwindWrong,
+    TextRelocation,
     IllegalInstruction,
     PageAlignment,
 }
@@ -51,6 +53,8 @@ impl Named for Code {
         ("aot-skipped", Self::AotSkipped),
         ("writable-executable", Self::WritableExecutable),
         ("unwind-missing", Self::UnwindMissing),
+        ("unwind-wrong", Self::UnwindWrong),
+        ("text-relocation", Self::TextRelocation),
         ("illegal-instruction", Self::IllegalInstruction),
         ("page-alignment", Self::PageAlignment),
     ];

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use super::units::{self, KIB};
 use super::{Arch, Browser, Cpu, Named, Problem, WasmEngine, unknown, wasm_features};
 
@@ -29,6 +31,7 @@ pub enum Key {
     ImtTrampolines,
     GsharedvtTrampolines,
     Unwind,
+    Annotate,
     Emulator,
     Jit,
 }
@@ -57,6 +60,7 @@ impl Named for Key {
         ("trampolines.imt", Self::ImtTrampolines),
         ("trampolines.gsharedvt", Self::GsharedvtTrampolines),
         ("unwind", Self::Unwind),
+        ("unwind.annotate", Self::Annotate),
         ("emulator", Self::Emulator),
         ("emulator.jit", Self::Jit),
     ];
@@ -68,7 +72,7 @@ impl fmt::Display for Key {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize, Deserialize)]
 pub enum Unwind {
     None,
     Auto,
@@ -173,9 +177,13 @@ impl Key {
             Self::Cpu => Value::Cpu("cortex-a53"),
             Self::Unwind => Value::Unwind(Unwind::Auto),
             Self::Emulator => Value::Emulator(WasmEngine::Jsc),
-            Self::Neon | Self::D32 | Self::HeapGrowth | Self::AotOnly | Self::Interpreter | Self::Jit => {
-                Value::Flag(true)
-            }
+            Self::Neon
+            | Self::D32
+            | Self::HeapGrowth
+            | Self::AotOnly
+            | Self::Interpreter
+            | Self::Annotate
+            | Self::Jit => Value::Flag(true),
             Self::PageSize => Value::Size(16 * KIB),
             Self::Stack => Value::Size(256 * KIB),
             _ if self.node() == "trampolines" => Value::Count(1024),

@@ -33,7 +33,7 @@ pub use product::{Assembly, HeaderFolder, Materials, Product, Sysroot, links_sta
 pub use report::{Activity, CellReport, Counts, Report, Span, Status, StepReport};
 pub use settings::{Layer, Origin, Settings};
 pub use step::{Input, Pattern, Placeholder, Step, Template};
-pub use usage::{Fit, MemoryMap, Parts, Proposal, Usage};
+pub use usage::{Fit, MemoryMap, Parts, Proposal, Stepped, Usage};
 pub use variant::Variant;
 pub use words::{Named, Problem, listing, nearest, unknown};
 

@@ -52,7 +52,7 @@ pub struct Product {
     pub for_watcher: Option<File>,
     /// The project's own objects before linking, named for their sources.
     pub objects: Vec<File>,
-    /// For a wasm program: those, and its libraries' too.
+    /// For what is linked: those, and its libraries' too.
     pub linked_objects: Vec<File>,
     /// For each object: the compiler and its flags.
     pub compile_commands: Vec<Command>,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Code, Finding, Fit, Named, Site, Usage};
+use super::{Code, Finding, Fit, Named, Site, Stepped, Usage};
 use crate::engine::{FilePath, interrupt};
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize, Deserialize)]
@@ -43,6 +43,8 @@ pub struct CellReport {
     pub fit: Option<Fit>,
     #[serde(skip)]
     pub sites: Option<Vec<Site>>,
+    #[serde(skip)]
+    pub stepped: Option<Vec<Stepped>>,
     pub findings: Vec<Finding>,
 }
 

@@ -117,6 +117,7 @@ impl Settings {
             (Key::ImtTrampolines, Value::Count(512)),
             (Key::GsharedvtTrampolines, Value::Count(512)),
             (Key::Unwind, Value::Unwind(Unwind::None)),
+            (Key::Annotate, Value::Flag(false)),
             (Key::Emulator, Value::Emulator(WasmEngine::Node)),
             (Key::Jit, Value::Flag(true)),
         ] {
@@ -289,6 +290,14 @@ impl Settings {
             found.push(
                 self.blame([Key::Interpreter, Key::AotOnly], warning.fix("write `aot-only #true interpreter=#true`")),
             );
+        }
+        if self.flag(Key::Annotate)
+            && self.unwind() == Unwind::None
+            && self.rank(Key::Annotate) >= self.rank(Key::Unwind)
+        {
+            let warning = Finding::warning(Code::Manifest, "`annotate` has no effect while no tables are asked for");
+            found
+                .push(self.blame([Key::Annotate, Key::Unwind], warning.fix(r#"write `unwind "auto" annotate=#true`"#)));
         }
         found
     }

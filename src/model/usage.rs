@@ -1,5 +1,7 @@
 //! What a run was seen to use, and the settings that follow from it.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Cell, Code, Finding, Key, PoolUse, Value, units};
@@ -22,6 +24,27 @@ pub struct Usage {
     pub parts: Option<Parts>,
     /// In the order of `POOLS`.
     pub pools: Option<[PoolUse; 4]>,
+    pub stepped: Vec<Stepped>,
+}
+
+/// How much of a function a debugger saw run. Instructions are given by their offsets in it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Stepped {
+    pub function: String,
+    pub instructions: BTreeSet<u64>,
+    pub ran: BTreeSet<u64>,
+    pub lacks_table: bool,
+    pub findings: Vec<Finding>,
+}
+
+impl Stepped {
+    /// The first and last instruction of each stretch.
+    pub fn never_ran(&self) -> Vec<(u64, u64)> {
+        let all: Vec<_> = self.instructions.iter().copied().collect();
+        all.split(|offset| self.ran.contains(offset))
+            .filter_map(|stretch| Some((*stretch.first()?, *stretch.last()?)))
+            .collect()
+    }
 }
 
 /// What the peak was made of.
@@ -45,6 +68,7 @@ impl Usage {
             heap: most(|run| run.heap),
             asked: most(|run| run.asked),
             stack: most(|run| run.stack),
+            stepped: Vec::new(),
             overflowed: runs.iter().any(|run| run.overflowed),
             memory: most(|run| run.memory),
             grows: most(|run| run.grows),

@@ -22,13 +22,19 @@ pub enum Variant {
     Measuring,
     /// Has the device's heap, and records who holds each block.
     Leaks,
+    /// The very same bytes, run under a debugger.
+    Stepped,
 }
 
 impl Variant {
+    pub fn has_shipped_bytes(self) -> bool {
+        matches!(self, Self::Shipped | Self::Stepped)
+    }
+
     /// Sets a twin's actions apart from the cell's own, as in "link game.js to measure it".
     pub fn purpose(self) -> &'static str {
         match self {
-            Self::Shipped => "",
+            Self::Shipped | Self::Stepped => "",
             Self::Named => " with names",
             Self::Measuring => " to measure it",
             Self::Leaks => " to trace its allocations",
@@ -70,7 +76,7 @@ impl Cell {
         let lift = if self.toolchain.platform == Platform::Emscripten { STACK_LIFT + WASM_PAGE } else { 0 };
         let roomy = Limits { initial: initial + lift, cap: cap + lift, stack: stack + STACK_LIFT, lift, ..own };
         match self.variant {
-            Variant::Shipped | Variant::Named => own,
+            Variant::Shipped | Variant::Named | Variant::Stepped => own,
             Variant::Leaks => roomy,
             Variant::Measuring => {
                 let initial = initial.max(LIFTED_INITIAL + stack) + lift;

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use crate::emulator::{self, Emulator, Observation};
 use crate::engine::{Accept, Action, ActionId, File, Graph, Outcome};
+use crate::inspect::instructions::Lacking;
 use crate::inspect::{self, dotnet, elf, wasm};
-use crate::model::{Cell, Finding, Key, Kind, Materials, Platform, Product, Variant};
+use crate::model::{Cell, Finding, Key, Kind, Materials, Platform, Product};
 use crate::unwind::Tables;
 
 /// One cell's view of an action that other cells may share.
@@ -58,7 +59,7 @@ pub fn plan(
     graph: &mut Graph,
 ) -> Vec<Check> {
     // A twin is only there to be run.
-    let inspections = if cell.variant == Variant::Shipped { inspections(cell, product) } else { Vec::new() };
+    let inspections = if cell.variant.has_shipped_bytes() { inspections(cell, product) } else { Vec::new() };
     let mut checks: Vec<_> = inspections.into_iter().map(|action| add(action, cell, None, graph)).collect();
     if let Some(emulator) = emulator {
         let runs = (0..cell.recipe.runs.len()).map(|index| EmulatedRun { emulator: emulator.clone(), index });
@@ -90,26 +91,24 @@ fn inspections(cell: &Cell, product: &Product) -> Vec<Action> {
         product.files.iter().filter(|file| file.name.extension() == ending).cloned().collect()
     };
     let is_aot_only = cell.settings.flag(Key::AotOnly);
-    let loadable = |files: Vec<File>| {
-        let writable = is_aot_only.then(|| inspect::action(label("the segments"), elf::WritableCode, files.clone()));
-        let pages = elf::PageAlignment(cell.settings.number(Key::PageSize));
-        [inspect::action(label("the alignment"), pages, files)].into_iter().chain(writable)
-    };
+    let loadable = |files| inspect::action(label("the segments"), elf::Loadable::on(&cell.settings), files);
     let tables = |tables| inspect::action(label("the unwind tables"), tables, product.objects.clone());
     let actions = match cell.toolchain.platform {
         Platform::Emscripten => {
             let files = [ending("wasm"), product.linked_objects.clone()].concat();
-            vec![inspect::action(label("the module"), wasm::Module::for_cell(cell), files)]
+            vec![inspect::action(label("the module"), wasm::Module::for_device(&cell.settings), files)]
         }
         Platform::Mono => {
             let own = product.assemblies.values().filter(|assembly| assembly.is_own && is_aot_only);
             let needs_jit = dotnet::NeedsJit { has_interpreter: cell.settings.has_interpreter() };
             let code = inspect::action(label("the IL"), needs_jit, own.map(|assembly| assembly.file.clone()).collect());
-            loadable(ending("so")).chain([code]).collect()
+            vec![loadable(ending("so")), code]
         }
         Platform::Native => {
             let linked = if cell.kind == Kind::Library { Vec::new() } else { product.files.clone() };
-            Tables::required(&cell.settings).map(tables).into_iter().chain(loadable(linked)).collect()
+            let lacking = Lacking::on(&cell.settings)
+                .map(|lacking| inspect::action(label("the instructions"), lacking, product.objects.clone()));
+            Tables::required(&cell.settings).map(tables).into_iter().chain(lacking).chain([loadable(linked)]).collect()
         }
     };
     actions.into_iter().filter(|action| !action.inputs.is_empty()).collect()

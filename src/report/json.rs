@@ -3,7 +3,8 @@
 use serde_json::{Map, Value, json};
 
 use crate::model::{
-    CellReport, Finding, Fit, MemoryMap, Named, POOLS, Place, Pool, PoolUse, Proposal, Report, Site, StepReport, Usage,
+    CellReport, Finding, Fit, MemoryMap, Named, POOLS, Place, Pool, PoolUse, Proposal, Report, Site, StepReport,
+    Stepped, Usage,
 };
 
 const FORMAT: u32 = 1;
@@ -46,6 +47,7 @@ fn cell(cell: &CellReport) -> Value {
         "fit": cell.fit.as_ref().map(proposals),
         "memory": cell.fit.as_ref().and_then(|fit| fit.map.as_ref()).map(memory),
         "sites": cell.sites.as_deref().map(sites),
+        "stepped": cell.stepped.as_ref().map(|functions| functions.iter().map(stepped).collect::<Value>()),
         "findings": findings(&cell.findings),
     }))
 }
@@ -86,6 +88,15 @@ fn memory(&MemoryMap { parts, headroom, grows }: &MemoryMap) -> Value {
         "headroom": headroom,
         "grows": grows,
     }))
+}
+
+fn stepped(function: &Stepped) -> Value {
+    json!({
+        "function": function.function,
+        "instructions": function.instructions.len(),
+        "checked": function.ran.len(),
+        "never-ran": function.never_ran(),
+    })
 }
 
 fn sites(sites: &[Site]) -> Value {

@@ -14,6 +14,7 @@ mod progress;
 mod table;
 pub mod text;
 pub mod trace;
+pub mod unwind;
 
 pub use progress::Reporter;
 

@@ -5,7 +5,7 @@ use anstyle::{AnsiColor, Style};
 use super::gauge::{Gauge, gauges};
 use super::table::{self, Entry, heading, plain};
 use super::{findings, inert, plural};
-use crate::model::{CellReport, Named, Report, Span, Status, StepReport};
+use crate::model::{CellReport, Finding, Named, Report, Span, Status, StepReport};
 use crate::plan::Plan;
 
 pub fn findings(report: &Report) -> String {
@@ -130,4 +130,9 @@ pub(super) fn unmeasured(cell: &CellReport) -> String {
 
 pub fn checked(plan: &Plan) -> String {
     format!("ok: {} and {}\n", plural(plan.selected.len(), "cell"), plural(plan.steps.len(), "step"))
+}
+
+pub fn inspected(names: &[String], findings: &[Finding], device: &str) -> String {
+    let errors = findings.iter().filter(|finding| finding.is_error()).count();
+    format!("{} inspected for {device}: {}\n", plural(names.len(), "file"), plural(errors, "error"))
 }

@@ -157,7 +157,7 @@ impl Driver {
         if let Some(tables) = Tables::required(settings) {
             flags.push("-fasynchronous-unwind-tables".into());
             // On armv7, compilers write CFI only as debug information.
-            flags.extend((tables.cfi && tables.debug_frame_counts).then(|| "-g1".into()));
+            flags.extend(tables.need_debug_frame(self.arch).then(|| "-g1".into()));
         }
         Command::new(&finder.host.tool(&self.program, &parts)).args(flags)
     }
@@ -171,7 +171,10 @@ impl Toolchain for Native {
         deps: &[&Product],
         graph: &mut Graph,
     ) -> Result<Product, Box<Finding>> {
-        let product = self.compiler.compile(cell, materials, deps, graph);
+        let mut product = self.compiler.compile(cell, materials, deps, graph);
+        if let Some(tables) = Tables::required(&cell.settings).filter(|_| cell.settings.flag(Key::Annotate)) {
+            product.objects.iter_mut().for_each(|object| *object = tables.plan_annotation(object, graph));
+        }
         if cell.kind == Kind::Library {
             return Ok(self.compiler.archive(cell, product, graph));
         }
@@ -180,7 +183,7 @@ impl Toolchain for Native {
             // As phones' linkers do, or one assembly file without a `.note.GNU-stack` makes the stack executable.
             command.args.insert(0, "-Wl,-z,noexecstack".into());
         }
-        if cell.variant != Variant::Shipped {
+        if !cell.variant.has_shipped_bytes() {
             // The watcher has to be loaded into a twin, and its ledger needs the symbols.
             let strips =
                 |flag: &str| cell.variant == Variant::Leaks && ["-s", "-Wl,-s", "-Wl,--strip-all"].contains(&flag);
@@ -213,9 +216,11 @@ impl Toolchain for Native {
         let has_cxx = product.has_cxx || deps.iter().any(|dep| dep.has_cxx);
         let cxx_runtime = self.cxx_runtime.iter().filter(|_| has_cxx).map(|path| File::source(path).named(CXX_RUNTIME));
         Ok(Product {
+            linked_objects: [&product].iter().chain(deps).flat_map(|each| each.objects.clone()).collect(),
             system_libraries: cxx_runtime.collect(),
             files: [linked.named(&name)].into_iter().chain(shared).collect(),
-            for_watcher: (cell.kind == Kind::Program).then(|| watcher.plan(&self.compiler.c, graph)),
+            for_watcher: (cell.kind == Kind::Program && cell.variant != Variant::Stepped)
+                .then(|| watcher.plan(&self.compiler.c, graph)),
             sysroot: Some(self.sysroot.clone()),
             includes: product.includes,
             objects: product.objects,

@@ -3,16 +3,31 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use gimli::{BaseAddresses, CieOrFde, DebugFrame, EhFrame, EndianSlice, LittleEndian, UnwindSection};
+use gimli::{BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EndianSlice, LittleEndian, RegisterRule};
+use gimli::{UnwindContext, UnwindSection, UnwindTableRow, Vendor, constants};
 use object::{File, Object, ObjectSection, Section};
 
-use super::function::{self, Function, Position};
+use super::frame::{Place, Rule};
+use super::relocation::Pointers;
+use crate::inspect::code::Position;
+use crate::inspect::machine::{D8, Isa, Register};
 
 /// In a frame description, the start address follows the length and the pointer to its common entry.
-const START_FIELD: u64 = 8;
+pub const START_FIELD: u64 = 8;
 
-/// The length of each described stretch of code, by its start.
-pub struct Frames(BTreeMap<Position, u64>);
+fn dwarf_number(isa: Isa, register: Register) -> u16 {
+    let first_double = if isa == Isa::Arm { 256 } else { 64 };
+    if register < D8 { register.into() } else { first_double + u16::from(register - D8 + 8) }
+}
+
+struct Description {
+    length: u64,
+    /// From each offset on. Nothing, where no rule can stand for the row, or it says that there is no caller.
+    rows: Vec<(u64, Option<Rule>)>,
+}
+
+/// By start.
+pub struct Frames(BTreeMap<Position, Description>);
 
 impl Frames {
     pub fn read(file: &File, with_debug_frame: bool) -> Result<Self> {
@@ -22,6 +37,7 @@ impl Frames {
             if section.name() == Ok(".eh_frame") {
                 let mut table = EhFrame::new(section.data()?, LittleEndian);
                 table.set_address_size(address_size);
+                table.set_vendor(Vendor::AArch64);
                 frames.add(file, &section, &table)?;
             } else if with_debug_frame && section.name() == Ok(".debug_frame") {
                 let mut table = DebugFrame::new(section.data()?, LittleEndian);
@@ -38,21 +54,138 @@ impl Frames {
         section: &Section,
         table: &T,
     ) -> Result<()> {
-        let (targets, bases) = (function::targets(file, section, 32)?, BaseAddresses::default().set_eh_frame(0));
-        let mut entries = table.entries(&bases);
+        let (pointers, bases) =
+            (Pointers::of(file, section, 32), BaseAddresses::default().set_eh_frame(section.address()));
+        let (mut entries, mut context) = (table.entries(&bases), UnwindContext::new());
         while let Some(entry) = entries.next()? {
-            if let CieOrFde::Fde(partial) = entry {
-                let frame = partial.parse(T::cie_from_offset)?;
-                self.0.extend(targets.get(&(frame.offset() as u64 + START_FIELD)).map(|&start| (start, frame.len())));
+            let CieOrFde::Fde(partial) = entry else { continue };
+            let frame = partial.parse(T::cie_from_offset)?;
+            let Some(start) = pointers.target(frame.offset() as u64 + START_FIELD, frame.initial_address()) else {
+                continue;
+            };
+            let (mut rows, mut program) = (Vec::new(), frame.rows(table, &bases, &mut context)?);
+            while let Some(isa) = Isa::of(file).filter(|_| !frame.is_signal_trampoline()) {
+                let Ok(Some(row)) = program.next_row() else { break };
+                let rule = rule_of(isa, row, frame.cie().return_address_register());
+                rows.push((row.start_address().wrapping_sub(frame.initial_address()), rule));
             }
+            self.0.insert(start, Description { length: frame.len(), rows });
         }
         Ok(())
     }
 
-    pub fn cover(&self, function: &Function) -> bool {
-        let (section, offset) = function.start;
-        let before = self.0.range((section, 0)..=function.start).next_back();
+    fn description(&self, (section, address): Position) -> Option<(u64, &Description)> {
+        let (&(_, start), description) = self.0.range((section, 0)..=(section, address)).next_back()?;
         // A function with no instructions, such as one that is unreachable, has a description of length 0.
-        before.is_some_and(|(&(_, start), &length)| offset - start < length.max(1))
+        (address - start < description.length.max(1)).then_some((address - start, description))
     }
+
+    pub fn cover(&self, position: Position) -> bool {
+        self.description(position).is_some()
+    }
+
+    pub fn rule(&self, position: Position) -> Option<&Rule> {
+        let (offset, description) = self.description(position)?;
+        description.rows[..description.rows.partition_point(|row| row.0 <= offset)].last()?.1.as_ref()
+    }
+}
+
+fn rule_of(isa: Isa, row: &UnwindTableRow<usize>, return_column: gimli::Register) -> Option<Rule> {
+    let core = |register: gimli::Register| u8::try_from(register.0).ok().filter(|&register| register < D8);
+    let &CfaRule::RegisterAndOffset { register, offset } = row.cfa() else { return None };
+    let mut rule = Rule { base: core(register)?, offset: offset.try_into().ok()?, ..Rule::at_entry(isa) };
+    for register in isa.kept().chain([isa.lr()]) {
+        let column = if register == isa.lr() { return_column } else { gimli::Register(dwarf_number(isa, register)) };
+        let place = match row.register(column) {
+            None | Some(RegisterRule::SameValue) => Place::Register(core(column).unwrap_or(register)),
+            Some(RegisterRule::Offset(offset)) => Place::Slot(offset.try_into().ok()?),
+            Some(RegisterRule::Register(holder)) => core(holder).map_or(Place::Lost, Place::Register),
+            _ => Place::Lost,
+        };
+        rule.moved.extend((place != Place::Register(register)).then_some((register, place)));
+    }
+    (rule.place(isa.lr()) != Place::Lost).then_some(rule)
+}
+
+/// What turns one row into the next: one `.cfi_` directive.
+pub enum Change {
+    Base(Register, i32),
+    Moved(Register, Place),
+    Signature,
+}
+
+/// `None` is a row for code that nothing is known to reach, from which there is no way out.
+pub fn changes(isa: Isa, old: &Rule, new: Option<&Rule>) -> (Vec<Change>, Rule) {
+    let new = new.cloned().unwrap_or_else(|| Rule { moved: vec![(isa.lr(), Place::Lost)], ..old.clone() });
+    let base = ((old.base, old.offset) != (new.base, new.offset)).then_some(Change::Base(new.base, new.offset));
+    let moved = isa.kept().chain([isa.lr()]).filter(|&register| old.place(register) != new.place(register));
+    let moved = moved.map(|register| Change::Moved(register, new.place(register)));
+    (base.into_iter().chain(moved).chain((old.is_signed != new.is_signed).then_some(Change::Signature)).collect(), new)
+}
+
+pub fn push_unsigned(bytes: &mut Vec<u8>, mut number: u32) {
+    while number >= 0x80 {
+        bytes.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    bytes.push(number as u8);
+}
+
+fn push_signed(bytes: &mut Vec<u8>, mut number: i32) {
+    while !(-64..64).contains(&number) {
+        bytes.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    bytes.push(number as u8 & 0x7f);
+}
+
+fn record(mut body: Vec<u8>, isa: Isa) -> Vec<u8> {
+    body.resize((body.len() + 4).next_multiple_of(isa.word() as usize) - 4, constants::DW_CFA_nop.0);
+    [(body.len() as u32).to_le_bytes().to_vec(), body].concat()
+}
+
+/// For `.eh_frame`: addresses relative to their fields, and distances in bytes.
+pub fn common_entry(isa: Isa) -> Vec<u8> {
+    let pointers = constants::DW_EH_PE_pcrel.0 | constants::DW_EH_PE_sdata4.0;
+    let head = [0, 0, 0, 0, 1, b'z', b'R', 0, 1, 1, isa.lr(), 1, pointers];
+    record([&head[..], &[constants::DW_CFA_def_cfa.0, isa.sp(), 0]].concat(), isa)
+}
+
+/// `rows` are by offset. `behind` is how far before this record its common entry starts.
+pub fn description(isa: Isa, rows: &[(u64, Option<&Rule>)], length: u64, behind: usize) -> Vec<u8> {
+    let mut bytes = [behind as u32 + 4, 0, length as u32].map(u32::to_le_bytes).concat();
+    bytes.push(0);
+    let (mut rule, mut at) = (Rule::at_entry(isa), 0);
+    for &(offset, next) in rows {
+        let (changes, next) = changes(isa, &rule, next);
+        rule = next;
+        if !changes.is_empty() {
+            match offset - std::mem::replace(&mut at, offset) {
+                distance @ ..64 => bytes.push(constants::DW_CFA_advance_loc.0 | distance as u8),
+                distance => {
+                    bytes.extend([constants::DW_CFA_advance_loc4.0].into_iter().chain((distance as u32).to_le_bytes()))
+                }
+            }
+        }
+        for change in changes {
+            let (opcode, registers, number) = match change {
+                Change::Base(base, offset) => (constants::DW_CFA_def_cfa_sf, vec![base], Some(offset)),
+                Change::Moved(register, Place::Slot(offset)) => {
+                    (constants::DW_CFA_offset_extended_sf, vec![register], Some(offset))
+                }
+                Change::Moved(register, Place::Lost) => (constants::DW_CFA_undefined, vec![register], None),
+                Change::Moved(register, Place::Register(same)) if same == register => {
+                    (constants::DW_CFA_restore_extended, vec![register], None)
+                }
+                Change::Moved(register, Place::Register(holder)) => {
+                    (constants::DW_CFA_register, vec![register, holder], None)
+                }
+                Change::Signature => (constants::DW_CFA_AARCH64_negate_ra_state, Vec::new(), None),
+            };
+            bytes.push(opcode.0);
+            registers.into_iter().for_each(|register| push_unsigned(&mut bytes, dwarf_number(isa, register).into()));
+            number.into_iter().for_each(|number| push_signed(&mut bytes, number));
+        }
+    }
+    record(bytes, isa)
 }

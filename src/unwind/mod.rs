@@ -1,76 +1,155 @@
-//! Finds the functions of an object file that an unwinder could not step out of.
+//! Unwind tables: audits them against the code, works out those that are missing, and proves them by stepping.
 
+mod annotate;
+mod audit;
 mod cfi;
+mod directives;
+mod edges;
 mod exidx;
-mod function;
+mod frame;
+mod object_file;
+mod paths;
+mod proof;
+mod relocation;
+pub mod verify;
 
-use anyhow::Result;
-use object::{Object, ObjectSection};
-use serde::Serialize;
+use std::fmt;
+use std::sync::Arc;
 
-use crate::engine::FilePath;
-use crate::inspect::{self, Inspector};
-use crate::model::{Arch, Code, Finding, Key, Settings, Unwind};
+use anyhow::{Context, Result};
+use object::{FileKind, Object};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+pub use annotate::Annotated;
+pub use audit::Audit;
+
+use crate::engine::{Action, Builtin, Digest, File, FilePath, Graph, Work};
+use crate::inspect::machine::Isa;
+use crate::inspect::{self, Inspector, archive};
+use crate::model::{Arch, Finding, Settings, Severity, Unwind};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Kind {
+    Exidx,
+    Cfi,
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if *self == Self::Exidx { "exidx" } else { "CFI" })
+    }
+}
 
 /// The tables that every function must have.
-#[derive(Clone, Copy, Serialize)]
-pub struct Tables {
-    pub exidx: bool,
-    pub cfi: bool,
-    /// On armv7 only debuggers and profilers read CFI, and they take `.debug_frame` too.
-    pub debug_frame_counts: bool,
-}
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Tables(pub Unwind);
 
 impl Tables {
     pub fn required(settings: &Settings) -> Option<Self> {
-        let is_armv7 = settings.arch() == Some(Arch::Armv7);
-        let (exidx, cfi) = match settings.unwind() {
-            Unwind::None => return None,
-            Unwind::Auto | Unwind::Exidx => (is_armv7, !is_armv7),
-            Unwind::Cfi => (false, true),
-            Unwind::Both => (is_armv7, true),
-        };
-        Some(Self { exidx, cfi, debug_frame_counts: is_armv7 })
+        (settings.unwind() != Unwind::None).then(|| Self(settings.unwind()))
     }
 
-    fn check(&self, source: &FilePath, bytes: &[u8]) -> Result<Vec<Finding>> {
-        let is_lto = |section: object::Section| section.name().is_ok_and(|name| name.starts_with(".gnu.lto_"));
-        if bytes.starts_with(b"BC\xc0\xde") || object::File::parse(bytes)?.sections().any(is_lto) {
-            let message = "with `-flto`, code is made at link time, so its unwind tables were not checked";
-            return Ok(vec![Finding::warning(Code::NotEnforced, message).setting(Key::Unwind).fix("remove `-flto`")]);
+    /// Only armv7 has exidx.
+    fn kinds(self, is_armv7: bool) -> &'static [Kind] {
+        match self.0 {
+            Unwind::Both if is_armv7 => &[Kind::Exidx, Kind::Cfi],
+            Unwind::Auto | Unwind::Exidx if is_armv7 => &[Kind::Exidx],
+            _ => &[Kind::Cfi],
         }
-        let file = object::File::parse(bytes)?;
-        let functions = function::all(&file);
-        let index = self.exidx.then(|| exidx::Index::read(&file)).transpose()?;
-        let frames = self.cfi.then(|| cfi::Frames::read(&file, self.debug_frame_counts)).transpose()?;
-
-        let mut findings = Vec::new();
-        for function in &functions {
-            let exidx = index.as_ref().and_then(|index| index.gap(function, &functions));
-            let cfi = frames.as_ref().filter(|frames| !frames.cover(function)).map(|_| "has no CFI".to_owned());
-            let directives = [
-                exidx.as_ref().map(|_| "`.fnstart`, `.save`, `.pad` and `.fnend`"),
-                cfi.as_ref().map(|_| "`.cfi_startproc`, `.cfi_endproc` and a `.cfi_` line for each change of frame"),
-            ];
-            let directives: Vec<_> = directives.into_iter().flatten().collect();
-            let gaps: Vec<_> = exidx.into_iter().chain(cfi).collect();
-            if !gaps.is_empty() {
-                let fix = match source.extension() {
-                    "S" | "s" | "sx" => format!("describe its frame with {}", directives.join("; and with ")),
-                    _ => "remove the flag that turns tables off; top-level `asm` needs directives of its own".into(),
-                };
-                let message = format!("`{}` in {source} {}", function.name, gaps.join(", and "));
-                findings.push(
-                    Finding::error(Code::UnwindMissing, message).setting(Key::Unwind).symbol(&function.name).fix(fix),
-                );
-            }
-        }
-        Ok(findings)
     }
+
+    /// Whether compilers would write CFI only as debug information.
+    pub fn need_debug_frame(self, arch: Arch) -> bool {
+        arch == Arch::Armv7 && self.kinds(true).contains(&Kind::Cfi)
+    }
+
+    /// For an ELF file, or an archive of them.
+    pub fn audit(self, name: &str, bytes: &[u8]) -> Result<Audit> {
+        if !archive::is_archive(bytes) {
+            return audit::audit(name, bytes, self);
+        }
+        let mut all = Audit::default();
+        for audit in each_object(&archive::members(name, bytes)?, |name, bytes| audit::audit(name, bytes, self))?
+            .into_iter()
+            .flatten()
+        {
+            all.findings.extend(audit.findings);
+            (all.functions, all.covered, all.compared) =
+                (all.functions + audit.functions, all.covered + audit.covered, all.compared + audit.compared);
+        }
+        Ok(all)
+    }
+
+    /// For an object, or an archive of them.
+    pub fn annotate(self, name: &str, bytes: &[u8]) -> Result<Annotated> {
+        if !archive::is_archive(bytes) {
+            return annotate::annotate(name, bytes, self);
+        }
+        let members = archive::members(name, bytes)?;
+        let each = each_object(&members, |name, bytes| annotate::annotate(name, bytes, self))?;
+        let contents: Vec<_> = members
+            .iter()
+            .zip(&each)
+            .map(|(member, new)| new.as_ref().map_or(member.bytes, |new| &new.bytes))
+            .collect();
+        let mut all = Annotated { bytes: archive::rewrite(bytes, &members, &contents)?, ..Annotated::default() };
+        for annotated in each.into_iter().flatten() {
+            all.functions += annotated.functions;
+            all.directives += &annotated.directives;
+            all.findings.extend(annotated.findings);
+        }
+        Ok(all)
+    }
+
+    /// Plans the same for one of a build's objects. What cannot be annotated is left for the audit to name.
+    pub fn plan_annotation(self, object: &File, graph: &mut Graph) -> File {
+        let action = Action::new(
+            format!("annotate {}", object.name),
+            vec![object.clone()],
+            &["annotated.o"],
+            Work::Call(Arc::new(self)),
+        );
+        graph.produce(action).named(&object.name)
+    }
+}
+
+/// Nothing, for a member that is no object.
+fn each_object<T: Send>(
+    members: &[archive::Member],
+    work: impl Fn(&str, &[u8]) -> Result<T> + Sync,
+) -> Result<Vec<Option<T>>> {
+    let one = |member: &archive::Member| {
+        let is_elf = matches!(FileKind::parse(member.bytes), Ok(FileKind::Elf32 | FileKind::Elf64));
+        is_elf.then(|| work(&member.name, member.bytes).with_context(|| format!("in {}", member.name))).transpose()
+    };
+    members.par_iter().map(one).collect()
 }
 
 impl Inspector for Tables {
     fn inspect(&self, files: &[(&FilePath, Vec<u8>)]) -> Result<Vec<Finding>> {
-        inspect::each(files, |source, bytes| self.check(source, bytes))
+        inspect::each(files, |source, bytes| {
+            let mut findings = self.audit(source, bytes)?.findings;
+            // Nobody can mend how a compiler describes its prologues.
+            findings.retain(|finding| finding.severity != Severity::Note || is_assembly(source));
+            Ok(findings)
+        })
+    }
+}
+
+pub fn is_assembly(source: &FilePath) -> bool {
+    matches!(source.extension(), "S" | "s" | "sx")
+}
+
+impl Builtin for Tables {
+    fn identity(&self) -> Digest {
+        Digest::of_value(&("annotate", self))
+    }
+
+    fn call(&self, inputs: &[(&FilePath, Vec<u8>)]) -> Result<Vec<u8>> {
+        let (name, bytes) = &inputs[0];
+        let is_arm =
+            object::File::parse(&**bytes).is_ok_and(|file| Isa::of(&file).is_some() && file.symbols().next().is_some());
+        Ok(if is_arm { self.annotate(name, bytes)?.bytes } else { bytes.clone() })
     }
 }

@@ -153,6 +153,7 @@ pub fn report(session: &Session, index: usize, own: &[Vec<Finding>], require_pas
         stack: cell.settings.number(Key::Stack),
         packaged: build.map_or(0, |build| packaged(session, build)),
         fit: None,
+        stepped: None,
         sites: build.filter(|_| cell.variant == Variant::Leaks).map(|build| sites(session, cell, build)),
         findings,
     }

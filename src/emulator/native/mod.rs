@@ -2,6 +2,7 @@
 
 mod ledger;
 mod sigill;
+mod stepped;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,6 +30,9 @@ struct Native {
 }
 
 pub fn find(cell: &Cell, libraries: &[&Cell], finder: &mut Finder) -> Option<Arc<dyn Emulator>> {
+    if cell.variant == Variant::Stepped {
+        return stepped::find(cell, finder);
+    }
     let passed_on = libraries.iter().flat_map(|library| &library.recipe.link_flags);
     let is_static = cell.recipe.all_flags().chain(passed_on).any(|flag| crate::model::links_statically(flag));
     Some(Arc::new(Native { qemu: for_device(cell, finder)?, is_static }))
@@ -42,6 +46,10 @@ pub(super) fn for_device(cell: &Cell, finder: &mut Finder) -> Option<Qemu> {
 pub(super) fn unenforced_cpu(qemu: &Qemu) -> Option<Finding> {
     let warning = not_enforced(Key::D32, "this qemu cannot take away the registers d16 to d31");
     (!qemu.holds_d32).then(|| warning.fix("install qemu 8.1 or later"))
+}
+
+fn in_folder(product: &Product) -> Vec<File> {
+    product.files.iter().map(|file| file.named(&format!("{FOLDER}/{}", file.name))).collect()
 }
 
 impl Native {
@@ -75,7 +83,7 @@ impl Emulator for Native {
         let sysroot = product.sysroot.as_ref().expect("a native program has a sysroot");
         let command = self.qemu.command(sysroot).args(["-s".into(), (cell.limits().stack + AROUND_STACK).to_string()]);
         let mut command = run.env.iter().fold(command, |command, (name, value)| command.env(name, value));
-        let own: Vec<_> = product.files.iter().map(|file| file.named(&format!("{FOLDER}/{}", file.name))).collect();
+        let own = in_folder(product);
         let library = product.for_watcher.as_ref().filter(|_| self.is_watched(cell));
         if let Some(library) = library {
             command = preloaded::configure(command.args(preloaded::for_qemu(library)), cell, run);

@@ -1,0 +1,39 @@
+use std::path::PathBuf;
+
+use clap::Args;
+use serde_json::json;
+
+use super::Answer;
+use super::options::Overrides;
+use crate::build::Project;
+use crate::manifest::Manifest;
+use crate::model::Finding;
+use crate::{examine, report};
+
+/// Hold files that were built elsewhere to a device, without running them
+#[derive(Args)]
+#[command(after_help = "Example:
+  handheld inspect app.apk game.wasm -d pixel-8
+
+A built-in device needs no manifest.")]
+pub struct Inspect {
+    /// ELF files, wasm modules, archives, or .apk and .aar packages
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// The device
+    #[arg(short, long)]
+    device: String,
+    #[command(flatten)]
+    overrides: Overrides,
+}
+
+impl Inspect {
+    pub(super) fn execute(self, project: &Project) -> Result<Answer, Vec<Finding>> {
+        let manifest = if project.has_manifest() { project.manifest(&project.files()?)? } else { Manifest::default() };
+        let (_, settings) =
+            manifest.describe(std::slice::from_ref(&self.device), false, &self.overrides.layer()?)?.remove(0);
+        let (findings, names) = examine::inspect(&self.files, &settings);
+        let summary = report::text::inspected(&names, &findings, &self.device);
+        Ok(Answer::new(findings, json!({ "inspected": names }), &summary))
+    }
+}

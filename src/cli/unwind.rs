@@ -1,0 +1,125 @@
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+
+use super::Answer;
+use super::options::{Jobs, Machine, Overrides};
+use crate::build::{Project, Request};
+use crate::examine;
+use crate::manifest::Selection;
+use crate::model::{Finding, Named, Report, Unwind};
+use crate::report::{self, Reporter, json};
+use crate::unwind::Tables;
+
+/// Audit unwind tables, add those that are missing, or prove them by stepping
+#[derive(Args)]
+#[command(after_help = "Examples:
+  handheld unwind check libc.a
+  handheld unwind annotate memcpy.o -o fixed.o --print
+  handheld unwind verify viewer -d nexus-5")]
+pub struct UnwindCommand {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Args)]
+struct Kinds {
+    /// auto (exidx on armv7, CFI elsewhere), exidx, cfi or both
+    #[arg(long, value_name = "KIND", default_value = "auto", value_parser = tables)]
+    tables: Tables,
+}
+
+fn tables(text: &str) -> Result<Tables, String> {
+    let kind = Unwind::parse(text).ok().filter(|&kind| kind != Unwind::None);
+    kind.map(Tables).ok_or("choose from auto, exidx, cfi and both".into())
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Find functions without tables, and tables that disagree with the code
+    Check {
+        /// Objects, archives, shared libraries or programs
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+        #[command(flatten)]
+        kinds: Kinds,
+    },
+    /// Work out the missing tables from the machine code, and add them without changing it
+    Annotate {
+        /// An object or an archive
+        file: PathBuf,
+        /// Where to write it with its tables; it may be the same file
+        #[arg(short, long, value_name = "FILE", required_unless_present = "print")]
+        output: Option<PathBuf>,
+        /// Print the directives that would give the source the same tables
+        #[arg(long)]
+        print: bool,
+        #[command(flatten)]
+        kinds: Kinds,
+    },
+    /// Step through a program's assembly under qemu, and hold its tables against the truth
+    Verify {
+        /// The program
+        target: String,
+        /// The devices [default: all that the target is built for]
+        #[arg(short, long = "device", value_name = "SELECTOR")]
+        devices: Vec<String>,
+        /// Step through these functions too, such as those of a prebuilt library
+        #[arg(long = "function", value_name = "GLOB")]
+        functions: Vec<String>,
+        #[command(flatten)]
+        overrides: Overrides,
+        #[command(flatten)]
+        jobs: Jobs,
+        #[command(flatten)]
+        machine: Machine,
+    },
+    /// The debugger that `verify` starts for each run
+    #[command(hide = true)]
+    Step {
+        job: String,
+        #[arg(last = true, required = true)]
+        command: Vec<String>,
+    },
+}
+
+impl UnwindCommand {
+    pub(super) fn execute(self, project: Result<Project, Vec<Finding>>) -> Result<Answer, Vec<Finding>> {
+        match self.action {
+            Action::Check { files, kinds } => {
+                let (findings, coverage) = examine::check(&files, kinds.tables);
+                Ok(Answer::new(
+                    findings,
+                    report::unwind::coverage_json(&coverage),
+                    &report::unwind::coverage(&coverage),
+                ))
+            }
+            Action::Annotate { file, output, print, kinds } => {
+                let annotated = examine::annotate(&file, output.as_deref(), kinds.tables)?;
+                let (json, summary) =
+                    (report::unwind::annotated_json(&annotated, print), report::unwind::annotated(&annotated));
+                Ok(if print {
+                    Answer::document(annotated.findings, json, annotated.directives)
+                } else {
+                    Answer::new(annotated.findings, json, &summary)
+                })
+            }
+            Action::Verify { target, devices, functions, overrides, jobs, machine } => {
+                let selection = Selection { targets: vec![target], devices, overrides: overrides.layer()? };
+                let request = Request { selection, jobs: jobs.count(), install_missing: machine.install_missing };
+                let report =
+                    examine::verify(&project?, &request, &functions, &Reporter::new()).unwrap_or_else(Report::from);
+                Ok(Answer {
+                    json: json::build(&report, false),
+                    text: report::unwind::verified(&report),
+                    aside: String::new(),
+                    report,
+                })
+            }
+            Action::Step { job, command } => {
+                let stepped = crate::unwind::verify::step(&job, &command);
+                stepped.map(|()| Answer::from(Vec::new())).map_err(|error| super::usage(format!("{error:#}")))
+            }
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! A native program under handheld's own debugger, for `unwind verify`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::emulator::{Emulator, Observation};
+use crate::engine::{Arg, Command, Ending, File, FilePath, Outcome, Tool};
+use crate::host::{Finder, Qemu};
+use crate::model::{Cell, Finding, Product, Run, Usage};
+use crate::unwind::verify::{Job, REPORT, Report};
+use crate::unwind::{self, Tables};
+
+/// After this, a run is left unfinished, unless it has a `timeout`.
+const TIME: Duration = Duration::from_secs(20);
+
+struct Debugger {
+    qemu: Qemu,
+    handheld: Tool,
+}
+
+pub fn find(cell: &Cell, finder: &mut Finder) -> Option<Arc<dyn Emulator>> {
+    let handheld = finder.program(&std::env::current_exe().unwrap_or_default().to_string_lossy());
+    Some(Arc::new(Debugger { qemu: super::for_device(cell, finder)?, handheld: finder.host.tool(&handheld?, &[]) }))
+}
+
+impl Emulator for Debugger {
+    fn name(&self) -> &str {
+        &self.qemu.name
+    }
+
+    fn default_timeout(&self) -> Duration {
+        TIME
+    }
+
+    fn unenforced(&self, _cell: &Cell) -> Vec<Finding> {
+        Vec::new()
+    }
+
+    fn command(&self, product: &Product, cell: &Cell, run: &Run, files: &[File]) -> (Command, Vec<File>) {
+        let own = super::in_folder(product);
+        let assembly = product.linked_objects.iter().filter(|object| unwind::is_assembly(&object.name));
+        let objects: Vec<_> =
+            assembly.enumerate().map(|(index, object)| object.named(&format!("_objects/{index}"))).collect();
+        let names = |files: &[File]| files.iter().map(|file| file.name.to_string()).collect();
+        let job = Job {
+            tables: Tables(cell.settings.unwind()),
+            files: names(&own),
+            objects: names(&objects),
+            patterns: cell.recipe.stepped.clone(),
+            time: run.timeout.as_ref().map_or(TIME, |timeout| timeout.value),
+        };
+        let qemu = self.qemu.command(product.sysroot.as_ref().expect("a native program has a sysroot"));
+        let command = Command::new(&self.handheld.relying_on(&qemu.tool))
+            .args(["unwind", "step", &serde_json::to_string(&job).expect("it is plain data"), "--"])
+            .arg(qemu.tool.path.to_string_lossy())
+            .args(qemu.args)
+            .arg(Arg::in_scratch(&own[0].name))
+            .args(&run.args)
+            .env("HOME", Arg::in_scratch(""));
+        let command = run.env.iter().fold(command, |command, (name, value)| command.env(name, value));
+        (Command { report: Some(FilePath::new(REPORT)), ..command }, [files, &objects, &own].concat())
+    }
+
+    fn observe(&self, outcome: &Outcome, _cell: &Cell, run: &Run) -> Observation {
+        let Some(report) = outcome.report.as_ref().and_then(|bytes| postcard::from_bytes::<Report>(bytes).ok()) else {
+            return Observation::unwatched(outcome, "see whether `handheld build` passes");
+        };
+        let ending = report.ending.unwrap_or(Ending::Exit(run.exit.as_ref().map_or(0, |exit| exit.value)));
+        Observation {
+            ending,
+            usage: Usage { stepped: report.functions, ..Usage::default() },
+            ..Observation::of(outcome)
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Static libraries: their members, and the same library with other contents for them.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result, ensure};
+use object::read::archive::{ArchiveFile, ArchiveKind};
+
+const MAGIC: &[u8] = b"!<arch>\n";
+const HEADER: usize = 60;
+const SIZE_FIELD: std::ops::Range<usize> = 48..58;
+
+pub fn is_archive(bytes: &[u8]) -> bool {
+    bytes.starts_with(MAGIC) || bytes.starts_with(b"!<thin>\n")
+}
+
+pub struct Member<'a> {
+    /// Like `libc.a(memcpy.o)`.
+    pub name: String,
+    pub bytes: &'a [u8],
+    /// Where its header is.
+    start: usize,
+}
+
+pub fn members<'a>(name: &str, bytes: &'a [u8]) -> Result<Vec<Member<'a>>> {
+    let archive = ArchiveFile::parse(bytes)?;
+    ensure!(!archive.is_thin(), "it is a thin archive, which holds only the paths of its objects; name those");
+    let member = |member: object::Result<object::read::archive::ArchiveMember<'a>>| {
+        let member = member?;
+        let name = format!("{name}({})", String::from_utf8_lossy(member.name()));
+        Ok(Member { name, bytes: member.data(bytes)?, start: (member.file_range().0 as usize).saturating_sub(HEADER) })
+    };
+    archive.members().map(member).collect()
+}
+
+/// `contents` are for the members in order, and define the same symbols. The index of those is kept.
+pub fn rewrite(bytes: &[u8], members: &[Member], contents: &[&[u8]]) -> Result<Vec<u8>> {
+    let kind = ArchiveFile::parse(bytes)?.kind();
+    ensure!(matches!(kind, ArchiveKind::Gnu | ArchiveKind::Unknown), "only archives in GNU's format can be written");
+    let mut written = bytes[..members.first().map_or(bytes.len(), |first| first.start)].to_vec();
+    let mut moved = HashMap::new();
+    for (member, contents) in members.iter().zip(contents) {
+        moved.insert((member.start as u32).to_be_bytes(), u32::try_from(written.len())?.to_be_bytes());
+        let mut header = bytes[member.start..][..HEADER].to_vec();
+        header[SIZE_FIELD].copy_from_slice(format!("{:<10}", contents.len()).as_bytes());
+        written.extend(header.iter().chain(*contents));
+        written.resize(written.len().next_multiple_of(2), b'\n');
+    }
+    if written[MAGIC.len()..].starts_with(b"/ ") {
+        let (count, offsets) =
+            written[MAGIC.len() + HEADER..].as_chunks_mut::<4>().0.split_first_mut().context("its index is damaged")?;
+        for offset in offsets.iter_mut().take(u32::from_be_bytes(*count) as usize) {
+            *offset = *moved.get(offset).context("its index is damaged")?;
+        }
+    }
+    Ok(written)
+}

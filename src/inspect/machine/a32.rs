@@ -1,0 +1,147 @@
+//! What an instruction of A32 or Thumb-2 does. One that is not known here is taken to write its first operand.
+
+use super::operand::{self, Access};
+use super::{D8, Effect, Flow, Instruction, OTHER_CONDITION, Register, Source};
+
+const PC: Register = 15;
+
+fn core(name: &str) -> Option<Register> {
+    let special = ["sb", "sl", "fp", "ip", "sp", "lr", "pc"].iter().position(|&special| special == name);
+    special.map(|index| index as u8 + 9).or_else(|| name.strip_prefix('r')?.parse().ok().filter(|&number| number < 16))
+}
+
+/// The registers that we follow, of which this operand is the whole or a part.
+fn overlapped(operand: &str) -> Vec<Register> {
+    let name = operand.split('[').next().unwrap_or_default();
+    let number = name.get(1..).and_then(|digits| digits.parse::<u8>().ok()).unwrap_or(0);
+    let doubles = match name.as_bytes().first() {
+        _ if core(name).is_some() => return core(name).into_iter().collect(),
+        Some(b's') => number / 2..number / 2 + 1,
+        Some(b'd') => number..number.saturating_add(1),
+        Some(b'q') if number < 16 => 2 * number..2 * number + 2,
+        _ => 0..0,
+    };
+    doubles.filter(|double| (8..16).contains(double)).map(|double| D8 + double - 8).collect()
+}
+
+/// An operand as a part of a transfer.
+fn part(name: &str) -> (Option<Register>, Vec<Register>, i32) {
+    let (spoiled, is_double) = (overlapped(name), name.starts_with('d'));
+    (spoiled.first().copied().filter(|_| is_double || core(name).is_some()), spoiled, if is_double { 8 } else { 4 })
+}
+
+fn source(operand: &str) -> Option<Source> {
+    let number = operand::wide_number(operand).map(|number| Source::Number(number as i32));
+    number.or_else(|| core(operand).filter(|&register| register != PC).map(Source::Register))
+}
+
+/// `literal` gives the word at an offset from the program counter.
+pub fn lower(instruction: &mut Instruction, operands: &[&str], literal: &dyn Fn(i32) -> Option<i32>) {
+    let name = instruction.name.as_str();
+    let register = operands.first().and_then(|first| core(first));
+    instruction.flow = match name {
+        "b" | "cbz" | "cbnz" => Flow::Jump(operand::address(operands.last())),
+        "bl" | "blx" => Flow::Call(operand::address(operands.first())),
+        "bx" | "bxj" => Flow::Through(register.unwrap_or(PC)),
+        "tbb" | "tbh" => Flow::Through(PC),
+        "svc" => Flow::System,
+        "udf" | "bkpt" | "trap" => Flow::Stop,
+        _ => Flow::Next,
+    };
+    if name.starts_with("cb") {
+        instruction.condition = Some(OTHER_CONDITION);
+    }
+    instruction.sets_flags |= ["cmp", "cmn", "tst", "teq", "vmrs", "msr"].contains(&name);
+    instruction.effects = match instruction.flow {
+        Flow::Next => {
+            multiple(name, operands).or_else(|| single(name, operands, literal)).or_else(|| arithmetic(name, operands))
+        }
+        Flow::System => Some(vec![Effect::Clobber(0)]),
+        _ => Some(Vec::new()),
+    }
+    .unwrap_or_else(|| clobbers(name, operands));
+    if instruction.effects.iter().any(|effect| effect.target() == Some(PC)) {
+        instruction.flow = Flow::Through(PC);
+    }
+}
+
+fn multiple(name: &str, operands: &[&str]) -> Option<Vec<Effect>> {
+    let (is_load, order, base) = match name.trim_start_matches(['v', 'f']) {
+        "push" => (false, "db", "sp!"),
+        "pop" => (true, "ia", "sp!"),
+        other => {
+            (other.starts_with("ldm"), other.strip_prefix("ldm").or(other.strip_prefix("stm"))?, *operands.first()?)
+        }
+    };
+    let parts = operand::list(operands.last()?).map(part);
+    let total = parts.clone().map(|(.., size)| size).sum::<i32>() + if order.ends_with('x') { 4 } else { 0 };
+    let (offset, step) = match order.trim_end_matches('x') {
+        "db" => (-total, -total),
+        "da" => (4 - total, -total),
+        "ib" => (4, total),
+        _ => (0, total),
+    };
+    let access = Access::stepping(core(base.trim_end_matches('!'))?, offset, base.ends_with('!').then_some(step));
+    Some(access.transfer(is_load, parts))
+}
+
+fn single(name: &str, operands: &[&str], literal: &dyn Fn(i32) -> Option<i32>) -> Option<Vec<Effect>> {
+    let is_load = name.contains("ldr");
+    let (registers, memory) = operands.split_at(operands.iter().position(|operand| operand.starts_with('['))?);
+    let access = Access::parse(memory, core)?;
+    match name {
+        "ldr" if access.base == PC => {
+            let (to, value) = (core(registers.first()?)?, access.offset.and_then(literal));
+            Some(vec![value.map_or(Effect::Clobber(to), |value| Effect::copy(to, Source::Number(value)))])
+        }
+        "ldr" | "ldrd" | "vldr" | "str" | "strd" | "vstr" => {
+            Some(access.transfer(is_load, registers.iter().map(|name| part(name))))
+        }
+        "strb" | "strh" => Some(access.transfer(false, [(None, Vec::new(), 1)].into_iter())),
+        _ => Some(clobbers(name, operands).into_iter().chain(access.writeback()).collect()),
+    }
+}
+
+fn arithmetic(name: &str, operands: &[&str]) -> Option<Vec<Effect>> {
+    let to = core(operands.first()?)?;
+    let sources: Vec<_> = operands[1..].iter().map(|operand| source(operand)).collect::<Option<_>>()?;
+    let (left, right) = match sources[..] {
+        [right] => (Source::Register(to), right),
+        [left, right] => (left, right),
+        _ => return None,
+    };
+    Some(vec![match (name, sources.len(), right) {
+        ("mov" | "movs" | "movw", 1, _) => Effect::copy(to, right),
+        ("mvn" | "mvns", 1, Source::Number(number)) => Effect::copy(to, Source::Number(!number)),
+        ("movt", 1, Source::Number(number)) => Effect::SetTop(to, number),
+        ("add" | "adds" | "addw", ..) => Effect::Add(to, left, right),
+        ("sub" | "subs" | "subw", ..) => Effect::Subtract(to, left, right),
+        _ => return None,
+    }])
+}
+
+fn clobbers(name: &str, operands: &[&str]) -> Vec<Effect> {
+    let starts = |starts: &[&str]| starts.iter().any(|start| name.starts_with(start));
+    let is_exclusive_store = starts(&["strex", "stlex"]);
+    let written = match name {
+        _ if !is_exclusive_store
+            && starts(&["st", "vst", "cm", "vcmp", "tst", "teq", "pl", "mcr", "msr", "vmsr", "ldc", "it"]) =>
+        {
+            0..0
+        }
+        "mrc" | "mrc2" => 2..3,
+        "mrrc" | "mrrc2" => 2..4,
+        _ if starts(&[
+            "ldrd", "ldrexd", "ldaexd", "umull", "smull", "umlal", "umaal", "smlal", "smlsld", "vswp", "vzip", "vuzp",
+            "vtrn",
+        ]) =>
+        {
+            0..2
+        }
+        // Two words from one double.
+        "vmov" if operands.len() > 2 && !operands[0].starts_with('d') => 0..2,
+        _ => 0..1,
+    };
+    let registers = operands.iter().take(written.end).skip(written.start).flat_map(|operand| operand::list(operand));
+    registers.flat_map(overlapped).map(Effect::Clobber).collect()
+}

@@ -1,0 +1,110 @@
+//! What an instruction of A64 does. One that is not known here is taken to write its first operand.
+
+use super::operand::{self, Access};
+use super::{D8, Effect, Flow, Instruction, OTHER_CONDITION, Register, SCRATCH, Source};
+
+const LR: Register = 30;
+
+/// All 64 bits of a core register.
+fn whole(name: &str) -> Option<Register> {
+    let special = ["fp", "lr", "sp"].iter().position(|&special| special == name).map(|index| index as u8 + 29);
+    special.or_else(|| name.strip_prefix('x')?.parse().ok().filter(|&number| number < 31))
+}
+
+/// The register that we follow, of which this operand is the whole or a part.
+fn overlapped(operand: &str) -> Option<Register> {
+    let name = operand.split(['.', '[']).next()?;
+    let (kind, number) = (name.get(..1)?, name.get(1..)?.parse::<u8>().ok());
+    match kind {
+        _ if name == "wsp" => whole("sp"),
+        "w" => number.filter(|&number| number < 31),
+        "b" | "h" | "s" | "d" | "q" | "v" | "z" if number.is_some() => {
+            number.filter(|number| (8..16).contains(number)).map(|number| D8 + number - 8)
+        }
+        _ => whole(name),
+    }
+}
+
+pub fn lower(instruction: &mut Instruction, operands: &[&str]) {
+    let name = instruction.name.as_str();
+    let register = operands.first().and_then(|first| whole(first));
+    instruction.flow = match name {
+        "b" | "cbz" | "cbnz" | "tbz" | "tbnz" => Flow::Jump(operand::address(operands.last())),
+        "bl" => Flow::Call(operand::address(operands.first())),
+        _ if name.starts_with("blr") => Flow::Call(None),
+        "ret" | "retaa" | "retab" => Flow::Through(register.unwrap_or(LR)),
+        "br" | "braa" | "brab" | "braaz" | "brabz" => Flow::Through(register.unwrap_or(SCRATCH)),
+        "svc" => Flow::System,
+        "udf" | "brk" | "hlt" => Flow::Stop,
+        _ => Flow::Next,
+    };
+    if matches!(instruction.flow, Flow::Jump(_)) && !instruction.text.starts_with("b ") {
+        instruction.condition = Some(OTHER_CONDITION);
+    }
+    let signs = ["paciasp", "autiasp", "pacibsp", "autibsp", "hint #0x19", "hint #0x1b", "hint #0x1d", "hint #0x1f"];
+    instruction.effects = match instruction.flow {
+        Flow::Next if signs.contains(&&*instruction.text) => Some(vec![Effect::Sign]),
+        Flow::Next => transfer(name, operands).or_else(|| arithmetic(name, operands)),
+        Flow::System => Some(vec![Effect::Clobber(0)]),
+        _ => Some(Vec::new()),
+    }
+    .unwrap_or_else(|| clobbers(name, operands));
+}
+
+fn transfer(name: &str, operands: &[&str]) -> Option<Vec<Effect>> {
+    let (registers, memory) = operands.split_at(operands.iter().position(|operand| operand.starts_with('['))?);
+    let access = Access::parse(memory, whole)?;
+    let part = |name: &&str| {
+        let size = 1 << "bhsdq".find(&name[..1]).unwrap_or(if name.starts_with('w') { 2 } else { 3 });
+        (overlapped(name).filter(|_| size >= 8 && !name.starts_with('z')), overlapped(name).into_iter().collect(), size)
+    };
+    Some(match name {
+        "ldr" | "ldur" | "ldp" | "ldnp" | "str" | "stur" | "stp" | "stnp" => {
+            access.transfer(name.starts_with("ld"), registers.iter().map(part))
+        }
+        "strb" | "strh" | "sturb" | "sturh" => access.transfer(false, [(None, Vec::new(), 1)].into_iter()),
+        _ => clobbers(name, registers).into_iter().chain(access.writeback()).collect(),
+    })
+}
+
+fn arithmetic(name: &str, operands: &[&str]) -> Option<Vec<Effect>> {
+    let (operands, shift) = match operands.split_last()? {
+        (last, others) if last.starts_with("lsl ") => (others, u32::try_from(operand::wide_number(&last[4..])?).ok()?),
+        _ => (operands, 0),
+    };
+    let source = |operand: &str| match operand::wide_number(operand) {
+        Some(number) => i32::try_from(i128::from(number) << shift.min(63)).ok().map(Source::Number),
+        None => whole(operand).map(Source::Register),
+    };
+    let is_double = |operand: &str| operand.starts_with('d');
+    Some(vec![match (name, operands) {
+        ("fmov", &[to, from]) if [to, from].iter().all(|each| is_double(each) || whole(each).is_some()) => {
+            Effect::copy(overlapped(to)?, Source::Register(overlapped(from)?))
+        }
+        ("mov" | "movz", &[to, from]) => Effect::copy(whole(to)?, source(from)?),
+        ("movk", &[to, top]) if shift == 16 => {
+            Effect::SetTop(whole(to)?, operand::wide_number(top).filter(|&top| top < 1 << 15)? as i32)
+        }
+        (_, &[_, _, right]) if shift > 0 && !right.starts_with('#') => return None,
+        ("add" | "adds", &[to, left, right]) => Effect::Add(whole(to)?, source(left)?, source(right)?),
+        ("sub" | "subs", &[to, left, right]) => Effect::Subtract(whole(to)?, source(left)?, source(right)?),
+        _ => return None,
+    }])
+}
+
+fn clobbers(name: &str, operands: &[&str]) -> Vec<Effect> {
+    let starts = |starts: &[&str]| starts.iter().any(|start| name.starts_with(start));
+    let is_exclusive_store = starts(&["stx", "stlx"]);
+    let written = match name {
+        _ if !is_exclusive_store
+            && starts(&["st", "cmp", "cmn", "tst", "ccm", "fcmp", "fccmp", "prf", "msr", "dc", "ic"]) =>
+        {
+            0..0
+        }
+        _ if starts(&["ldp", "ldxp", "ldaxp", "casp"]) => 0..2,
+        _ if starts(&["swp", "ldadd", "ldclr", "ldeor", "ldset", "ldsm", "ldum"]) => 1..2,
+        _ => 0..1,
+    };
+    let registers = operands.iter().take(written.end).skip(written.start).flat_map(|operand| operand::list(operand));
+    registers.filter_map(overlapped).map(Effect::Clobber).collect()
+}

@@ -1,0 +1,84 @@
+//! Where a table may be wrong and still be as good as a compiler's: before the frame is built, and after it is torn down.
+
+use foldhash::{HashMap, HashSet};
+
+use super::frame::Rule;
+use crate::inspect::machine::{Effect, Flow, Instruction, Isa, SCRATCH, Source};
+
+/// A table's rule at one instruction, held against the truth.
+pub struct Trial<'a> {
+    pub instruction: &'a Instruction,
+    pub table: &'a Rule,
+    /// How far the stack pointer had moved.
+    pub depth: i64,
+    pub is_uncertain: bool,
+    /// What was wrong.
+    pub fault: Option<String>,
+}
+
+/// The trials that failed in the function's body, and those that failed at its edges. `code` is the function's.
+pub fn sort_out<'a, 't>(isa: Isa, code: &[Instruction], trials: &'t [Trial<'a>]) -> [Vec<&'t Trial<'a>>; 2] {
+    let mut deepest_right: HashMap<&Rule, i64> = HashMap::default();
+    for trial in trials.iter().filter(|trial| trial.fault.is_none()) {
+        let deepest = deepest_right.entry(trial.table).or_insert(trial.depth);
+        *deepest = trial.depth.max(*deepest);
+    }
+    let edges = if trials.iter().any(|trial| trial.fault.is_some()) {
+        prologues_and_epilogues(isa, code)
+    } else {
+        HashSet::default()
+    };
+    let is_in_body = |trial: &&Trial| {
+        let is_unbuilt = deepest_right.get(trial.table).is_some_and(|&deepest| trial.depth < deepest);
+        let is_call = matches!(trial.instruction.flow, Flow::Call(_));
+        is_call || !(is_unbuilt || trial.is_uncertain || edges.contains(&trial.instruction.address))
+    };
+    let (body, edge) = trials.iter().filter(|trial| trial.fault.is_some()).partition(is_in_body);
+    [body, edge]
+}
+
+/// In each stretch without a branch: up to its last step in building the frame, and past its first in tearing it down.
+fn prologues_and_epilogues(isa: Isa, code: &[Instruction]) -> HashSet<u64> {
+    let (sp, pointers) = (isa.sp(), isa.frame_pointers());
+    let lowers_sp = |effect: &Effect| match *effect {
+        Effect::Add(to, Source::Register(from), Source::Number(step)) => (to, from) == (sp, sp) && step < 0,
+        Effect::Subtract(to, Source::Register(from), _) => (to, from) == (sp, sp),
+        _ => false,
+    };
+    let builds = |instruction: &Instruction| {
+        let is_on_stack =
+            instruction.effects.first() == Some(&Effect::Add(SCRATCH, Source::Register(sp), Source::Number(0)));
+        instruction.effects.iter().any(|effect| match *effect {
+            Effect::Store(Some(saved), ..) => {
+                isa == Isa::Arm64 && is_on_stack && (saved == isa.lr() || isa.kept().any(|kept| kept == saved))
+            }
+            Effect::Add(to, Source::Register(from), _) | Effect::Subtract(to, Source::Register(from), _)
+                if pointers.contains(&to) =>
+            {
+                from == sp || from == 12
+            }
+            _ => lowers_sp(effect),
+        })
+    };
+    let tears = |instruction: &Instruction| {
+        instruction.effects.iter().any(|effect| match *effect {
+            Effect::Add(to, Source::Register(from), Source::Number(1..)) if to == from && pointers.contains(&to) => {
+                true
+            }
+            _ => effect.target() == Some(sp) && !lowers_sp(effect),
+        })
+    };
+    let mut edges = HashSet::default();
+    for stretch in code.split_inclusive(|instruction| !matches!(instruction.flow, Flow::Next | Flow::System)) {
+        let leaves = stretch.last().is_some_and(|last| {
+            matches!(last.flow, Flow::Through(_) | Flow::Jump(_))
+                && (last.condition.is_none() || matches!(last.flow, Flow::Through(_)))
+        });
+        // What is pushed and popped again within the stretch is its body.
+        let first_tear = stretch.iter().position(tears).unwrap_or(stretch.len());
+        let prologue = stretch[..first_tear].iter().rposition(builds).map_or(0, |last| last + 1);
+        let epilogue = if leaves { (first_tear + 1).min(stretch.len()) } else { stretch.len() };
+        edges.extend(stretch[..prologue].iter().chain(&stretch[epilogue..]).map(|instruction| instruction.address));
+    }
+    edges
+}
