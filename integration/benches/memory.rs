@@ -4,7 +4,7 @@
 
 #[path = "../tests/lua.rs"]
 mod lua;
-#[allow(dead_code, reason = "the other benchmark uses the rest")]
+#[allow(dead_code, reason = "the other benchmarks use the rest")]
 mod measure;
 
 use std::cell::Cell;

@@ -1,5 +1,6 @@
 //! End-to-end tests: the real binary, real compilers and real emulators, in temporary folders.
 
+mod annotate;
 mod aot;
 mod cache;
 mod commands;
@@ -7,6 +8,7 @@ mod emulators;
 mod explain;
 mod faults;
 mod fit;
+mod inspect;
 mod leaks;
 mod limits;
 mod lua;

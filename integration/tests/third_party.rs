@@ -21,6 +21,16 @@ fn lua_runs_as_wasm_and_on_both_arms() {
     let passed = "wasm/nexus-5 passed, wasm/iphone-6 passed, native/nexus-5 passed, native/iphone-6 passed";
     assert_eq!(project.json("build", 0).statuses(), passed);
     project.json("build wasm -d iphone-6 --set heap.max=2MiB", 1).cell("wasm/iphone-6").error("heap-exhausted");
+
+    let needed = project.json("fit wasm -d iphone-6", 0).cell("wasm/iphone-6").number("/fit/heap.max/needed");
+    let under = |cap| format!("build wasm -d iphone-6 --set heap.max={cap} --set heap.initial=2MiB");
+    project.json(&under(needed), 0);
+    project.json(&under(needed - 65536), 1).cell("wasm/iphone-6").error("heap-exhausted");
+
+    let device = |name| project.json(&format!("unwind check out/{name}/native/native"), 0);
+    for report in ["nexus-5", "iphone-6"].map(device) {
+        assert!(report.number("/coverage/0/compared") > 500, "{:#}", report.0);
+    }
 }
 
 #[test]

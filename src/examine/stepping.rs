@@ -60,8 +60,7 @@ fn conclude(cell: &Cell, report: &mut CellReport) {
     // What the stepping saw takes the place of what was worked out.
     let is_repeated = |finding: &Finding| {
         let seen = |function: &Stepped| function.findings.iter().any(|seen| seen.severity == finding.severity);
-        finding.code == Code::UnwindWrong
-            && finding.symbol.as_ref().is_none_or(|name| all.get(name).is_some_and(seen))
+        finding.code == Code::UnwindWrong && finding.symbol.as_ref().is_none_or(|name| all.get(name).is_some_and(seen))
     };
     report.findings.retain(|finding| !is_repeated(finding));
     let mut findings: Vec<_> = all.values_mut().flat_map(|function| std::mem::take(&mut function.findings)).collect();

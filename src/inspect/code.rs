@@ -19,7 +19,7 @@ pub struct Function {
     pub start: Position,
     /// Hand-written assembly often leaves this 0.
     pub size: u64,
-    /// Where the next function starts, or the section ends.
+    /// Where the next function starts, or the section ends. Code without a name may lie before that.
     pub limit: u64,
 }
 
@@ -56,7 +56,13 @@ impl<'a> Code<'a> {
         symbols.dedup_by_key(|((start, _), _)| *start);
         let function = |(index, ((start, end), symbol)): (usize, &((Position, u64), object::Symbol))| {
             let next = symbols.get(index + 1).map(|((next, _), _)| *next).filter(|next| next.0 == start.0);
-            let limit = next.map_or(*end, |next| next.1);
+            // In a file that may be stripped, what follows a function need not belong to it.
+            let is_bounded = symbol.size() > 0 && file.symbol_table().is_none();
+            let limit = next.map_or(*end, |next| next.1).min(if is_bounded {
+                start.1.saturating_add(symbol.size())
+            } else {
+                u64::MAX
+            });
             Function {
                 name: elf::demangle(symbol.name().unwrap_or_default()),
                 start: *start,

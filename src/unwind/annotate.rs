@@ -53,6 +53,9 @@ pub fn annotate(name: &str, bytes: &[u8], tables: Tables) -> Result<Annotated> {
     let isa =
         Isa::of(&file).filter(|_| file.is_little_endian()).context("only code for armv7 and arm64 can be annotated")?;
     let (code, present) = (code::Code::of(&file), Present::read(&file, tables)?);
+    if code.functions.is_empty() {
+        return Ok(Annotated { bytes: bytes.to_vec(), ..Annotated::default() });
+    }
     let (mut editor, mut annotated) =
         (Editor { file: ObjectFile::read(bytes)?, isa, common_entry: None }, Annotated::default());
     for functions in code.groups() {
@@ -73,7 +76,7 @@ pub fn annotate(name: &str, bytes: &[u8], tables: Tables) -> Result<Annotated> {
         let anchor = file.symbols().find(is_anchor).map(|symbol| (symbol.index().0 as u32, symbol.address()));
         let anchor = anchor.unwrap_or_else(|| (editor.file.add_section_symbol(section), 0));
         let mut entries = Vec::new();
-        for (function, proof) in functions.iter().zip(proof::prove(isa, functions, &instructions)) {
+        for (function, proof) in functions.iter().zip(proof::prove(isa, functions, &instructions, &|_| false)) {
             let (can, cannot): (Vec<_>, Vec<_>) =
                 gaps(function).into_iter().partition(|(kind, _)| audit::obstacle(*kind, function, &proof).is_none());
             if cannot.iter().any(|(kind, _)| *kind == Kind::Exidx) {

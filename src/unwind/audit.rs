@@ -10,11 +10,11 @@ use super::frame::Rule;
 use super::proof::{self, Proof};
 use super::{Kind, Tables};
 use crate::inspect::code::{self, Function, Position};
-use crate::inspect::machine::{Instruction, Isa};
+use crate::inspect::machine::{Flow, Instruction, Isa};
 use crate::model::{Code, Finding, Key, listing};
 
 /// Compilers and linkers add these without tables, and nothing unwinds through them.
-const EXEMPT: [&str; 10] = [
+const EXEMPT: [&str; 9] = [
     "__clang_call_terminate",
     "_start",
     "_init",
@@ -24,7 +24,6 @@ const EXEMPT: [&str; 10] = [
     "register_tm_clones",
     "deregister_tm_clones",
     "__do_global_dtors_aux",
-    "__wrap_main",
 ];
 
 #[derive(Default)]
@@ -95,6 +94,7 @@ pub enum Gap {
 
 pub fn is_exempt(function: &Function) -> bool {
     EXEMPT.contains(&&*function.name)
+        || (function.name.starts_with("__") && function.name.contains("Thunk_"))
         || ["_veneer", "_from_arm", "_from_thumb"].iter().any(|end| function.name.ends_with(end))
 }
 
@@ -112,8 +112,16 @@ pub fn audit(name: &str, bytes: &[u8], tables: Tables) -> Result<Audit> {
     let mut wrong_at_edges = Vec::new();
     for functions in code.groups() {
         let instructions = code.instructions(functions[0].start.0)?;
+        // A call changes no frame, so CFI that changes after one says that it does not come back.
+        let is_last_call = |each: &Instruction| {
+            let rule =
+                |address| present.frames.as_ref().and_then(|frames| frames.rule((functions[0].start.0, address)));
+            matches!(each.flow, Flow::Call(_)) && rule(each.address) != rule(each.end())
+        };
         let readable = Isa::of(&file).zip(instructions.as_deref());
-        let proofs = readable.map(|(isa, instructions)| proof::prove(isa, functions, instructions)).unwrap_or_default();
+        let proofs = readable
+            .map(|(isa, instructions)| proof::prove(isa, functions, instructions, &is_last_call))
+            .unwrap_or_default();
         for (number, function) in functions.iter().enumerate().filter(|(_, function)| !is_exempt(function)) {
             let (mut gaps, proof) = (Vec::new(), proofs.get(number));
             for kind in present.kinds() {

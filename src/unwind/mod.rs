@@ -17,7 +17,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use object::{FileKind, Object};
+use object::FileKind;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -148,8 +148,7 @@ impl Builtin for Tables {
 
     fn call(&self, inputs: &[(&FilePath, Vec<u8>)]) -> Result<Vec<u8>> {
         let (name, bytes) = &inputs[0];
-        let is_arm =
-            object::File::parse(&**bytes).is_ok_and(|file| Isa::of(&file).is_some() && file.symbols().next().is_some());
+        let is_arm = object::File::parse(&**bytes).is_ok_and(|file| Isa::of(&file).is_some());
         Ok(if is_arm { self.annotate(name, bytes)?.bytes } else { bytes.clone() })
     }
 }

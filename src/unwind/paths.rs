@@ -11,14 +11,16 @@ use crate::inspect::machine::{Condition, Flow, Instruction, Isa, OTHER_CONDITION
 const DEEPEST_SUBROUTINE: usize = 4;
 /// How often a function is followed again, after finding calls that cannot return.
 const ROUNDS: usize = 6;
-/// Local subroutines multiply the work, as each is followed once for each call.
-const MOST_VISITS: usize = 2_000_000;
+/// Local subroutines and jump tables multiply the work. Compiled code takes a few visits for each instruction.
+const VISITS_FOR_EACH_INSTRUCTION: usize = 400;
 
 /// The code of one section.
 pub struct Section<'a> {
     pub isa: Isa,
     pub instructions: &'a [Instruction],
     pub function_starts: &'a HashSet<u64>,
+    /// Whether an instruction is known to be a call that does not return.
+    pub is_last_call: &'a dyn Fn(&Instruction) -> bool,
 }
 
 /// An instruction's index, the ways back from the local subroutines that it is in, and a condition that is known to hold.
@@ -39,6 +41,7 @@ struct Follower<'a> {
     never_return: &'a HashSet<usize>,
     pending: BTreeSet<Visit>,
     paths: Paths,
+    visits_left: usize,
 }
 
 impl Section<'_> {
@@ -48,7 +51,8 @@ impl Section<'_> {
 
     /// `own` are the indices of the function's instructions, of which the first is its entry.
     pub fn follow(&self, own: Range<usize>) -> Paths {
-        let mut never_return = HashSet::default();
+        let mut never_return: HashSet<_> =
+            own.clone().filter(|&index| (self.is_last_call)(&self.instructions[index])).collect();
         for round in 1.. {
             let mut follower = Follower {
                 section: self,
@@ -56,6 +60,7 @@ impl Section<'_> {
                 never_return: &never_return,
                 pending: BTreeSet::new(),
                 paths: Paths::default(),
+                visits_left: (own.len() + 100) * VISITS_FOR_EACH_INSTRUCTION,
             };
             follower.reach((own.start, Vec::new(), None), State::at_entry(self.isa));
             follower.run();
@@ -82,12 +87,15 @@ impl Follower<'_> {
     }
 
     fn run(&mut self) {
-        for _ in 0..MOST_VISITS {
-            let Some(visit) = self.pending.pop_first() else { return };
+        while let Some(visit) = self.pending.pop_first().filter(|_| self.spend(1)) {
             self.visit(visit);
         }
-        self.pending.clear();
-        self.paths.faults.push((self.own.start, "it has too many paths to follow".into()));
+    }
+
+    /// False once the function has taken all the work that it may.
+    fn spend(&mut self, visits: usize) -> bool {
+        self.visits_left = self.visits_left.saturating_sub(visits);
+        self.visits_left > 0
     }
 
     /// Whether the instruction can be carried out, or passed over.
@@ -241,13 +249,16 @@ impl Follower<'_> {
                     _ => break,
                 }
             }
-            if count == 0 {
+            if count == 0 || !self.spend(self.paths.states.len() / 8) {
                 break;
             }
             reached.extend(self.paths.states.keys().map(|visit| visit.0));
         }
         let faults = self.bad_returns();
         self.paths.faults.extend(faults);
+        self.paths
+            .faults
+            .extend((self.visits_left == 0).then(|| (self.own.start, "it has too many paths to follow".into())));
     }
 
     /// Calls after which the code goes on with another frame. It is reached by a branch, and they never return.

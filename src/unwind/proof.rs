@@ -31,9 +31,14 @@ pub fn whereabouts(function: &Function, instruction: &Instruction) -> String {
 }
 
 /// One for each of the functions, which are all of one section.
-pub fn prove<'a>(isa: Isa, functions: &[Function], instructions: &'a [Instruction]) -> Vec<Proof<'a>> {
+pub fn prove<'a>(
+    isa: Isa,
+    functions: &[Function],
+    instructions: &'a [Instruction],
+    is_last_call: &dyn Fn(&Instruction) -> bool,
+) -> Vec<Proof<'a>> {
     let function_starts = functions.iter().map(|function| function.start.1).collect();
-    let section = Section { isa, instructions, function_starts: &function_starts };
+    let section = Section { isa, instructions, function_starts: &function_starts, is_last_call };
     let follow =
         |function| Some(indices(function, instructions)).filter(|own| !own.is_empty()).map(|own| section.follow(own));
     let mut all: Vec<Paths> = functions.iter().map(|function| follow(function).unwrap_or_default()).collect();

@@ -95,7 +95,7 @@ fn debug(job: &Job, qemu: &mut Child) -> Result<Report> {
     let biases = load(&mut remote, isa, &files[0], &job.files)?;
     let mut subjects = Vec::new();
     for (module, instructions, functions) in &sections {
-        for (function, proof) in functions.iter().zip(proof::prove(isa, functions, instructions)) {
+        for (function, proof) in functions.iter().zip(proof::prove(isa, functions, instructions, &|_| false)) {
             let uncertain =
                 proof.iter().flatten().filter(|row| row.is_uncertain).map(|row| row.instruction.address).collect();
             let (file, (calls, looks, trials)) =

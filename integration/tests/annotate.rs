@@ -1,0 +1,169 @@
+//! Tables that are worked out from machine code. libgcc and the stepping of real runs are the judges.
+
+use crate::project::{Project, Report, assert_has};
+
+const ARM: &str = "arm-linux-gnueabihf";
+const ARM64: &str = "aarch64-linux-gnu";
+const FORMS: [(&str, &str, &str, u32); 3] =
+    [(ARM, "frames32.S", "-UTHUMB", 15), (ARM, "frames32.S", "-DTHUMB", 15), (ARM64, "frames64.S", "-UTHUMB", 13)];
+
+fn viewer(triple: &str, unwind: &str, target: &str) -> Project {
+    let arch = if triple == ARM { "armv7" } else { "arm64" };
+    Project::one_cell("native", &format!("arch \"{arch}\"; unwind {unwind}"), target)
+}
+
+fn symbols(report: &Report, code: &str) -> Vec<String> {
+    report.findings("error", code).iter().map(|finding| finding.text("symbol").to_owned()).collect()
+}
+
+#[test]
+fn libgcc_unwinds_through_an_annotated_archive_with_either_linker() {
+    for (triple, source, mode, probes) in FORMS {
+        let project = viewer(triple, "\"auto\"", &format!("sources \"probe.c\" \"{source}\""));
+        project.sh(&format!("{triple}-gcc {mode} -c {source} -o bare.o && {triple}-ar rcs bare.a bare.o && {triple}-gcc -funwind-tables -c probe.c"));
+        assert_eq!(symbols(&project.json("unwind check bare.a", 1), "unwind-missing").len(), 6);
+        assert_eq!(project.json("unwind annotate bare.a -o fixed.a --tables both", 0)["annotated"], 6);
+        let check = project.json("unwind check fixed.a --tables both", 0);
+        assert_eq!((check.number("/coverage/0/covered"), check.number("/coverage/0/compared")), (6, 6));
+        project.sh(&format!("{triple}-ar p fixed.a > fixed.o; for o in bare fixed; do {triple}-objcopy -O binary -j .text $o.o $o.bin; done; cmp bare.bin fixed.bin"));
+
+        let qemu = format!("qemu-{} -L /usr/{triple}", triple.split('-').next().unwrap());
+        for linker in [format!("{triple}-gcc"), format!("clang --target={triple} -fuse-ld=lld")] {
+            let run =
+                |library| project.sh(&format!("{linker} probe.o {library} -Wl,--gc-sections -o probe && {qemu} probe"));
+            assert_eq!(run("fixed.a"), format!("{probes} of {probes} backtraces reached main\n"), "{linker} {mode}");
+            assert_ne!(run("bare.a"), run("fixed.a"));
+            project.json("unwind check probe", 0);
+        }
+    }
+}
+
+#[test]
+fn stepping_agrees_with_what_a_build_adds_also_in_a_shared_library() {
+    for (triple, source, mode, _) in FORMS {
+        let project =
+            viewer(triple, "\"both\" annotate=#true", r#"sources "probe.c"; deps "lib"; link-flags "-rdynamic""#);
+        let library = format!(
+            "target \"lib\" toolchain=\"native\" kind=\"shared\" {{ sources \"{source}\"; flags \"{mode}\"; }}"
+        );
+        project.manifest(&(project.read("mobile.kdl") + &library));
+        project.json("build", 0);
+        project.json("build --set unwind.annotate=false", 1);
+        let cell = project.json("unwind verify app", 0).cell("app/d");
+        assert_eq!(cell.list("stepped").len(), 6);
+        assert!(
+            cell.list("stepped").iter().all(|function| function["checked"] == function["instructions"]),
+            "{:#}",
+            cell.0
+        );
+    }
+}
+
+#[test]
+fn the_printed_directives_give_a_source_the_same_tables() {
+    let project = viewer(ARM, "\"both\"", r#"sources "hello.c" "code.s""#);
+    let body = [
+        "push {r4, r7, lr}",
+        "vpush {d8}",
+        "sub sp, sp, #12",
+        "bl puts",
+        "add sp, sp, #12",
+        "vpop {d8}",
+        "pop {r4, r7, pc}",
+    ];
+    let head = ".syntax unified\n.fpu vfpv3\n.global f\n.type f, %function\nf:\n";
+    project.write("code.s", format!("{head}{}\n", body.join("\n"))).sh(&format!("{ARM}-gcc -c code.s"));
+    let (printed, _) = project.run("unwind annotate code.o --print --tables both", 0);
+    assert_has(&printed, ".save {r4, r7, lr}\n\t.vsave {d8}\n\t.pad #12");
+    let after = |place: &str| {
+        printed.split_once(place).map_or("", |(_, rest)| rest.split_once("*/").unwrap().1.split("/*").next().unwrap())
+    };
+    let lines: String = body
+        .iter()
+        .enumerate()
+        .map(|(index, line)| format!("{line}{}\n", after(&format!("after +{:#x},", 4 * index))))
+        .collect();
+    project.write("code.s", format!("{head}{}{lines}{}", after("at its start"), after("at its end")));
+    project.json("build", 0);
+}
+
+const FAULTY: &str = "
+.syntax unified
+.macro function name; .global \\name; .type \\name, %function; \\name:; .endm
+function good; push {r4, lr}; mov r4, #1; pop {r4, pc}
+function switches_stack; mov sp, r0; nop; mov r0, #1; bx lr
+function loses_lr; bl good; bx lr
+function unbalanced; push {r4, lr}; cmp r0, #0; subeq sp, sp, #8; mov r0, #1; pop {r4, pc}
+function keeps_r4; mov r4, r0; bx lr
+function miscounts; .fnstart; push {r4, lr}; .save {r4, lr}; sub sp, sp, #16; .pad #8; mov r4, #1; add sp, sp, #16; pop {r4, pc}; .fnend
+.size miscounts, . - miscounts
+function forgets_r5; .fnstart; push {r4, r5, r6, lr}; .save {r6, lr}; .pad #8; add r5, r5, #1; mov r0, r5; pop {r4, r5, r6, pc}; .fnend
+.size forgets_r5, . - forgets_r5
+.section .note.GNU-stack, \"\", %progbits
+";
+
+#[test]
+fn what_cannot_be_proved_gets_no_table_and_what_is_wrong_is_named() {
+    let allow = r#"allow "unwind-missing""#;
+    let project = viewer(ARM, "\"exidx\"", &format!("sources \"main.c\" \"code.s\"; {allow}"));
+    project.write("code.s", FAULTY).sh(&format!("{ARM}-gcc -c code.s"));
+    let report = project.json("unwind annotate code.o -o code.o", 1);
+    let unproved = ["switches_stack", "loses_lr", "unbalanced", "keeps_r4"];
+    assert_eq!(symbols(&report, "unwind-missing"), unproved);
+    assert_has(report.list("findings")[0].text("message"), "after +0x0, `mov sp, r0`");
+    let report = project.json("unwind check code.o", 1);
+    assert_eq!(symbols(&report, "unwind-missing"), unproved);
+    assert_eq!(symbols(&report, "unwind-wrong"), ["miscounts", "forgets_r5"]);
+
+    let main = "void miscounts(void), forgets_r5(void);\nint main(void) { for (;;) miscounts(), forgets_r5(); }";
+    project
+        .write("main.c", main)
+        .manifest(&project.read("mobile.kdl").replace(allow, &format!("{allow}; run \"r\" {{ timeout \"5s\"; }}")));
+    let cell = project.json("unwind verify app", 1).cell("app/d");
+    let wrong: String = cell.findings("error", "unwind-wrong").iter().map(|finding| finding.text("message")).collect();
+    assert_has(&wrong, "gave wrong values for r5");
+    assert_has(&wrong, "8 bytes too low");
+    assert_eq!(cell.findings("warning", "not-enforced").len(), 5, "the others never ran");
+}
+
+#[test]
+fn glibc_gets_its_tables_and_its_string_routines_step_right() {
+    let project = viewer(
+        ARM,
+        "\"exidx\"",
+        r#"sources "main.c"; flags "-fno-builtin"; link-flags "-static" "-L."; inputs "libc.a""#,
+    );
+    let report = project.json(&format!("unwind annotate /usr/{ARM}/lib/libc.a -o libc.a"), 1);
+    assert!(report.list("findings").len() as u64 * 100 < report.number("/annotated"));
+    project.write(
+        "main.c",
+        r#"#define _GNU_SOURCE
+        #include <string.h>
+        char a[999], b[999];
+        volatile long kept;
+        void *__memcpy_arm(void *, const void *, size_t), *__memcpy_vfp(void *, const void *, size_t);
+        int main(void) {
+            for (int n = 0; n < 300; n += 7) {
+                char *from = a + n % 8, *to = b + n % 5;
+                memset(from, 'x', n), from[n] = 0, memcpy(to, from, n), __memcpy_arm(to, from, n), __memcpy_vfp(to, from, n);
+                memmove(from + 3, from, n), strcpy(to, from), stpcpy(to, from);
+                kept = (long)memchr(from, 'y', n) ^ (long)rawmemchr(from, 0) ^ strlen(from) ^ strcmp(to, from);
+                kept = (long)strchr(from, 'y') ^ (long)strrchr(from, 'x');
+            }
+        }"#,
+    );
+    let routines =
+        "{__memcpy_*,__memchr_*,memmove,memset,*rawmemchr,strcpy,*stpcpy,strlen,index,strchr,rindex,strrchr,strcmp}";
+    let cell = project.json(&format!("unwind verify app --function '{routines}'"), 0).cell("app/d");
+    assert!(
+        cell.list("stepped").iter().filter(|function| function.number("/checked") > 0).count() >= 12,
+        "{:#}",
+        cell.0
+    );
+}
+
+#[test]
+fn the_cfi_that_came_with_arm64s_glibc_agrees_with_the_frames() {
+    let report = Project::new("").json(&format!("unwind check /usr/{ARM64}/lib/libc.a"), 0);
+    assert!(report.number("/coverage/0/compared") * 100 > report.number("/coverage/0/functions") * 98);
+}
