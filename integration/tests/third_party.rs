@@ -26,10 +26,24 @@ fn lua_runs_as_wasm_and_on_both_arms() {
     let under = |cap| format!("build wasm -d iphone-6 --set heap.max={cap} --set heap.initial=2MiB");
     project.json(&under(needed), 0);
     project.json(&under(needed - 65536), 1).cell("wasm/iphone-6").error("heap-exhausted");
+}
 
-    let device = |name| project.json(&format!("unwind check out/{name}/native/native"), 0);
-    for report in ["nexus-5", "iphone-6"].map(device) {
-        assert!(report.number("/coverage/0/compared") > 500, "{:#}", report.0);
+#[test]
+fn the_tables_of_both_compilers_agree_with_the_frames_of_lua() {
+    for cc in ["gcc", "clang"] {
+        let project = Project::new(&format!(
+            r#"device "v7" {{ arch "armv7"; cpu "cortex-a15"; unwind "both"; }}
+            device "v8" {{ arch "arm64"; unwind "cfi"; }}
+            toolchain "native" {{ cc "{cc}"; }}
+            target "lua" toolchain="native" kind="library" {{ sources "{}/*.c"; flags "-O2" "-g"; }}"#,
+            lua::sources()
+        ));
+        project.json("build", 0);
+        for archive in ["out/v7/lua/liblua.a --tables both", "out/v8/lua/liblua.a"] {
+            let report = project.json(&format!("unwind check {archive}"), 0);
+            assert_eq!(report.number("/coverage/0/compared"), report.number("/coverage/0/functions"), "{cc} {archive}");
+            assert!(report.number("/coverage/0/compared") > 600);
+        }
     }
 }
 

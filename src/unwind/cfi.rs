@@ -96,7 +96,9 @@ fn rule_of(isa: Isa, row: &UnwindTableRow<usize>, return_column: gimli::Register
     let mut rule = Rule { base: core(register)?, offset: offset.try_into().ok()?, ..Rule::at_entry(isa) };
     for register in isa.kept().chain([isa.lr()]) {
         let column = if register == isa.lr() { return_column } else { gimli::Register(dwarf_number(isa, register)) };
-        let place = match row.register(column) {
+        // gcc describes a double on armv7 as two singles, which are numbered from 64.
+        let low_half = (isa == Isa::Arm && register >= D8).then(|| gimli::Register(64 + 2 * (column.0 - 256)));
+        let place = match row.register(column).or_else(|| row.register(low_half?)) {
             None | Some(RegisterRule::SameValue) => Place::Register(core(column).unwrap_or(register)),
             Some(RegisterRule::Offset(offset)) => Place::Slot(offset.try_into().ok()?),
             Some(RegisterRule::Register(holder)) => core(holder).map_or(Place::Lost, Place::Register),

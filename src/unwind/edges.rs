@@ -45,12 +45,13 @@ fn prologues_and_epilogues(isa: Isa, code: &[Instruction]) -> HashSet<u64> {
         Effect::Subtract(to, Source::Register(from), _) => (to, from) == (sp, sp),
         _ => false,
     };
-    let builds = |instruction: &Instruction| {
+    let builds = |instruction: &Instruction, before: &[Instruction]| {
+        let is_written = |saved| before.iter().flat_map(|each| &each.effects).any(|each| each.target() == Some(saved));
         let is_on_stack =
             instruction.effects.first() == Some(&Effect::Add(SCRATCH, Source::Register(sp), Source::Number(0)));
         instruction.effects.iter().any(|effect| match *effect {
             Effect::Store(Some(saved), ..) => {
-                isa == Isa::Arm64 && is_on_stack && (saved == isa.lr() || isa.kept().any(|kept| kept == saved))
+                is_on_stack && !is_written(saved) && (saved == isa.lr() || isa.kept().any(|kept| kept == saved))
             }
             Effect::Add(to, Source::Register(from), _) | Effect::Subtract(to, Source::Register(from), _)
                 if pointers.contains(&to) =>
@@ -65,6 +66,8 @@ fn prologues_and_epilogues(isa: Isa, code: &[Instruction]) -> HashSet<u64> {
             Effect::Add(to, Source::Register(from), Source::Number(1..)) if to == from && pointers.contains(&to) => {
                 true
             }
+            // clang's CFI still counts from x29 after that is reloaded.
+            Effect::Load(to, ..) if isa == Isa::Arm64 && pointers.contains(&to) => true,
             _ => effect.target() == Some(sp) && !lowers_sp(effect),
         })
     };
@@ -76,7 +79,7 @@ fn prologues_and_epilogues(isa: Isa, code: &[Instruction]) -> HashSet<u64> {
         });
         // What is pushed and popped again within the stretch is its body.
         let first_tear = stretch.iter().position(tears).unwrap_or(stretch.len());
-        let prologue = stretch[..first_tear].iter().rposition(builds).map_or(0, |last| last + 1);
+        let prologue = (0..first_tear).rfind(|&at| builds(&stretch[at], &stretch[..at])).map_or(0, |last| last + 1);
         let epilogue = if leaves { (first_tear + 1).min(stretch.len()) } else { stretch.len() };
         edges.extend(stretch[..prologue].iter().chain(&stretch[epilogue..]).map(|instruction| instruction.address));
     }
