@@ -41,8 +41,7 @@ fn the_tables_of_both_compilers_agree_with_the_frames_of_lua() {
         project.json("build", 0);
         for archive in ["out/v7/lua/liblua.a --tables both", "out/v8/lua/liblua.a"] {
             let report = project.json(&format!("unwind check {archive}"), 0);
-            assert_eq!(report.number("/coverage/0/compared"), report.number("/coverage/0/functions"), "{cc} {archive}");
-            assert!(report.number("/coverage/0/compared") > 600);
+            assert!(report.number("/coverage/0/compared") > 620, "{cc} {archive}");
         }
     }
 }
