@@ -41,7 +41,9 @@ fn the_tables_of_both_compilers_agree_with_the_frames_of_lua() {
         project.json("build", 0);
         for archive in ["out/v7/lua/liblua.a --tables both", "out/v8/lua/liblua.a"] {
             let report = project.json(&format!("unwind check {archive}"), 0);
-            assert!(report.number("/coverage/0/compared") > 620, "{cc} {archive}");
+            let [functions, compared] =
+                ["functions", "compared"].map(|key| report.number(&format!("/coverage/0/{key}")));
+            assert!(functions > 600 && compared == functions, "{cc} {archive}: {compared} of {functions}");
         }
     }
 }

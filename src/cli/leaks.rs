@@ -1,10 +1,9 @@
 use clap::Args;
 
 use super::Answer;
-use super::options::{Jobs, Machine, Overrides};
-use crate::build::{Project, Request};
+use super::options::Building;
+use crate::build::Project;
 use crate::fit;
-use crate::manifest::Selection;
 use crate::model::{Finding, Report};
 use crate::report::{self, Reporter, json};
 
@@ -21,20 +20,13 @@ pub struct Leaks {
     #[arg(short, long = "device", value_name = "SELECTOR")]
     devices: Vec<String>,
     #[command(flatten)]
-    overrides: Overrides,
-    #[command(flatten)]
-    jobs: Jobs,
-    #[command(flatten)]
-    machine: Machine,
+    building: Building,
 }
 
 impl Leaks {
     pub(super) fn execute(self, project: Result<Project, Vec<Finding>>) -> Answer {
         let traced = project.and_then(|project| {
-            let selection =
-                Selection { targets: vec![self.target], devices: self.devices, overrides: self.overrides.layer()? };
-            let request = Request { selection, jobs: self.jobs.count(), install_missing: self.machine.install_missing };
-            fit::leaks(&project, &request, &Reporter::new())
+            fit::leaks(&project, &self.building.request(self.target, self.devices)?, &Reporter::new())
         });
         let report = traced.unwrap_or_else(Report::from);
         Answer { json: json::build(&report, false), text: report::leaks::text(&report), aside: String::new(), report }

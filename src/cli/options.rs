@@ -41,6 +41,24 @@ impl Jobs {
     }
 }
 
+/// How to build, for the commands that work on one program.
+#[derive(Args)]
+pub struct Building {
+    #[command(flatten)]
+    overrides: Overrides,
+    #[command(flatten)]
+    jobs: Jobs,
+    #[command(flatten)]
+    machine: Machine,
+}
+
+impl Building {
+    pub fn request(self, target: String, devices: Vec<String>) -> Result<Request, Vec<Finding>> {
+        let selection = Selection { targets: vec![target], devices, overrides: self.overrides.layer()? };
+        Ok(Request { selection, jobs: self.jobs.count(), install_missing: self.machine.install_missing })
+    }
+}
+
 #[derive(Args)]
 pub struct Cells {
     /// The targets or steps [default: all]

@@ -3,10 +3,9 @@ use std::process::ExitCode;
 
 use clap::Args;
 
-use super::options::{Jobs, Machine, Overrides};
-use crate::build::{self, Project, Request};
+use super::options::Building;
+use crate::build::{self, Project};
 use crate::engine::Ending;
-use crate::manifest::Selection;
 use crate::model::{Finding, Report};
 use crate::report::{Reporter, text};
 
@@ -23,11 +22,7 @@ pub struct Run {
     #[arg(short, long, value_name = "DEVICE")]
     device: Option<String>,
     #[command(flatten)]
-    overrides: Overrides,
-    #[command(flatten)]
-    jobs: Jobs,
-    #[command(flatten)]
-    machine: Machine,
+    building: Building,
     /// The program's arguments
     #[arg(last = true)]
     args: Vec<String>,
@@ -48,10 +43,8 @@ impl Run {
     }
 
     fn launch(self, project: Result<Project, Vec<Finding>>) -> Result<Ending, Box<Report>> {
-        let (project, overrides) =
-            project.and_then(|project| Ok((project, self.overrides.layer()?))).map_err(Report::from)?;
-        let selection = Selection { targets: vec![self.target], devices: self.device.into_iter().collect(), overrides };
-        let request = Request { selection, jobs: self.jobs.count(), install_missing: self.machine.install_missing };
+        let project = project.map_err(Report::from)?;
+        let request = self.building.request(self.target, self.device.into_iter().collect()).map_err(Report::from)?;
         build::launch(&project, &request, self.args, &Reporter::new())
     }
 }

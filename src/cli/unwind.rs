@@ -3,10 +3,9 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 
 use super::Answer;
-use super::options::{Jobs, Machine, Overrides};
-use crate::build::{Project, Request};
+use super::options::Building;
+use crate::build::Project;
 use crate::examine;
-use crate::manifest::Selection;
 use crate::model::{Finding, Named, Report, Unwind};
 use crate::report::{self, Reporter, json};
 use crate::unwind::Tables;
@@ -68,11 +67,7 @@ enum Action {
         #[arg(long = "function", value_name = "GLOB")]
         functions: Vec<String>,
         #[command(flatten)]
-        overrides: Overrides,
-        #[command(flatten)]
-        jobs: Jobs,
-        #[command(flatten)]
-        machine: Machine,
+        building: Building,
     },
     /// The debugger that `verify` starts for each run
     #[command(hide = true)]
@@ -104,9 +99,8 @@ impl UnwindCommand {
                     Answer::new(annotated.findings, json, &summary)
                 })
             }
-            Action::Verify { target, devices, functions, overrides, jobs, machine } => {
-                let selection = Selection { targets: vec![target], devices, overrides: overrides.layer()? };
-                let request = Request { selection, jobs: jobs.count(), install_missing: machine.install_missing };
+            Action::Verify { target, devices, functions, building } => {
+                let request = building.request(target, devices)?;
                 let report =
                     examine::verify(&project?, &request, &functions, &Reporter::new()).unwrap_or_else(Report::from);
                 Ok(Answer {

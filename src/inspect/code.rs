@@ -37,6 +37,14 @@ fn position(file: &File, symbol: &object::Symbol) -> Option<(Position, u64)> {
     is_inside.then_some(((section.index().0, address), end))
 }
 
+/// What a relocation refers to.
+#[derive(Default)]
+struct Named<'a> {
+    symbol: &'a str,
+    /// Nothing, for a place outside the section.
+    address: Option<u64>,
+}
+
 pub struct Code<'a> {
     pub file: &'a File<'a>,
     /// In order, and under one name each.
@@ -109,7 +117,12 @@ impl<'a> Code<'a> {
         }
         for instruction in &mut all {
             match (&mut instruction.flow, relocated.get(&instruction.address)) {
-                (Flow::Jump(target) | Flow::Call(target), Some(named)) => *target = *named,
+                (Flow::Jump(target) | Flow::Call(target), Some(named)) => {
+                    *target = named.address;
+                    if let Some(operand) = instruction.text.rfind('#').filter(|_| !named.symbol.is_empty()) {
+                        instruction.text.replace_range(operand.., named.symbol);
+                    }
+                }
                 // The linker will put another number there.
                 (_, Some(_)) => {
                     let written = instruction.effects.iter().filter_map(machine::Effect::target);
@@ -121,22 +134,20 @@ impl<'a> Code<'a> {
         Ok(Some(all))
     }
 
-    /// The fields that the linker will fill, each with the place that it names if that is in the same section.
-    fn relocated(&self, section: &object::Section) -> HashMap<u64, Option<u64>> {
+    /// The fields that the linker will fill.
+    fn relocated(&self, section: &object::Section) -> HashMap<u64, Named<'a>> {
         let named = |relocation: object::Relocation| {
             let RelocationTarget::Symbol(index) = relocation.target() else { return None };
-            let symbol = self
-                .file
-                .symbol_by_index(index)
-                .ok()
-                .filter(|symbol| symbol.section_index() == Some(section.index()))?;
-            elf::code_address(self.file, &symbol).checked_add_signed(relocation.addend())
+            let symbol = self.file.symbol_by_index(index).ok()?;
+            let address = elf::code_address(self.file, &symbol).checked_add_signed(relocation.addend());
+            let address = address.filter(|_| symbol.section_index() == Some(section.index()));
+            Some(Named { symbol: symbol.name().unwrap_or_default(), address })
         };
         // `R_ARM_NONE` and `R_ARM_V4BX` only leave a mark.
         let is_mark = |relocation: &object::Relocation| matches!(relocation.flags(), object::RelocationFlags::Elf { r_type } if [0, 40].contains(&r_type.0));
         let filled = section
             .relocations()
             .filter(|(_, relocation)| self.file.kind() == ObjectKind::Relocatable && !is_mark(relocation));
-        filled.map(|(at, relocation)| (at, named(relocation))).collect()
+        filled.map(|(at, relocation)| (at, named(relocation).unwrap_or_default())).collect()
     }
 }

@@ -16,10 +16,7 @@ pub fn coverage(files: &[(String, Audit)]) -> String {
     {
         Some(share) => {
             let all = plural(*functions, "function");
-            format!(
-                "{}: {covered} of {all} have tables ({share}%); {compared} were compared with their code\n",
-                inert(name)
-            )
+            format!("{}: tables for {covered} of {all} ({share}%); {compared} compared with their code\n", inert(name))
         }
         None => format!("{}: its symbols name no function, so nothing was checked\n", inert(name)),
     };

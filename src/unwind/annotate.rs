@@ -35,7 +35,7 @@ fn stretches<'a>(code: &[Instruction], rows: &'a [Row]) -> Vec<Stretch<'a>> {
     let (mut stretches, mut rows, mut follows_call) = (Vec::<Stretch>::new(), rows.iter().peekable(), false);
     for instruction in code {
         let row = rows.next_if(|row| row.instruction.address == instruction.address);
-        let rule = row.map(|row| &row.rule);
+        let rule = row.map(|row| &*row.rule);
         if (row.is_some() || !instruction.is_padding()) && stretches.last().is_none_or(|last| last.rule != rule) {
             stretches.push(Stretch { start: instruction.address, rule, follows_call });
         }

@@ -200,7 +200,10 @@ pub fn obstacle(kind: Kind, function: &Function, proof: &Proof) -> Option<String
         let why = exidx::steps(&row.rule).err().filter(|_| kind == Kind::Exidx)?;
         Some(format!("at {}, {why}", proof::whereabouts(function, row.instruction)))
     };
-    proof.as_ref().map_or_else(|why| Some(why.clone()), |rows| rows.iter().find_map(beyond_exidx))
+    match proof {
+        Ok(rows) => rows.chunk_by(|a, b| a.rule == b.rule).find_map(|alike| beyond_exidx(&alike[0])),
+        Err(why) => Some(why.clone()),
+    }
 }
 
 pub fn missing(file: &str, function: &Function, gaps: &[(Kind, Gap)], proof: Option<&Proof>) -> Finding {

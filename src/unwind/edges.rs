@@ -3,7 +3,7 @@
 use foldhash::{HashMap, HashSet};
 
 use super::frame::Rule;
-use crate::inspect::machine::{Effect, Flow, Instruction, Isa, SCRATCH, Source};
+use crate::inspect::machine::{Effect, Flow, Instruction, Isa, Source};
 
 /// A table's rule at one instruction, held against the truth.
 pub struct Trial<'a> {
@@ -18,16 +18,15 @@ pub struct Trial<'a> {
 
 /// The trials that failed in the function's body, and those that failed at its edges. `code` is the function's.
 pub fn sort_out<'a, 't>(isa: Isa, code: &[Instruction], trials: &'t [Trial<'a>]) -> [Vec<&'t Trial<'a>>; 2] {
+    if trials.iter().all(|trial| trial.fault.is_none()) {
+        return Default::default();
+    }
     let mut deepest_right: HashMap<&Rule, i64> = HashMap::default();
     for trial in trials.iter().filter(|trial| trial.fault.is_none()) {
         let deepest = deepest_right.entry(trial.table).or_insert(trial.depth);
         *deepest = trial.depth.max(*deepest);
     }
-    let edges = if trials.iter().any(|trial| trial.fault.is_some()) {
-        prologues_and_epilogues(isa, code)
-    } else {
-        HashSet::default()
-    };
+    let edges = prologues_and_epilogues(isa, code);
     let is_in_body = |trial: &&Trial| {
         let is_unbuilt = deepest_right.get(trial.table).is_some_and(|&deepest| trial.depth < deepest);
         let is_call = matches!(trial.instruction.flow, Flow::Call(_));
@@ -47,8 +46,7 @@ fn prologues_and_epilogues(isa: Isa, code: &[Instruction]) -> HashSet<u64> {
     };
     let builds = |instruction: &Instruction, before: &[Instruction]| {
         let is_written = |saved| before.iter().flat_map(|each| &each.effects).any(|each| each.target() == Some(saved));
-        let is_on_stack =
-            instruction.effects.first() == Some(&Effect::Add(SCRATCH, Source::Register(sp), Source::Number(0)));
+        let is_on_stack = instruction.effects.first() == Some(&Effect::Address(sp));
         instruction.effects.iter().any(|effect| match *effect {
             Effect::Store(Some(saved), ..) => {
                 is_on_stack && !is_written(saved) && (saved == isa.lr() || isa.kept().any(|kept| kept == saved))

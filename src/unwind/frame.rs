@@ -1,6 +1,10 @@
 //! What is known of the registers and the stack at one instruction, and the rule for unwinding that follows from it.
 
-use crate::inspect::machine::{D8, Effect, Isa, REGISTERS, Register, SCRATCH, Source};
+use std::cell::OnceCell;
+use std::ops::Deref;
+use std::rc::Rc;
+
+use crate::inspect::machine::{D8, Effect, Isa, REGISTERS, Register, Source};
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Value {
@@ -49,21 +53,42 @@ impl Rule {
     }
 }
 
-#[derive(Clone, PartialEq)]
-pub struct State {
+/// Most instructions change nothing that is known, so neighbours share their facts and the rule that follows from them.
+#[derive(Clone)]
+pub struct State(Rc<Facts>);
+
+#[derive(Clone)]
+pub struct Facts {
     isa: Isa,
     registers: [Value; REGISTERS],
     /// By offset, the highest first. Only values that matter to unwinding are kept.
     slots: Vec<(i32, Value)>,
     is_signed: bool,
+    rule: OnceCell<Result<Rc<Rule>, &'static str>>,
+}
+
+impl Deref for State {
+    type Target = Facts;
+
+    fn deref(&self) -> &Facts {
+        &self.0
+    }
 }
 
 impl State {
     pub fn at_entry(isa: Isa) -> Self {
-        let mut state = Self { isa, registers: [Value::Unknown; REGISTERS], slots: Vec::new(), is_signed: false };
+        let registers = [Value::Unknown; REGISTERS];
+        let mut state =
+            Self(Rc::new(Facts { isa, registers, slots: Vec::new(), is_signed: false, rule: OnceCell::new() }));
         isa.kept().chain([isa.lr()]).for_each(|register| state.set(register, Value::Entry(register)));
         state.set(isa.sp(), Value::Stack(0));
         state
+    }
+
+    fn edit(&mut self) -> &mut Facts {
+        let facts = Rc::make_mut(&mut self.0);
+        facts.rule.take();
+        facts
     }
 
     pub fn get(&self, register: Register) -> Value {
@@ -71,11 +96,23 @@ impl State {
     }
 
     pub fn set(&mut self, register: Register, value: Value) {
-        // A signal may overwrite what has been popped.
-        if let (true, Value::Stack(old), Value::Stack(new)) = (register == self.isa.sp(), self.get(register), value) {
-            self.slots.retain(|&(offset, _)| offset >= new || new <= old);
+        let (old, is_sp) = (self.get(register), register == self.isa.sp());
+        if old == value {
+            return;
         }
-        self.registers[usize::from(register)] = value;
+        let facts = self.edit();
+        // A signal may overwrite what has been popped.
+        if let (true, Value::Stack(old), Value::Stack(new)) = (is_sp, old, value) {
+            facts.slots.retain(|&(offset, _)| offset >= new || new <= old);
+        }
+        facts.registers[usize::from(register)] = value;
+    }
+
+    /// What holds once an instruction has been carried out.
+    pub fn after(&self, effects: &[Effect]) -> Self {
+        let (mut state, mut address) = (self.clone(), Value::Unknown);
+        effects.iter().for_each(|&effect| state.apply(effect, &mut address));
+        state
     }
 
     /// How far the stack pointer has moved, if that is known.
@@ -92,14 +129,13 @@ impl State {
     }
 
     /// A store through a pointer that is not known to lead into the frame is taken to leave the saved registers alone.
-    pub fn apply(&mut self, effect: Effect) {
+    fn apply(&mut self, effect: Effect, address: &mut Value) {
         let value = |source| match source {
             Source::Register(register) => self.get(register),
             Source::Number(number) => Value::Number(number),
         };
-        let address = |offset: i32| {
-            if let Value::Stack(base) = self.get(SCRATCH) { Some(base.wrapping_add(offset)) } else { None }
-        };
+        let in_frame =
+            |offset: i32| if let Value::Stack(base) = *address { Some(base.wrapping_add(offset)) } else { None };
         match effect {
             Effect::Add(to, left, right) => self.set(to, sum(value(left), value(right))),
             Effect::Subtract(to, left, right) => {
@@ -115,48 +151,63 @@ impl State {
                 _ => self.set(to, Value::Unknown),
             },
             Effect::Clobber(to) => self.set(to, Value::Unknown),
-            Effect::Load(to, offset) => self.set(to, address(offset).map_or(Value::Unknown, |at| self.slot(at))),
+            Effect::Address(base) => *address = self.get(base),
+            Effect::Load(to, offset) => self.set(to, in_frame(offset).map_or(Value::Unknown, |at| self.slot(at))),
             Effect::Store(from, offset, size) => {
-                let (Some(at), stored) = (address(offset), from.map_or(Value::Unknown, |from| self.get(from))) else {
-                    return;
-                };
-                let mut slots = std::mem::take(&mut self.slots);
-                slots.retain(|&(other, held)| {
-                    other >= at.saturating_add(size) || other.saturating_add(self.size_of(held)) <= at
-                });
-                if !matches!(stored, Value::Unknown | Value::Number(_)) && size >= self.size_of(stored) {
-                    slots.insert(slots.partition_point(|slot| slot.0 > at), (at, stored));
+                if let Some(at) = in_frame(offset) {
+                    self.store(at, size, from.map_or(Value::Unknown, |from| self.get(from)));
                 }
-                self.slots = slots;
             }
-            Effect::Sign => self.is_signed = !self.is_signed,
+            Effect::Sign => self.edit().is_signed ^= true,
+        }
+    }
+
+    fn store(&mut self, at: i32, size: i32, stored: Value) {
+        let is_apart = |&&(other, held): &&(i32, Value)| {
+            other >= at.saturating_add(size) || other.saturating_add(self.size_of(held)) <= at
+        };
+        let mut slots: Vec<_> = self.slots.iter().filter(is_apart).copied().collect();
+        if !matches!(stored, Value::Unknown | Value::Number(_)) && size >= self.size_of(stored) {
+            slots.insert(slots.partition_point(|slot| slot.0 > at), (at, stored));
+        }
+        if slots != self.slots {
+            self.edit().slots = slots;
         }
     }
 
     /// What holds inside a function that is called from here, and after it.
     pub fn across_call(&self) -> Self {
-        let mut state = Self { registers: [Value::Unknown; REGISTERS], ..self.clone() };
-        for register in self.isa.kept().chain([self.isa.sp()]) {
-            state.registers[usize::from(register)] = self.get(register);
-        }
+        let (mut state, isa) = (self.clone(), self.isa);
+        let spoiled = (0..D8).filter(|&register| register != isa.sp() && !isa.kept().any(|kept| kept == register));
+        spoiled.for_each(|register| state.set(register, Value::Unknown));
         state
     }
 
     /// Keeps what holds on both paths. True if that is less than before.
     pub fn meet(&mut self, other: &Self) -> bool {
-        let before = self.slots.len();
-        self.slots.retain(|slot| other.slots.contains(slot));
-        let mut has_changed = self.slots.len() < before;
-        for (ours, theirs) in self.registers.iter_mut().zip(other.registers) {
-            if *ours != theirs && *ours != Value::Unknown {
-                (*ours, has_changed) = (Value::Unknown, true);
-            }
+        if Rc::ptr_eq(&self.0, &other.0) {
+            return false;
         }
-        has_changed
+        let agree = |(ours, theirs): (&Value, &Value)| ours == theirs || *ours == Value::Unknown;
+        if self.registers.iter().zip(&other.registers).all(agree)
+            && self.slots.iter().all(|slot| other.slots.contains(slot))
+        {
+            return false;
+        }
+        let facts = self.edit();
+        facts.slots.retain(|slot| other.slots.contains(slot));
+        for (ours, _) in facts.registers.iter_mut().zip(other.registers).filter(|(ours, theirs)| **ours != *theirs) {
+            *ours = Value::Unknown;
+        }
+        true
     }
 
     /// The rule that holds here, or why there is none.
-    pub fn rule(&self) -> Result<Rule, &'static str> {
+    pub fn rule(&self) -> Result<Rc<Rule>, &'static str> {
+        self.rule.get_or_init(|| self.derive_rule().map(Rc::new)).clone()
+    }
+
+    fn derive_rule(&self) -> Result<Rule, &'static str> {
         let isa = self.isa;
         let bases = [isa.sp()].into_iter().chain(isa.frame_pointers().iter().copied()).chain(isa.kept()).chain(0..D8);
         let from_stack =
@@ -168,11 +219,12 @@ impl State {
         }
         let place = |register: Register| {
             let slot = self.slots.iter().find(|slot| slot.1 == Value::Entry(register)).map(|slot| Place::Slot(slot.0));
-            let holder =
-                [register].into_iter().chain(0..SCRATCH).find(|&holder| self.get(holder) == Value::Entry(register));
-            slot.or(holder.map(Place::Register)).unwrap_or(Place::Lost)
+            let holds = |&holder: &Register| self.get(holder) == Value::Entry(register);
+            let holder = || [register].into_iter().chain(0..REGISTERS as Register).find(holds).map(Place::Register);
+            slot.or_else(holder).unwrap_or(Place::Lost)
         };
-        let mut moved: Vec<_> = isa.kept().chain([isa.lr()]).map(|register| (register, place(register))).collect();
+        let mut moved = Vec::with_capacity(REGISTERS / 2);
+        moved.extend(isa.kept().chain([isa.lr()]).map(|register| (register, place(register))));
         moved.retain(|&(register, place)| place != Place::Register(register));
         moved.sort_by_key(|&(register, _)| register);
         let rule = Rule { base, offset, moved, is_signed: self.is_signed };
@@ -182,6 +234,9 @@ impl State {
     /// What a table's rule gets wrong here. Nothing is said of what is not known.
     pub fn refute(&self, table: &Rule, own: &Rule) -> Option<String> {
         let isa = self.isa;
+        if table == own {
+            return None;
+        }
         match self.get(table.base) {
             Value::Stack(at) if at.wrapping_add(table.offset) == 0 => {}
             Value::Unknown if table.base != isa.sp() && !isa.frame_pointers().contains(&table.base) => return None,
@@ -193,12 +248,12 @@ impl State {
                 ));
             }
         }
-        let is_wrong = |&register: &Register| match table.place(register) {
-            _ if own.place(register) == Place::Lost => false,
+        let is_misplaced = |register: Register| match table.place(register) {
             Place::Slot(offset) => self.slot(offset) != Value::Entry(register),
             Place::Register(holder) => self.get(holder) != Value::Entry(register),
             Place::Lost => false,
         };
+        let is_wrong = |&register: &Register| is_misplaced(register) && own.place(register) != Place::Lost;
         let wrong: Vec<_> =
             [isa.lr()].into_iter().chain(isa.kept()).filter(is_wrong).map(|register| isa.name(register)).collect();
         (!wrong.is_empty()).then(|| format!("looks for {} in the wrong place", crate::model::listing(wrong)))

@@ -111,8 +111,7 @@ impl Follower<'_> {
         let (before, [is_done, is_skipped]) = (self.paths.states[&visit].clone(), self.outcomes(&visit));
         let (index, returns, known) = visit;
         let instruction = &self.section.instructions[index];
-        let mut after = before.clone();
-        instruction.effects.iter().for_each(|&effect| after.apply(effect));
+        let after = before.after(&instruction.effects);
         // `popne {r4, lr}` and then `bne` belong together, so the paths stay apart for as long as the conditions go on.
         let parts = instruction.condition.filter(|&condition| {
             condition != OTHER_CONDITION && is_done && is_skipped && after.rule() != before.rule()
@@ -198,8 +197,7 @@ impl Follower<'_> {
         self.paths.states.iter().filter(|(visit, _)| self.outcomes(visit)[0]).filter_map(|(visit, state)| {
             let instruction = &self.section.instructions[visit.0];
             let Flow::Through(register) = instruction.flow else { return None };
-            let mut after = state.clone();
-            instruction.effects.iter().for_each(|&effect| after.apply(effect));
+            let after = state.after(&instruction.effects);
             Some((visit, after.clone(), after.get(register)))
         })
     }

@@ -1,17 +1,17 @@
 //! The frame at every instruction of a section's functions, or the instruction at which it cannot be proved.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
+use std::rc::Rc;
 
 use super::frame::{Rule, State};
-use super::paths::{Paths, Section};
+use super::paths::{Paths, Section, Visit};
 use crate::inspect::code::Function;
 use crate::inspect::machine::{Flow, Instruction, Isa};
 
 pub struct Row<'a> {
     pub instruction: &'a Instruction,
     pub state: State,
-    pub rule: Rule,
+    pub rule: Rc<Rule>,
     pub is_call: bool,
     /// Whether the frame depends on the flags, as after a conditional `pop`. The rule is for the path that stays.
     pub is_uncertain: bool,
@@ -44,13 +44,8 @@ pub fn prove<'a>(
     let mut all: Vec<Paths> = functions.iter().map(|function| follow(function).unwrap_or_default()).collect();
 
     // Functions may share code, and a table there must hold for all who come by.
-    let mut states: BTreeMap<usize, Vec<(bool, State)>> = BTreeMap::new();
-    for paths in &mut all {
-        let mut own: Vec<_> = std::mem::take(&mut paths.states).into_iter().collect();
-        own.sort_by(|a, b| a.0.cmp(&b.0));
-        own.into_iter()
-            .for_each(|((index, _, known), state)| states.entry(index).or_default().push((known.is_some(), state)));
-    }
+    let mut states: Vec<(Visit, State)> = all.iter_mut().flat_map(|paths| std::mem::take(&mut paths.states)).collect();
+    states.sort_by(|a, b| a.0.cmp(&b.0));
     let calls: foldhash::HashSet<_> = all.iter().flat_map(|paths| &paths.calls).copied().collect();
     let prove = |(function, paths): (&Function, &Paths)| {
         let own = indices(function, instructions);
@@ -62,7 +57,9 @@ pub fn prove<'a>(
             return Err("it is a part of another function, and is entered with that one's frame".into());
         }
         let mut rows: Vec<Row> = Vec::new();
-        for (&index, arrivals) in states.range(own) {
+        let [first, end] = [own.start, own.end].map(|index| states.partition_point(|(visit, _)| visit.0 < index));
+        for arrivals in states[first..end].chunk_by(|a, b| a.0.0 == b.0.0) {
+            let index = arrivals[0].0.0;
             let instruction = &instructions[index];
             if instruction.flow == Flow::Unknown && !instruction.is_padding() {
                 return Err(refuse(index, "the disassembler does not know the instruction"));
@@ -83,8 +80,7 @@ pub fn prove<'a>(
     functions.iter().zip(&all).map(prove).collect()
 }
 
-/// Each arrival says whether it is under a condition.
-fn row<'a>(instruction: &'a Instruction, arrivals: &[(bool, State)], is_call: bool) -> Result<Row<'a>, &'static str> {
+fn row<'a>(instruction: &'a Instruction, arrivals: &[(Visit, State)], is_call: bool) -> Result<Row<'a>, &'static str> {
     let mut met = arrivals[0].1.clone();
     arrivals[1..].iter().for_each(|(_, other)| _ = met.meet(other));
     let settle = |state: State, is_uncertain| {
@@ -93,7 +89,8 @@ fn row<'a>(instruction: &'a Instruction, arrivals: &[(bool, State)], is_call: bo
         state.rule().map(|rule| Row { instruction, state, rule, is_call, is_uncertain })
     };
     settle(met, false).or_else(|why| match arrivals {
-        [(true, one), (true, other)] if !is_call => {
+        // Each under a condition.
+        [((.., Some(_)), one), ((.., Some(_)), other)] if !is_call => {
             settle(std::cmp::max_by_key(one, other, |state| state.depth()).clone(), true)
         }
         _ => Err(why),

@@ -6,8 +6,16 @@ use super::{D8, Effect, Flow, Instruction, OTHER_CONDITION, Register, Source};
 const PC: Register = 15;
 
 fn core(name: &str) -> Option<Register> {
-    let special = ["sb", "sl", "fp", "ip", "sp", "lr", "pc"].iter().position(|&special| special == name);
-    special.map(|index| index as u8 + 9).or_else(|| name.strip_prefix('r')?.parse().ok().filter(|&number| number < 16))
+    match name.as_bytes() {
+        b"sb" => Some(9),
+        b"sl" => Some(10),
+        b"fp" => Some(11),
+        b"ip" => Some(12),
+        b"sp" => Some(13),
+        b"lr" => Some(14),
+        b"pc" => Some(PC),
+        _ => name.strip_prefix('r')?.parse().ok().filter(|&number| number < 16),
+    }
 }
 
 /// The registers that we follow, of which this operand is the whole or a part.
@@ -62,6 +70,18 @@ pub fn lower(instruction: &mut Instruction, operands: &[&str], literal: &dyn Fn(
     .unwrap_or_else(|| clobbers(name, operands));
     if instruction.effects.iter().any(|effect| effect.target() == Some(PC)) {
         instruction.flow = Flow::Through(PC);
+    }
+}
+
+/// `mov lr, pc` makes a call of the jump after it. Old assembly calls so, and so does clang where no return is expected.
+pub fn recognise_call(before: Option<&Instruction>, instruction: &mut Instruction) {
+    let links = |before: &Instruction| {
+        before.name == "mov" && before.text.ends_with(" lr, pc") && before.condition == instruction.condition
+    };
+    match instruction.flow {
+        Flow::Jump(target) if before.is_some_and(links) => instruction.flow = Flow::Call(target),
+        Flow::Through(_) if before.is_some_and(links) => instruction.flow = Flow::Call(None),
+        _ => {}
     }
 }
 

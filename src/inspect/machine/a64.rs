@@ -1,7 +1,7 @@
 //! What an instruction of A64 does. One that is not known here is taken to write its first operand.
 
 use super::operand::{self, Access};
-use super::{D8, Effect, Flow, Instruction, OTHER_CONDITION, Register, SCRATCH, Source};
+use super::{D8, Effect, Flow, Instruction, OTHER_CONDITION, Register, Source, UNFOLLOWED};
 
 const LR: Register = 30;
 
@@ -33,7 +33,7 @@ pub fn lower(instruction: &mut Instruction, operands: &[&str]) {
         "bl" => Flow::Call(operand::address(operands.first())),
         _ if name.starts_with("blr") => Flow::Call(None),
         "ret" | "retaa" | "retab" => Flow::Through(register.unwrap_or(LR)),
-        "br" | "braa" | "brab" | "braaz" | "brabz" => Flow::Through(register.unwrap_or(SCRATCH)),
+        "br" | "braa" | "brab" | "braaz" | "brabz" => Flow::Through(register.unwrap_or(UNFOLLOWED)),
         "svc" => Flow::System,
         "udf" | "brk" | "hlt" => Flow::Stop,
         _ => Flow::Next,
@@ -49,6 +49,14 @@ pub fn lower(instruction: &mut Instruction, operands: &[&str]) {
         _ => Some(Vec::new()),
     }
     .unwrap_or_else(|| clobbers(name, operands));
+}
+
+/// Whether its text depends on where it lies: a branch, `adr`, or a load of a literal.
+pub fn shows_an_address(instruction: &Instruction) -> bool {
+    let is_load = instruction.name.starts_with("ldr") || instruction.name == "prfm";
+    matches!(instruction.flow, Flow::Jump(_) | Flow::Call(_))
+        || instruction.name.starts_with("adr")
+        || (is_load && !instruction.text.contains('['))
 }
 
 fn transfer(name: &str, operands: &[&str]) -> Option<Vec<Effect>> {

@@ -2,19 +2,17 @@
 
 mod a32;
 mod a64;
+mod decoder;
 mod operand;
 
-use anyhow::{Result, anyhow};
-use capstone::arch::arm::ArmCC;
-use capstone::arch::{ArchDetail, BuildsCapstone, arm, arm64};
-use capstone::{Capstone, Insn};
+pub use decoder::decode;
 
 /// The core registers by their numbers, and then those below.
 pub type Register = u8;
 /// d8 to d15, the floating-point registers that a function must give back.
 pub const D8: Register = 32;
-/// Holds an address while the register that it came from is loaded.
-pub const SCRATCH: Register = 40;
+/// Stands for a register that is not followed, of which nothing is ever known.
+pub const UNFOLLOWED: Register = 40;
 pub const REGISTERS: usize = 41;
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -52,9 +50,11 @@ impl Isa {
         self.choose(&[11, 7], &[29])
     }
 
-    /// Those that a call leaves as they were.
+    /// Those that a call leaves as they were, with d8 to d15 last.
     pub fn kept(self) -> impl Iterator<Item = Register> + Clone {
-        self.choose(4..12, 19..30).chain(D8..D8 + 8)
+        const ARM: &[Register] = &[4, 5, 6, 7, 8, 9, 10, 11, 32, 33, 34, 35, 36, 37, 38, 39];
+        const ARM64: &[Register] = &[19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 32, 33, 34, 35, 36, 37, 38, 39];
+        self.choose(ARM, ARM64).iter().copied()
     }
 
     pub fn name(self, register: Register) -> String {
@@ -80,9 +80,11 @@ pub enum Effect {
     /// Sets the upper 16 of its 32 bits.
     SetTop(Register, i32),
     Clobber(Register),
-    /// From `SCRATCH` plus an offset.
+    /// Takes the address for the instruction's loads and stores, before any of them changes its register.
+    Address(Register),
+    /// From that address plus an offset.
     Load(Register, i32),
-    /// This many bytes to `SCRATCH` plus an offset. Nothing, for what is no whole register that we follow.
+    /// This many bytes to that address plus an offset. Nothing, for what is no whole register that we follow.
     Store(Option<Register>, i32, i32),
     /// Signs the return address, or takes its signature off.
     Sign,
@@ -100,7 +102,7 @@ impl Effect {
             | Self::SetTop(to, _)
             | Self::Clobber(to)
             | Self::Load(to, _) => Some(to),
-            Self::Store(..) | Self::Sign => None,
+            Self::Address(_) | Self::Store(..) | Self::Sign => None,
         }
     }
 }
@@ -125,6 +127,7 @@ pub type Condition = u8;
 /// That of a branch which tests a register.
 pub const OTHER_CONDITION: Condition = 16;
 
+#[derive(Clone)]
 pub struct Instruction {
     pub address: u64,
     pub size: u64,
@@ -155,73 +158,4 @@ pub enum Mode {
     Thumb,
     A64,
     Data,
-}
-
-/// Decodes all of `code`, which starts at `address`. `literal` gives the word at an address of the section.
-pub fn decode(mode: Mode, code: &[u8], address: u64, literal: &dyn Fn(u64) -> Option<i32>) -> Result<Vec<Instruction>> {
-    let builder = Capstone::new();
-    let disassembler = match mode {
-        Mode::A32 => builder.arm().mode(arm::ArchMode::Arm).detail(true).build(),
-        Mode::Thumb => builder.arm().mode(arm::ArchMode::Thumb).detail(true).build(),
-        Mode::A64 => builder.arm64().mode(arm64::ArchMode::Arm).build(),
-        Mode::Data => return Ok(Vec::new()),
-    };
-    let disassembler = disassembler.map_err(|error| anyhow!("cannot start the disassembler: {error}"))?;
-    let (mut all, mut done) = (Vec::<Instruction>::new(), 0);
-    while done < code.len() {
-        let mut decoded =
-            disassembler.disasm_iter(&code[done..], address + done as u64).map_err(|error| anyhow!("{error}"))?;
-        while let Some(raw) = decoded.next() {
-            done += raw.len();
-            all.push(lower(&disassembler, &raw, mode, literal));
-        }
-        if let Some(rest) = code.get(done..).filter(|rest| !rest.is_empty()) {
-            let is_narrow = mode == Mode::Thumb && rest.get(1).is_none_or(|&high| high < 0xe8);
-            let bytes = &rest[..rest.len().min(if is_narrow { 2 } else { 4 })];
-            let text = format!(".inst 0x{}", bytes.iter().rev().map(|byte| format!("{byte:02x}")).collect::<String>());
-            let name = if bytes.iter().all(|&byte| byte == 0) { "udf" } else { ".inst" };
-            all.push(Instruction { flow: Flow::Unknown, ..plain(address + done as u64, bytes.len(), name, text) });
-            done += bytes.len();
-        }
-    }
-    Ok(all)
-}
-
-fn plain(address: u64, size: usize, name: &str, text: String) -> Instruction {
-    let (condition, sets_flags, effects) = Default::default();
-    Instruction {
-        address,
-        size: size as u64,
-        text,
-        name: name.into(),
-        condition,
-        sets_flags,
-        effects,
-        flow: Flow::Next,
-    }
-}
-
-fn lower(disassembler: &Capstone, raw: &Insn, mode: Mode, literal: &dyn Fn(u64) -> Option<i32>) -> Instruction {
-    let (mnemonic, operands) = (raw.mnemonic().unwrap_or_default(), raw.op_str().unwrap_or_default());
-    let text = format!("{mnemonic} {operands}").trim_end().to_owned();
-    let mut instruction = plain(raw.address(), raw.len(), mnemonic.split('.').next().unwrap_or_default(), text);
-    if mode == Mode::A64 {
-        a64::lower(&mut instruction, &operand::split(operands));
-        return instruction;
-    }
-    if let Ok(detail) = disassembler.insn_detail(raw)
-        && let ArchDetail::ArmDetail(arm) = detail.arch_detail()
-        && instruction.name != "it"
-        && !instruction.name.starts_with("itt")
-        && !instruction.name.starts_with("ite")
-    {
-        instruction.sets_flags = arm.update_flags();
-        if !matches!(arm.cc(), ArmCC::ARM_CC_AL | ArmCC::ARM_CC_INVALID) {
-            instruction.condition = Some(arm.cc() as u8 - 1);
-            instruction.name.truncate(instruction.name.len().saturating_sub(2));
-        }
-    }
-    let pc = if mode == Mode::Thumb { (raw.address() + 4) & !3 } else { raw.address() + 8 };
-    a32::lower(&mut instruction, &operand::split(operands), &|offset| literal(pc.checked_add_signed(offset.into())?));
-    instruction
 }

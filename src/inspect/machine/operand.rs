@@ -1,6 +1,6 @@
 //! Operands as the disassembler prints them. Its text is more dependable than its records of what is read and written.
 
-use super::{Effect, Register, SCRATCH, Source};
+use super::{Effect, Register, Source};
 
 /// At the commas that are outside brackets and braces.
 pub fn split(operands: &str) -> Vec<&str> {
@@ -69,7 +69,7 @@ impl Access {
         is_load: bool,
         parts: impl Iterator<Item = (Option<Register>, Vec<Register>, i32)>,
     ) -> Vec<Effect> {
-        let (mut effects, mut offset) = (vec![Effect::copy(SCRATCH, Source::Register(self.base))], self.offset);
+        let (mut effects, mut offset) = (vec![Effect::Address(self.base)], self.offset);
         for (whole, spoiled, size) in parts {
             match (is_load, whole, offset) {
                 (true, Some(register), Some(offset)) => effects.push(Effect::Load(register, offset)),

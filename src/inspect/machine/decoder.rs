@@ -1,0 +1,121 @@
+//! Bytes to instructions, by way of Capstone.
+
+use std::cell::RefCell;
+
+use anyhow::{Result, anyhow};
+use capstone::arch::arm::ArmCC;
+use capstone::arch::{ArchDetail, BuildsCapstone, arm, arm64};
+use capstone::{Capstone, CsResult, Insn};
+use foldhash::HashMap;
+
+use super::{Flow, Instruction, Mode, a32, a64, operand};
+
+/// Bounds the memory of each thread's `KNOWN`.
+const MOST_KNOWN: usize = 1 << 16;
+
+thread_local! {
+    /// Capstone searches a list of names for each A64 alias, such as `mov`, and code repeats the same few words.
+    static KNOWN: RefCell<HashMap<[u8; 4], Instruction>> = RefCell::default();
+}
+
+/// Decodes all of `code`, which starts at `address`. `literal` gives the word at an address of the section.
+pub fn decode(mode: Mode, code: &[u8], address: u64, literal: &dyn Fn(u64) -> Option<i32>) -> Result<Vec<Instruction>> {
+    let all = match mode {
+        Mode::A32 | Mode::Thumb => decode_a32(mode, code, address, literal),
+        Mode::A64 => KNOWN.with_borrow_mut(|known| decode_a64(code, address, known)),
+        Mode::Data => Ok(Vec::new()),
+    };
+    all.map_err(|error| anyhow!("the disassembler failed: {error}"))
+}
+
+fn decode_a32(
+    mode: Mode,
+    code: &[u8],
+    address: u64,
+    literal: &dyn Fn(u64) -> Option<i32>,
+) -> CsResult<Vec<Instruction>> {
+    let set = if mode == Mode::Thumb { arm::ArchMode::Thumb } else { arm::ArchMode::Arm };
+    // A new one each time, as it remembers an unfinished IT block.
+    let disassembler = Capstone::new().arm().mode(set).detail(true).build()?;
+    let (mut all, mut done) = (Vec::with_capacity(code.len() / 2), 0);
+    while done < code.len() {
+        let mut decoded = disassembler.disasm_iter(&code[done..], address + done as u64)?;
+        while let Some(raw) = decoded.next() {
+            done += raw.len();
+            let mut instruction = lower_a32(&disassembler, &raw, mode, literal);
+            a32::recognise_call(all.last(), &mut instruction);
+            all.push(instruction);
+        }
+        if let Some(rest) = code.get(done..).filter(|rest| !rest.is_empty()) {
+            let is_narrow = mode == Mode::Thumb && rest.get(1).is_none_or(|&high| high < 0xe8);
+            let bytes = &rest[..rest.len().min(if is_narrow { 2 } else { 4 })];
+            all.push(unknown(address + done as u64, bytes));
+            done += bytes.len();
+        }
+    }
+    Ok(all)
+}
+
+fn decode_a64(code: &[u8], start: u64, known: &mut HashMap<[u8; 4], Instruction>) -> CsResult<Vec<Instruction>> {
+    let disassembler = Capstone::new().arm64().mode(arm64::ArchMode::Arm).build()?;
+    let one = |(bytes, address): (&[u8], u64)| {
+        let Ok(word) = <[u8; 4]>::try_from(bytes) else { return Ok(unknown(address, bytes)) };
+        if let Some(instruction) = known.get(&word) {
+            return Ok(Instruction { address, ..instruction.clone() });
+        }
+        let mut decoded = disassembler.disasm_iter(bytes, address)?;
+        let Some(raw) = decoded.next() else { return Ok(unknown(address, bytes)) };
+        let mut instruction = read(&raw);
+        a64::lower(&mut instruction, &operand::split(raw.op_str().unwrap_or_default()));
+        if !a64::shows_an_address(&instruction) && known.len() < MOST_KNOWN {
+            known.insert(word, instruction.clone());
+        }
+        Ok(instruction)
+    };
+    code.chunks(4).zip((0..).map(|index| start + 4 * index)).map(one).collect()
+}
+
+fn unknown(address: u64, bytes: &[u8]) -> Instruction {
+    let text = format!(".inst 0x{}", bytes.iter().rev().map(|byte| format!("{byte:02x}")).collect::<String>());
+    let name = if bytes.iter().all(|&byte| byte == 0) { "udf" } else { ".inst" };
+    Instruction { flow: Flow::Unknown, ..plain(address, bytes.len(), name, text) }
+}
+
+fn read(raw: &Insn) -> Instruction {
+    let (mnemonic, operands) = (raw.mnemonic().unwrap_or_default(), raw.op_str().unwrap_or_default());
+    let text = if operands.is_empty() { mnemonic.into() } else { [mnemonic, operands].join(" ") };
+    plain(raw.address(), raw.len(), mnemonic.split('.').next().unwrap_or_default(), text)
+}
+
+fn plain(address: u64, size: usize, name: &str, text: String) -> Instruction {
+    let (condition, sets_flags, effects) = Default::default();
+    Instruction {
+        address,
+        size: size as u64,
+        text,
+        name: name.into(),
+        condition,
+        sets_flags,
+        effects,
+        flow: Flow::Next,
+    }
+}
+
+fn lower_a32(disassembler: &Capstone, raw: &Insn, mode: Mode, literal: &dyn Fn(u64) -> Option<i32>) -> Instruction {
+    let (mut instruction, operands) = (read(raw), raw.op_str().unwrap_or_default());
+    if let Ok(detail) = disassembler.insn_detail(raw)
+        && let ArchDetail::ArmDetail(arm) = detail.arch_detail()
+        && instruction.name != "it"
+        && !instruction.name.starts_with("itt")
+        && !instruction.name.starts_with("ite")
+    {
+        instruction.sets_flags = arm.update_flags();
+        if !matches!(arm.cc(), ArmCC::ARM_CC_AL | ArmCC::ARM_CC_INVALID) {
+            instruction.condition = Some(arm.cc() as u8 - 1);
+            instruction.name.truncate(instruction.name.len().saturating_sub(2));
+        }
+    }
+    let pc = if mode == Mode::Thumb { (raw.address() + 4) & !3 } else { raw.address() + 8 };
+    a32::lower(&mut instruction, &operand::split(operands), &|offset| literal(pc.checked_add_signed(offset.into())?));
+    instruction
+}
