@@ -167,3 +167,53 @@ fn the_cfi_that_came_with_arm64s_glibc_agrees_with_the_frames() {
     let report = Project::new("").json(&format!("unwind check /usr/{ARM64}/lib/libc.a"), 0);
     assert!(report.number("/coverage/0/compared") * 100 > report.number("/coverage/0/functions") * 98);
 }
+
+/// Assembles `f`, and returns what a command of `unwind` says of it.
+fn judged(triple: &str, body: &str, command: &str, exit: i32) -> String {
+    let project = Project::new("");
+    project.write("f.s", format!(".global f\n.type f, %function\nf: {body}\n.size f, . - f\n"));
+    project.sh(&format!("{triple}-as f.s -o f.o"));
+    project.run(&format!("unwind {command} f.o"), exit).0
+}
+
+#[test]
+fn code_that_cannot_be_followed_or_described_gets_no_table() {
+    let call = "stp x29, x30, [sp, -16]!; blr x0; ldp x29, x30, [sp], 16";
+    for (body, reason) in [
+        (format!("nop; .word 0xd503201f; {call}; ret"), "runs on into data"),
+        (format!("pacibsp; {call}; autibsp; ret"), ".cfi_b_key_frame"),
+        (format!("paciaz; {call}; autiaz; ret"), "the return address is in no known place"),
+        (r#"cbz x0, 1f; ret; .section .text.cold, "ax"; 1: blr x0; .text"#.into(), "belongs to no function"),
+    ] {
+        assert_has(&judged(ARM64, &body, "annotate -o fixed.o", 1), reason);
+    }
+}
+
+#[test]
+fn a_table_that_ends_early_or_misses_a_signature_is_wrong() {
+    let (save, rest) =
+        ("str x30, [sp, -16]!; .cfi_def_cfa_offset 16; .cfi_offset 30, -16", "blr x0; ldr x30, [sp], 16; ret");
+    let signed = |start: &str| format!(".cfi_startproc; {start}; {save}; {rest}; .cfi_endproc");
+    judged(ARM64, &signed(".cfi_b_key_frame; pacibsp; .cfi_negate_ra_state"), "check", 0);
+    let pushed = ".fnstart; push {r4, lr}; .save {r4, lr}";
+    for (triple, body, fault) in [
+        (ARM64, signed("paciasp"), "is signed"),
+        (ARM64, signed("pacibsp; .cfi_negate_ra_state"), "is signed"),
+        (ARM64, format!(".cfi_startproc; {save}; .cfi_endproc; {rest}"), "no way to its caller"),
+        (ARM, format!("{pushed}; .fnend; .fnstart; .cantunwind; bl g; pop {{r4, pc}}; .fnend"), "no way to its caller"),
+        (ARM, format!("{pushed}; mov ip, sp; .setfp ip, sp; bl g; pop {{r4, pc}}; .fnend"), "stack at r12"),
+    ] {
+        assert_has(&judged(triple, &body, "check", 1), fault);
+    }
+}
+
+#[test]
+fn unusual_output_of_compilers_is_not_called_wrong() {
+    let project = Project::new("");
+    project.write("aligned.c", "void use(void *); void f(void) { _Alignas(32) char local[32]; use(local); }");
+    project.sh(&format!("clang --target={ARM64} -O2 -mbranch-protection=pac-ret+b-key -c aligned.c"));
+    project.json("unwind check aligned.o", 0);
+    // It defines the personality routines that its own entries refer to.
+    project.sh(&format!("ar x $({ARM}-gcc -print-file-name=libgcc_eh.a) unwind-arm.o"));
+    assert!(project.json("unwind check unwind-arm.o", 1).findings("error", "unwind-wrong").is_empty());
+}

@@ -86,6 +86,15 @@ impl<'a> Code<'a> {
         self.functions.chunk_by(|a, b| a.start.0 == b.start.0)
     }
 
+    /// Those of an object that hold ARM code.
+    pub fn sections_without_functions(&self) -> impl Iterator<Item = &'a str> {
+        let has_code = |index| self.modes.range((index, 0)..(index + 1, 0)).any(|(_, mode)| *mode != Mode::Data);
+        let has_function = |index| self.function_at((index, u64::MAX)).is_some_and(|last| last.start.0 == index);
+        let sections = self.file.sections().filter(|_| self.file.kind() == ObjectKind::Relocatable);
+        let bare = sections.filter(move |section| has_code(section.index().0) && !has_function(section.index().0));
+        bare.filter_map(|section| section.name().ok()).filter(|name| name.starts_with(".text"))
+    }
+
     pub fn function_at(&self, position: Position) -> Option<&Function> {
         self.functions[..self.functions.partition_point(|function| function.start <= position)].last()
     }

@@ -107,6 +107,8 @@ fn needs(instruction: &Instruction, feature: &str) -> bool {
         }
         "dot-product" => starts(&["sdot", "udot"]),
         "rounding-multiply" => starts(&["sqrdmlah", "sqrdmlsh"]),
+        // Those that name no register are hints, which an older CPU passes over.
+        "pointer-auth" => starts(&["reta", "bra", "blra", "ldra"]) || (starts(&["pac", "aut", "xpac"]) && has('x', 0)),
         "rcpc" => starts(&["ldapr"]),
         "half-floats" => {
             name.starts_with('f')

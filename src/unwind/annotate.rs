@@ -115,6 +115,7 @@ pub fn annotate(name: &str, bytes: &[u8], tables: Tables) -> Result<Annotated> {
             editor.index(section, entries, anchor);
         }
     }
+    annotated.findings.extend(audit::nameless(name, &code));
     annotated.bytes = if annotated.functions == 0 { bytes.to_vec() } else { editor.file.write() };
     Ok(annotated)
 }

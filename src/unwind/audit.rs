@@ -10,7 +10,7 @@ use super::frame::Rule;
 use super::proof::{self, Proof};
 use super::{Kind, Tables};
 use crate::inspect::code::{self, Function, Position};
-use crate::inspect::machine::{Flow, Instruction, Isa};
+use crate::inspect::machine::{Flow, Instruction, Isa, Signature};
 use crate::model::{Code, Finding, Key, listing};
 
 /// Compilers and linkers add these without tables, and nothing unwinds through them.
@@ -62,6 +62,14 @@ impl Present {
         match kind {
             Kind::Exidx => self.index.iter().flat_map(|index| index.rules(position, function.start.1)).collect(),
             Kind::Cfi => self.frames.iter().filter_map(|frames| frames.rule(position)).collect(),
+        }
+    }
+
+    /// Whether an unwinder would stop here.
+    fn ends_at(&self, kind: Kind, position: Position) -> bool {
+        match kind {
+            Kind::Exidx => self.entry_start(position).is_none_or(|(_, can_unwind)| !can_unwind),
+            Kind::Cfi => self.frames.as_ref().is_some_and(|frames| frames.end_at(position)),
         }
     }
 
@@ -142,20 +150,40 @@ pub fn audit(name: &str, bytes: &[u8], tables: Tables) -> Result<Audit> {
             audit.findings.extend((!gaps.is_empty()).then(|| missing(name, function, &gaps, proof)));
         }
     }
+    audit.findings.extend(nameless(name, &code));
     wrong_at_edges.dedup();
     audit.findings.extend((!wrong_at_edges.is_empty()).then(|| at_edges(name, &wrong_at_edges)));
     Ok(audit)
 }
 
+/// Code that a function jumps to in another section has no symbol, and so would pass unseen.
+pub fn nameless(file: &str, code: &code::Code) -> Vec<Finding> {
+    let finding = |section: &str| {
+        Finding::error(Code::UnwindMissing, format!("the code in {section} of {file} belongs to no function"))
+            .setting(Key::Unwind)
+            .symbol(section)
+            .fix("move it into the function that jumps to it; or give it a symbol, and describe its frame by hand")
+    };
+    code.sections_without_functions().map(finding).collect()
+}
+
 fn trials<'a>(present: &'a Present, kind: Kind, function: &Function, proof: &Proof<'a>) -> Vec<Trial<'a>> {
+    // After its last return, a function may well say that it has no caller, as where a new thread starts.
+    let last_return = proof.iter().flatten().rfind(|row| matches!(row.instruction.flow, Flow::Through(_)));
     let trial = |row: &proof::Row<'a>| {
         // While the callee runs, an unwinder looks just before the return address.
         let address = if row.is_call { row.instruction.end() - 1 } else { row.instruction.address };
-        let verdicts = present
-            .rules(kind, (function.start.0, address), function)
-            .into_iter()
-            .map(|rule| (row.state.refute(rule, &row.rule), rule));
-        let (fault, table) = verdicts.min_by_key(|(fault, _)| fault.is_some())?;
+        let (position, will_return) =
+            ((function.start.0, address), last_return.is_some_and(|last| last.instruction.address > address));
+        let verdict = |rule| (row.state.refute(rule, &row.rule, row.is_call), Some(rule));
+        let (fault, table) = match row.is_call && will_return && present.ends_at(kind, position) {
+            true => (Some("gives no way to its caller".into()), None),
+            false => present
+                .rules(kind, position, function)
+                .into_iter()
+                .map(verdict)
+                .min_by_key(|(fault, _)| fault.is_some())?,
+        };
         let depth = row.state.depth().map_or(i64::MAX, i64::from);
         Some(Trial { instruction: row.instruction, table, depth, is_uncertain: row.is_uncertain, fault })
     };
@@ -196,12 +224,16 @@ pub fn at_edges(file: &str, functions: &[String]) -> Finding {
 
 /// Why no table of a kind can be written for a function.
 pub fn obstacle(kind: Kind, function: &Function, proof: &Proof) -> Option<String> {
-    let beyond_exidx = |row: &proof::Row| {
-        let why = exidx::steps(&row.rule).err().filter(|_| kind == Kind::Exidx)?;
+    let beyond = |row: &proof::Row| {
+        let why = match kind {
+            Kind::Exidx => exidx::steps(&row.rule).err()?,
+            Kind::Cfi if row.rule.signature == Some(Signature::KeyB) => "it needs `.cfi_b_key_frame`".into(),
+            Kind::Cfi => return None,
+        };
         Some(format!("at {}, {why}", proof::whereabouts(function, row.instruction)))
     };
     match proof {
-        Ok(rows) => rows.chunk_by(|a, b| a.rule == b.rule).find_map(|alike| beyond_exidx(&alike[0])),
+        Ok(rows) => rows.chunk_by(|a, b| a.rule == b.rule).find_map(|alike| beyond(&alike[0])),
         Err(why) => Some(why.clone()),
     }
 }

@@ -10,7 +10,7 @@ use object::{File, Object, ObjectSection, Section};
 use super::frame::{Place, Rule};
 use super::relocation::Pointers;
 use crate::inspect::code::Position;
-use crate::inspect::machine::{D8, Isa, Register};
+use crate::inspect::machine::{D8, Isa, Register, Signature};
 
 /// In a frame description, the start address follows the length and the pointer to its common entry.
 pub const START_FIELD: u64 = 8;
@@ -22,8 +22,33 @@ fn dwarf_number(isa: Isa, register: Register) -> u16 {
 
 struct Description {
     length: u64,
-    /// From each offset on. Nothing, where no rule can stand for the row, or it says that there is no caller.
-    rows: Vec<(u64, Option<Rule>)>,
+    /// From each offset on.
+    rows: Vec<(u64, Row)>,
+}
+
+enum Row {
+    Rule(Rule),
+    NoCaller,
+    /// No rule can stand for it, as for an expression.
+    Unreadable,
+}
+
+/// gimli refuses the augmentations `B` and `G`. Like `S` they carry no data, so this copy of the table has that instead.
+/// Returns the true augmentations too, by the offsets of their common entries.
+fn with_known_augmentations(table: &[u8]) -> (Vec<u8>, BTreeMap<usize, &[u8]>) {
+    const AUGMENTATION_FIELD: usize = 9;
+    let (mut copy, mut augmentations, mut at) = (table.to_vec(), BTreeMap::new(), 0);
+    while let Some(length) = table.get(at..).and_then(<[u8]>::first_chunk).map(|word| u32::from_le_bytes(*word)) {
+        let is_common = table.get(at + 4..at + 8) == Some(&[0; 4]);
+        if let Some(rest) = table.get(at + AUGMENTATION_FIELD..).filter(|_| is_common && length > 0) {
+            let letters = rest.split(|&byte| byte == 0).next().unwrap_or_default();
+            let own = copy[at + AUGMENTATION_FIELD..][..letters.len()].iter_mut();
+            own.filter(|letter| b"BG".contains(letter)).for_each(|letter| *letter = b'S');
+            augmentations.insert(at, letters);
+        }
+        at += 4 + length as usize;
+    }
+    (copy, augmentations)
 }
 
 /// By start.
@@ -35,14 +60,15 @@ impl Frames {
         let mut frames = Self(BTreeMap::new());
         for section in file.sections() {
             if section.name() == Ok(".eh_frame") {
-                let mut table = EhFrame::new(section.data()?, LittleEndian);
+                let (data, augmentations) = with_known_augmentations(section.data()?);
+                let mut table = EhFrame::new(&data, LittleEndian);
                 table.set_address_size(address_size);
                 table.set_vendor(Vendor::AArch64);
-                frames.add(file, &section, &table)?;
+                frames.add(file, &section, &table, &augmentations)?;
             } else if with_debug_frame && section.name() == Ok(".debug_frame") {
                 let mut table = DebugFrame::new(section.data()?, LittleEndian);
                 table.set_address_size(address_size);
-                frames.add(file, &section, &table)?;
+                frames.add(file, &section, &table, &BTreeMap::new())?;
             }
         }
         Ok(frames)
@@ -53,6 +79,7 @@ impl Frames {
         file: &File,
         section: &Section,
         table: &T,
+        augmentations: &BTreeMap<usize, &[u8]>,
     ) -> Result<()> {
         let (pointers, bases) =
             (Pointers::of(file, section, 32), BaseAddresses::default().set_eh_frame(section.address()));
@@ -64,10 +91,17 @@ impl Frames {
                 continue;
             };
             let (mut rows, mut program) = (Vec::new(), frame.rows(table, &bases, &mut context)?);
-            while let Some(isa) = Isa::of(file).filter(|_| !frame.is_signal_trampoline()) {
+            let has = |letter| augmentations.get(&frame.cie().offset()).is_some_and(|letters| letters.contains(letter));
+            let key = if has(&b'B') { Signature::KeyB } else { Signature::KeyA };
+            // The frame of a signal is no function's.
+            while let Some(isa) = Isa::of(file).filter(|_| !has(&b'S')) {
                 let Ok(Some(row)) = program.next_row() else { break };
-                let rule = rule_of(isa, row, frame.cie().return_address_register());
-                rows.push((row.start_address().wrapping_sub(frame.initial_address()), rule));
+                let return_column = frame.cie().return_address_register();
+                let read = match row.register(return_column) {
+                    Some(RegisterRule::Undefined) => Row::NoCaller,
+                    _ => rule_of(isa, row, return_column, key).map_or(Row::Unreadable, Row::Rule),
+                };
+                rows.push((row.start_address().wrapping_sub(frame.initial_address()), read));
             }
             self.0.insert(start, Description { length: frame.len(), rows });
         }
@@ -84,16 +118,27 @@ impl Frames {
         self.description(position).is_some()
     }
 
-    pub fn rule(&self, position: Position) -> Option<&Rule> {
+    fn row(&self, position: Position) -> Option<&Row> {
         let (offset, description) = self.description(position)?;
-        description.rows[..description.rows.partition_point(|row| row.0 <= offset)].last()?.1.as_ref()
+        Some(&description.rows[..description.rows.partition_point(|row| row.0 <= offset)].last()?.1)
+    }
+
+    pub fn rule(&self, position: Position) -> Option<&Rule> {
+        if let Row::Rule(rule) = self.row(position)? { Some(rule) } else { None }
+    }
+
+    /// Whether an unwinder would stop here.
+    pub fn end_at(&self, position: Position) -> bool {
+        !self.cover(position) || matches!(self.row(position), Some(Row::NoCaller))
     }
 }
 
-fn rule_of(isa: Isa, row: &UnwindTableRow<usize>, return_column: gimli::Register) -> Option<Rule> {
+fn rule_of(isa: Isa, row: &UnwindTableRow<usize>, return_column: gimli::Register, key: Signature) -> Option<Rule> {
     let core = |register: gimli::Register| u8::try_from(register.0).ok().filter(|&register| register < D8);
     let &CfaRule::RegisterAndOffset { register, offset } = row.cfa() else { return None };
     let mut rule = Rule { base: core(register)?, offset: offset.try_into().ok()?, ..Rule::at_entry(isa) };
+    let is_signed = isa == Isa::Arm64 && row.register(gimli::AArch64::RA_SIGN_STATE) == Some(RegisterRule::Constant(1));
+    rule.signature = is_signed.then_some(key);
     for register in isa.kept().chain([isa.lr()]) {
         let column = if register == isa.lr() { return_column } else { gimli::Register(dwarf_number(isa, register)) };
         // gcc describes a double on armv7 as two singles, which are numbered from 64.
@@ -122,7 +167,7 @@ pub fn changes(isa: Isa, old: &Rule, new: Option<&Rule>) -> (Vec<Change>, Rule) 
     let base = ((old.base, old.offset) != (new.base, new.offset)).then_some(Change::Base(new.base, new.offset));
     let moved = isa.kept().chain([isa.lr()]).filter(|&register| old.place(register) != new.place(register));
     let moved = moved.map(|register| Change::Moved(register, new.place(register)));
-    (base.into_iter().chain(moved).chain((old.is_signed != new.is_signed).then_some(Change::Signature)).collect(), new)
+    (base.into_iter().chain(moved).chain((old.signature != new.signature).then_some(Change::Signature)).collect(), new)
 }
 
 pub fn push_unsigned(bytes: &mut Vec<u8>, mut number: u32) {

@@ -8,7 +8,8 @@ use crate::inspect::machine::{Effect, Flow, Instruction, Isa, Source};
 /// A table's rule at one instruction, held against the truth.
 pub struct Trial<'a> {
     pub instruction: &'a Instruction,
-    pub table: &'a Rule,
+    /// Nothing, where the table ends the unwinding.
+    pub table: Option<&'a Rule>,
     /// How far the stack pointer had moved.
     pub depth: i64,
     pub is_uncertain: bool,
@@ -21,14 +22,14 @@ pub fn sort_out<'a, 't>(isa: Isa, code: &[Instruction], trials: &'t [Trial<'a>])
     if trials.iter().all(|trial| trial.fault.is_none()) {
         return Default::default();
     }
-    let mut deepest_right: HashMap<&Rule, i64> = HashMap::default();
+    let mut deepest_right: HashMap<Option<&Rule>, i64> = HashMap::default();
     for trial in trials.iter().filter(|trial| trial.fault.is_none()) {
         let deepest = deepest_right.entry(trial.table).or_insert(trial.depth);
         *deepest = trial.depth.max(*deepest);
     }
     let edges = prologues_and_epilogues(isa, code);
     let is_in_body = |trial: &&Trial| {
-        let is_unbuilt = deepest_right.get(trial.table).is_some_and(|&deepest| trial.depth < deepest);
+        let is_unbuilt = deepest_right.get(&trial.table).is_some_and(|&deepest| trial.depth < deepest);
         let is_call = matches!(trial.instruction.flow, Flow::Call(_));
         is_call || !(is_unbuilt || trial.is_uncertain || edges.contains(&trial.instruction.address))
     };
@@ -44,6 +45,9 @@ fn prologues_and_epilogues(isa: Isa, code: &[Instruction]) -> HashSet<u64> {
         Effect::Subtract(to, Source::Register(from), _) => (to, from) == (sp, sp),
         _ => false,
     };
+    let aligns_sp = |instruction: &Instruction| {
+        ["and", "bic"].contains(&&*instruction.name) && instruction.effects.contains(&Effect::Clobber(sp))
+    };
     let builds = |instruction: &Instruction, before: &[Instruction]| {
         let is_written = |saved| before.iter().flat_map(|each| &each.effects).any(|each| each.target() == Some(saved));
         let is_on_stack = instruction.effects.first() == Some(&Effect::Address(sp));
@@ -56,7 +60,9 @@ fn prologues_and_epilogues(isa: Isa, code: &[Instruction]) -> HashSet<u64> {
             {
                 from == sp || from == 12
             }
-            _ => lowers_sp(effect),
+            // clang keeps the aligned stack pointer in a register of its own.
+            Effect::Add(_, Source::Register(from), _) if from == sp && before.last().is_some_and(aligns_sp) => true,
+            _ => lowers_sp(effect) || aligns_sp(instruction),
         })
     };
     let tears = |instruction: &Instruction| {
@@ -66,7 +72,7 @@ fn prologues_and_epilogues(isa: Isa, code: &[Instruction]) -> HashSet<u64> {
             }
             // clang's CFI still counts from x29 after that is reloaded.
             Effect::Load(to, ..) if isa == Isa::Arm64 && pointers.contains(&to) => true,
-            _ => effect.target() == Some(sp) && !lowers_sp(effect),
+            _ => effect.target() == Some(sp) && !lowers_sp(effect) && !aligns_sp(instruction),
         })
     };
     let mut edges = HashSet::default();

@@ -15,6 +15,8 @@ use crate::inspect::machine::{D8, Isa, Register};
 pub const CANNOT_UNWIND: u32 = 1;
 /// libgcc looks an address up this much lower, as it takes each for a return address.
 pub const LOOK_BACK: u64 = 2;
+/// The first three bytes of a short entry whose program refuses to unwind.
+const REFUSAL: u32 = 0x80_8000;
 const FINISH: u8 = 0xb0;
 const SP: Register = 13;
 const LR: Register = 14;
@@ -44,6 +46,7 @@ impl Index {
             for index in (0..words.len() / 2).map(|entry| 2 * entry) {
                 let entry = match words[index + 1] {
                     CANNOT_UNWIND => Entry::CannotUnwind,
+                    word if word >> 8 == REFUSAL => Entry::CannotUnwind,
                     word @ 0x8000_0000.. => Entry::Unwinds(decode(&word.to_be_bytes()[1..])),
                     _ => Entry::Unwinds(target(index + 1).and_then(|at| decode(&long_program(file, at)?))),
                 };

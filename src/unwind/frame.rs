@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::ops::Deref;
 use std::rc::Rc;
 
-use crate::inspect::machine::{D8, Effect, Isa, REGISTERS, Register, Source};
+use crate::inspect::machine::{D8, Effect, Isa, REGISTERS, Register, Signature, Source};
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Value {
@@ -35,13 +35,13 @@ pub struct Rule {
     pub offset: i32,
     /// The registers that do not hold their caller's values, in order.
     pub moved: Vec<(Register, Place)>,
-    /// Whether the return address carries a signature.
-    pub is_signed: bool,
+    /// That of the return address.
+    pub signature: Option<Signature>,
 }
 
 impl Rule {
     pub fn at_entry(isa: Isa) -> Self {
-        Self { base: isa.sp(), offset: 0, moved: Vec::new(), is_signed: false }
+        Self { base: isa.sp(), offset: 0, moved: Vec::new(), signature: None }
     }
 
     pub fn place(&self, register: Register) -> Place {
@@ -61,9 +61,10 @@ pub struct State(Rc<Facts>);
 pub struct Facts {
     isa: Isa,
     registers: [Value; REGISTERS],
-    /// By offset, the highest first. Only values that matter to unwinding are kept.
+    /// With their offsets, the oldest first: a later copy of a saved register may be a local variable.
+    /// Only values that matter to unwinding are kept.
     slots: Vec<(i32, Value)>,
-    is_signed: bool,
+    signature: Option<Signature>,
     rule: OnceCell<Result<Rc<Rule>, &'static str>>,
 }
 
@@ -79,7 +80,7 @@ impl State {
     pub fn at_entry(isa: Isa) -> Self {
         let registers = [Value::Unknown; REGISTERS];
         let mut state =
-            Self(Rc::new(Facts { isa, registers, slots: Vec::new(), is_signed: false, rule: OnceCell::new() }));
+            Self(Rc::new(Facts { isa, registers, slots: Vec::new(), signature: None, rule: OnceCell::new() }));
         isa.kept().chain([isa.lr()]).for_each(|register| state.set(register, Value::Entry(register)));
         state.set(isa.sp(), Value::Stack(0));
         state
@@ -158,7 +159,7 @@ impl State {
                     self.store(at, size, from.map_or(Value::Unknown, |from| self.get(from)));
                 }
             }
-            Effect::Sign => self.edit().is_signed ^= true,
+            Effect::Sign(key) => self.edit().signature = self.signature.xor(Some(key)),
         }
     }
 
@@ -168,7 +169,7 @@ impl State {
         };
         let mut slots: Vec<_> = self.slots.iter().filter(is_apart).copied().collect();
         if !matches!(stored, Value::Unknown | Value::Number(_)) && size >= self.size_of(stored) {
-            slots.insert(slots.partition_point(|slot| slot.0 > at), (at, stored));
+            slots.push((at, stored));
         }
         if slots != self.slots {
             self.edit().slots = slots;
@@ -227,19 +228,25 @@ impl State {
         moved.extend(isa.kept().chain([isa.lr()]).map(|register| (register, place(register))));
         moved.retain(|&(register, place)| place != Place::Register(register));
         moved.sort_by_key(|&(register, _)| register);
-        let rule = Rule { base, offset, moved, is_signed: self.is_signed };
+        let rule = Rule { base, offset, moved, signature: self.signature };
         if rule.place(isa.lr()) == Place::Lost { Err("the return address is in no known place") } else { Ok(rule) }
     }
 
     /// What a table's rule gets wrong here. Nothing is said of what is not known.
-    pub fn refute(&self, table: &Rule, own: &Rule) -> Option<String> {
+    pub fn refute(&self, table: &Rule, own: &Rule, is_call: bool) -> Option<String> {
         let isa = self.isa;
         if table == own {
             return None;
         }
+        if table.signature != own.signature {
+            return Some("is wrong about whether the return address is signed, or with which key".into());
+        }
+        let is_spoiled = is_call && isa.kept().all(|kept| kept != table.base);
         match self.get(table.base) {
             Value::Stack(at) if at.wrapping_add(table.offset) == 0 => {}
-            Value::Unknown if table.base != isa.sp() && !isa.frame_pointers().contains(&table.base) => return None,
+            Value::Unknown if !is_spoiled && table.base != isa.sp() && !isa.frame_pointers().contains(&table.base) => {
+                return None;
+            }
             _ => {
                 let (said, truth) = (isa.name(table.base), isa.name(own.base));
                 return Some(format!(

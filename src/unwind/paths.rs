@@ -38,6 +38,7 @@ pub struct Paths {
 struct Follower<'a> {
     section: &'a Section<'a>,
     own: Range<usize>,
+    limit: u64,
     never_return: &'a HashSet<usize>,
     pending: BTreeSet<Visit>,
     paths: Paths,
@@ -49,14 +50,15 @@ impl Section<'_> {
         self.instructions.binary_search_by_key(&address, |instruction| instruction.address).ok()
     }
 
-    /// `own` are the indices of the function's instructions, of which the first is its entry.
-    pub fn follow(&self, own: Range<usize>) -> Paths {
+    /// `own` are the indices of the function's instructions, of which the first is its entry. `limit` is where it ends.
+    pub fn follow(&self, own: Range<usize>, limit: u64) -> Paths {
         let mut never_return: HashSet<_> =
             own.clone().filter(|&index| (self.is_last_call)(&self.instructions[index])).collect();
         for round in 1.. {
             let mut follower = Follower {
                 section: self,
                 own: own.clone(),
+                limit,
                 never_return: &never_return,
                 pending: BTreeSet::new(),
                 paths: Paths::default(),
@@ -140,13 +142,19 @@ impl Follower<'_> {
 
     fn go_on(&mut self, index: usize, returns: &[u32], known: Option<Condition>, state: State) {
         let instructions = self.section.instructions;
+        // A last call, as of `abort`, does not come back to run into what follows it.
+        let may_end = || {
+            let last = instructions[..=index].iter().rfind(|instruction| !instruction.is_padding());
+            last.is_some_and(|last| matches!(last.flow, Flow::Call(_) | Flow::System))
+        };
         let Some(next) = instructions.get(index + 1).filter(|next| next.address == instructions[index].end()) else {
+            if instructions[index].end() < self.limit && !may_end() {
+                self.paths.faults.push((index, "it runs on into data; write an instruction there as `.inst`".into()));
+            }
             return;
         };
         if index + 1 == self.own.end || self.section.function_starts.contains(&next.address) {
-            // A last call, as of `abort`, does not come back to run into the next function.
-            let last = instructions[..=index].iter().rfind(|instruction| !instruction.is_padding());
-            if !last.is_some_and(|last| matches!(last.flow, Flow::Call(_) | Flow::System)) {
+            if !may_end() {
                 self.jump(Some(next.address), returns, state);
             }
         } else {
@@ -210,7 +218,7 @@ impl Follower<'_> {
             let why = match (target == Value::Entry(isa.lr()), state.depth(), changed) {
                 (_, Some(..0), _) => "it leaves with the stack pointer above the frame".into(),
                 (false, ..) | (true, Some(0), None) => return None,
-                (true, Some(0), Some(changed)) => format!("it returns with {} changed", isa.name(changed)),
+                (true, Some(0), Some(changed)) => format!("it cannot be shown to restore {}", isa.name(changed)),
                 (true, ..) => "it returns with the stack pointer somewhere else than it found it".into(),
             };
             Some((visit.0, why))

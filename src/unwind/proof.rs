@@ -39,8 +39,10 @@ pub fn prove<'a>(
 ) -> Vec<Proof<'a>> {
     let function_starts = functions.iter().map(|function| function.start.1).collect();
     let section = Section { isa, instructions, function_starts: &function_starts, is_last_call };
-    let follow =
-        |function| Some(indices(function, instructions)).filter(|own| !own.is_empty()).map(|own| section.follow(own));
+    let follow = |function: &Function| {
+        let own = Some(indices(function, instructions)).filter(|own| !own.is_empty());
+        own.map(|own| section.follow(own, function.limit))
+    };
     let mut all: Vec<Paths> = functions.iter().map(|function| follow(function).unwrap_or_default()).collect();
 
     // Functions may share code, and a table there must hold for all who come by.
@@ -64,6 +66,9 @@ pub fn prove<'a>(
             if instruction.flow == Flow::Unknown && !instruction.is_padding() {
                 return Err(refuse(index, "the disassembler does not know the instruction"));
             }
+            if is_outlined_call(instruction, functions) {
+                return Err(refuse(index, "it calls a piece of itself, which may change its frame"));
+            }
             rows.push(row(instruction, arrivals, calls.contains(&index)).map_err(|why| {
                 let has_cause_before = arrivals.len() == 1
                     && rows.last().is_some_and(|last| {
@@ -78,6 +83,14 @@ pub fn prove<'a>(
         paths.faults.iter().min().map_or(Ok(rows), |(index, why)| Err(refuse(*index, why)))
     };
     functions.iter().zip(&all).map(prove).collect()
+}
+
+/// At `-Oz`, clang moves repeated instructions into functions that keep no calling convention.
+fn is_outlined_call(instruction: &Instruction, functions: &[Function]) -> bool {
+    const PREFIX: &str = "OUTLINED_FUNCTION_";
+    let Flow::Call(target) = instruction.flow else { return false };
+    let callee = target.and_then(|target| functions.binary_search_by_key(&target, |each| each.start.1).ok());
+    callee.map_or(instruction.text.contains(PREFIX), |callee| functions[callee].name.starts_with(PREFIX))
 }
 
 fn row<'a>(instruction: &'a Instruction, arrivals: &[(Visit, State)], is_call: bool) -> Result<Row<'a>, &'static str> {

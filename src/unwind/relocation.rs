@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use object::{File, Object, ObjectKind, ObjectSection, ObjectSymbol, RelocationTarget, Section};
+use object::{File, Object, ObjectKind, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget, Section};
 
 use crate::inspect::code::Position;
 use crate::inspect::elf;
@@ -19,7 +19,9 @@ impl<'a> Pointers<'a> {
         let data = table.data().unwrap_or_default();
         let target = |(offset, relocation): (u64, object::Relocation)| {
             let RelocationTarget::Symbol(index) = relocation.target() else { return None };
-            let symbol = file.symbol_by_index(index).ok()?;
+            // `R_ARM_NONE` lies on the same field, and only draws a personality routine into the link.
+            let is_mark = matches!(relocation.flags(), RelocationFlags::Elf { r_type } if r_type.0 == 0);
+            let symbol = file.symbol_by_index(index).ok().filter(|_| !is_mark)?;
             let addend = match relocation.has_implicit_addend() {
                 true => {
                     i32::from_le_bytes(*data.get(offset as usize..)?.first_chunk()?) << (32 - addend_bits)

@@ -1,7 +1,7 @@
 //! What an instruction of A64 does. One that is not known here is taken to write its first operand.
 
 use super::operand::{self, Access};
-use super::{D8, Effect, Flow, Instruction, OTHER_CONDITION, Register, Source, UNFOLLOWED};
+use super::{D8, Effect, Flow, Instruction, OTHER_CONDITION, Register, Signature, Source, UNFOLLOWED};
 
 const LR: Register = 30;
 
@@ -41,10 +41,10 @@ pub fn lower(instruction: &mut Instruction, operands: &[&str]) {
     if matches!(instruction.flow, Flow::Jump(_)) && !instruction.text.starts_with("b ") {
         instruction.condition = Some(OTHER_CONDITION);
     }
-    let signs = ["paciasp", "autiasp", "pacibsp", "autibsp", "hint #0x19", "hint #0x1b", "hint #0x1d", "hint #0x1f"];
     instruction.effects = match instruction.flow {
-        Flow::Next if signs.contains(&&*instruction.text) => Some(vec![Effect::Sign]),
-        Flow::Next => transfer(name, operands).or_else(|| arithmetic(name, operands)),
+        Flow::Next => {
+            signing(&instruction.text).or_else(|| transfer(name, operands)).or_else(|| arithmetic(name, operands))
+        }
         Flow::System => Some(vec![Effect::Clobber(0)]),
         _ => Some(Vec::new()),
     }
@@ -57,6 +57,16 @@ pub fn shows_an_address(instruction: &Instruction) -> bool {
     matches!(instruction.flow, Flow::Jump(_) | Flow::Call(_))
         || instruction.name.starts_with("adr")
         || (is_load && !instruction.text.contains('['))
+}
+
+fn signing(text: &str) -> Option<Vec<Effect>> {
+    Some(vec![match text {
+        "paciasp" | "autiasp" | "hint #0x19" | "hint #0x1d" => Effect::Sign(Signature::KeyA),
+        "pacibsp" | "autibsp" | "hint #0x1b" | "hint #0x1f" => Effect::Sign(Signature::KeyB),
+        // No table can describe a signature against zero.
+        "paciaz" | "pacibz" | "hint #0x18" | "hint #0x1a" => Effect::Clobber(LR),
+        _ => return None,
+    }])
 }
 
 fn transfer(name: &str, operands: &[&str]) -> Option<Vec<Effect>> {

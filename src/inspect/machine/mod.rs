@@ -87,7 +87,14 @@ pub enum Effect {
     /// This many bytes to that address plus an offset. Nothing, for what is no whole register that we follow.
     Store(Option<Register>, i32, i32),
     /// Signs the return address, or takes its signature off.
-    Sign,
+    Sign(Signature),
+}
+
+/// The key with which a return address is signed, against the stack pointer.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub enum Signature {
+    KeyA,
+    KeyB,
 }
 
 impl Effect {
@@ -102,7 +109,7 @@ impl Effect {
             | Self::SetTop(to, _)
             | Self::Clobber(to)
             | Self::Load(to, _) => Some(to),
-            Self::Address(_) | Self::Store(..) | Self::Sign => None,
+            Self::Address(_) | Self::Store(..) | Self::Sign(_) => None,
         }
     }
 }

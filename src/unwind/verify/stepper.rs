@@ -154,7 +154,7 @@ impl<'a, 's> Stepper<'a, 's> {
             if let Some((fault, table)) = verdicts.into_iter().min_by_key(|(fault, _)| fault.is_some()) {
                 let subject = &mut self.subjects[index];
                 let is_uncertain = subject.uncertain.contains(&instruction.address);
-                subject.trials.push((kind, Trial { instruction, table, depth, is_uncertain, fault }));
+                subject.trials.push((kind, Trial { instruction, table: Some(table), depth, is_uncertain, fault }));
             }
         }
         Ok(())
