@@ -7,10 +7,13 @@ mod engine;
 mod examine;
 mod fit;
 mod host;
+mod init;
 mod inspect;
 mod manifest;
 mod model;
 mod plan;
+#[path = "../plugins/mod.rs"]
+mod plugins;
 mod report;
 mod toolchain;
 mod unwind;

@@ -19,7 +19,7 @@ pub struct Diagnosis {
     pub findings: Vec<Finding>,
 }
 
-/// Outside a project, looks for the tools of every toolchain on every architecture.
+/// Outside a project, looks for the tools of every toolchain that compiles sources, on every architecture.
 pub fn doctor(project: &Project, request: &Request, progress: &dyn Progress) -> Result<Diagnosis, Vec<Finding>> {
     let files = project.files()?;
     let prepared = match project.has_manifest() {
@@ -47,13 +47,15 @@ fn every_kind_of_cell() -> Vec<Arc<Cell>> {
         target: named(toolchain.name),
         device: named(arch.name()),
         toolchain,
+        platform: toolchain.platforms[0],
         kind: Kind::Program,
         settings: Settings::merge([&Layer(vec![(Key::Arch, Value::Arch(arch), Origin::Default)])]),
         recipe: Recipe::default(),
         variant: Variant::Shipped,
+        built_as: None,
     };
-    toolchain::specs()
-        .into_iter()
+    (toolchain::all().specs.into_iter())
+        .filter(|spec| spec.compiles())
         .flat_map(|spec| Arch::all().map(move |arch| cell(spec, arch)))
         .map(Arc::new)
         .collect()

@@ -119,6 +119,9 @@ pub fn launch(
     let session = Session::run(project, request, Goal::Launch, Policy::default(), None, progress).map_err(refuse)?;
     let report = session.workspace.release_after(|| judge::report(&session, false));
     let planned = &session.plan.cells[session.plan.selected[0]];
+    if let Some(why) = planned.build.as_ref().and_then(|build| build.why_not_run) {
+        return Err(refuse(vec![Finding::error(Code::BadInput, format!("it cannot be run: {why}"))]));
+    }
     let ready = planned.build.as_ref().and_then(|build| Some((build, build.emulator.as_ref()?)));
     let Some((build, emulator)) = ready.filter(|_| report.exit_code() == 0) else { return Err(report.into()) };
     // What only drivers run does nothing by itself.

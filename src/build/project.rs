@@ -73,7 +73,12 @@ impl Project {
         })
     }
 
+    /// Outside a project there are still the built-in devices.
+    pub fn manifest_if_any(&self) -> Result<Manifest, Vec<Finding>> {
+        if self.has_manifest() { self.manifest(&self.files()?) } else { Ok(Manifest::default()) }
+    }
+
     pub fn manifest(&self, files: &Files) -> Result<Manifest, Vec<Finding>> {
-        Manifest::load(files, self.manifest_file()?, &self.locations.out, &toolchain::specs())
+        Manifest::load(files, self.manifest_file()?, &self.locations.out, &toolchain::all())
     }
 }

@@ -6,7 +6,6 @@ use serde_json::json;
 use super::Answer;
 use super::options::Overrides;
 use crate::build::Project;
-use crate::manifest::Manifest;
 use crate::model::Finding;
 use crate::{examine, report};
 
@@ -29,9 +28,7 @@ pub struct Inspect {
 
 impl Inspect {
     pub(super) fn execute(self, project: &Project) -> Result<Answer, Vec<Finding>> {
-        let manifest = if project.has_manifest() { project.manifest(&project.files()?)? } else { Manifest::default() };
-        let (_, settings) =
-            manifest.describe(std::slice::from_ref(&self.device), false, &self.overrides.layer()?)?.remove(0);
+        let (_, settings) = project.manifest_if_any()?.describe_one(self.device.clone(), &self.overrides.layer()?)?;
         let (findings, names) = examine::inspect(&self.files, &settings);
         let summary = report::text::inspected(&names, &findings, &self.device);
         Ok(Answer::new(findings, json!({ "inspected": names }), &summary))

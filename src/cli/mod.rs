@@ -6,10 +6,14 @@ mod check;
 mod clean;
 mod compdb;
 mod devices;
+mod diagnose;
 mod doctor;
 mod fit;
+mod flags;
 mod graph;
+mod init;
 mod inspect;
+mod internal;
 mod leaks;
 mod options;
 mod run;
@@ -56,6 +60,9 @@ enum Command {
     Leaks(leaks::Leaks),
     Unwind(unwind::UnwindCommand),
     Inspect(inspect::Inspect),
+    Diagnose(diagnose::Diagnose),
+    Flags(flags::Flags),
+    Init(init::Init),
     Check(check::Check),
     Devices(devices::Devices),
     Doctor(doctor::Doctor),
@@ -63,6 +70,8 @@ enum Command {
     Compdb(compdb::Compdb),
     Clean(clean::Clean),
     Cache(cache::Cache),
+    #[command(hide = true, subcommand)]
+    Internal(internal::Internal),
 }
 
 /// What a command has to say, in both forms.
@@ -125,8 +134,10 @@ pub fn main() -> ExitCode {
     let enter = |folder: &PathBuf| {
         std::env::set_current_dir(folder).map_err(|error| usage(format!("cannot enter {}: {error}", folder.display())))
     };
-    let project = cli.directory.as_ref().map_or(Ok(()), enter).and_then(|()| Project::locate(cli.file.as_deref()));
+    let entered = cli.directory.as_ref().map_or(Ok(()), enter);
+    let project = entered.clone().and_then(|()| Project::locate(cli.file.as_deref()));
     let answer = match cli.command {
+        Command::Internal(internal) => return internal.execute(),
         Command::Run(run) if !cli.json => return run.execute(project),
         Command::Run(_) => Err(usage("`run` gives no report, so it takes no `--json`")),
         Command::Build(build) => Ok(build.execute(project, cli.json)),
@@ -134,6 +145,9 @@ pub fn main() -> ExitCode {
         Command::Leaks(leaks) => Ok(leaks.execute(project)),
         Command::Unwind(unwind) => unwind.execute(project),
         Command::Inspect(inspect) => project.and_then(|project| inspect.execute(&project)),
+        Command::Diagnose(diagnose) => project.and_then(|project| diagnose.execute(&project)),
+        Command::Flags(flags) => project.and_then(|project| flags.execute(&project)),
+        Command::Init(init) => entered.and_then(|()| init.execute(cli.file)),
         Command::Check(check) => project.and_then(|project| check.execute(&project)),
         Command::Devices(devices) => project.and_then(|project| devices.execute(&project)),
         Command::Doctor(doctor) => project.and_then(|project| doctor.execute(&project)),

@@ -69,13 +69,6 @@ enum Action {
         #[command(flatten)]
         building: Building,
     },
-    /// The debugger that `verify` starts for each run
-    #[command(hide = true)]
-    Step {
-        job: String,
-        #[arg(last = true, required = true)]
-        command: Vec<String>,
-    },
 }
 
 impl UnwindCommand {
@@ -109,10 +102,6 @@ impl UnwindCommand {
                     aside: String::new(),
                     report,
                 })
-            }
-            Action::Step { job, command } => {
-                let stepped = crate::unwind::verify::step(&job, &command);
-                stepped.map(|()| Answer::from(Vec::new())).map_err(|error| super::usage(format!("{error:#}")))
             }
         }
     }

@@ -1,16 +1,17 @@
 //! A product and a device to a run, and the run's ending to findings.
 //! An emulator is one module here, and a line in `find`.
 
-mod emscripten;
 mod mono;
 mod native;
 mod preloaded;
 mod verdict;
+mod wasm;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use verdict::judge;
+pub use wasm::interpret;
 
 use crate::engine::{Action, ActionId, Command, Ending, File, Graph, Outcome};
 use crate::host::Finder;
@@ -84,11 +85,18 @@ impl Observation {
     }
 }
 
+/// Why no emulator can run a program.
+pub fn why_none(cell: &Cell) -> Option<&'static str> {
+    let is_foreign = cell.platform == Platform::Native && cell.maker().settings.triple().is_some();
+    (is_foreign && cell.settings.get(Key::Runner).is_none())
+        .then_some("it is built for a `triple`, and the device has no `runner`")
+}
+
 /// Nothing, if a tool is missing; `finder` then says which.
-pub fn find(cell: &Cell, libraries: &[&Cell], finder: &mut Finder) -> Option<Arc<dyn Emulator>> {
-    match cell.toolchain.platform {
-        Platform::Emscripten => emscripten::find(cell, finder),
-        Platform::Native => native::find(cell, libraries, finder),
+pub fn find(cell: &Cell, finder: &mut Finder) -> Option<Arc<dyn Emulator>> {
+    match cell.platform {
+        Platform::Emscripten | Platform::Wasi | Platform::Wasm => wasm::find(cell, finder),
+        Platform::Native => native::find(cell, finder),
         Platform::Mono => mono::find(cell, finder),
     }
 }

@@ -4,7 +4,7 @@ use super::not_enforced;
 use crate::engine::{Arg, Command, File, FilePath, Outcome};
 use crate::model::{Cell, Code, Finding, Key, Parts, Run, Usage};
 
-const REPORT: &str = "_watch.bin";
+pub const REPORT: &str = "_watch.bin";
 const SEARCH_PATH: &str = "LD_LIBRARY_PATH";
 
 /// The option that keeps qemu from loading the library into itself. Without qemu, it is a variable.
@@ -13,16 +13,17 @@ pub fn for_qemu(library: &File) -> [String; 2] {
     ["-E".into(), format!("LD_PRELOAD={}", library.name)]
 }
 
-/// qemu hands its own environment on.
-pub fn configure(command: Command, cell: &Cell, run: &Run) -> Command {
+/// `folder` is that of the libraries, after the scratch folder's path. qemu hands its own environment on.
+pub fn configure(command: Command, folder: &str, cell: &Cell, run: &Run) -> Command {
     let limits = cell.limits();
     let own_path = run.env.iter().find(|(name, _)| name == SEARCH_PATH).map(|(_, path)| format!(":{path}"));
-    let command = (command.env(SEARCH_PATH, Arg::Scratch(String::new(), own_path.unwrap_or_default())))
-        .env("HANDHELD_REPORT", Arg::in_scratch(REPORT))
-        .env("HANDHELD_CAP", limits.cap.to_string())
-        .env("HANDHELD_STACK", limits.stack.to_string())
-        .env("HANDHELD_COPES", u8::from(cell.copes_with_refusal()).to_string())
-        .env("HANDHELD_AOT_ONLY", u8::from(cell.settings.flag(Key::AotOnly)).to_string());
+    let command = (command
+        .env(SEARCH_PATH, Arg::Scratch(String::new(), folder.to_owned() + &own_path.unwrap_or_default())))
+    .env("HANDHELD_REPORT", Arg::in_scratch(REPORT))
+    .env("HANDHELD_CAP", limits.cap.to_string())
+    .env("HANDHELD_STACK", limits.stack.to_string())
+    .env("HANDHELD_COPES", u8::from(cell.copes_with_refusal()).to_string())
+    .env("HANDHELD_AOT_ONLY", u8::from(cell.settings.flag(Key::AotOnly)).to_string());
     let command = run.awaited_text().into_iter().fold(command, |command, text| command.env("HANDHELD_UNTIL", text));
     Command { report: Some(FilePath::new(REPORT)), ..command }
 }

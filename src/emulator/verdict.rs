@@ -107,7 +107,7 @@ fn coverage(seen: &Observation, run: &Run) -> Option<Finding> {
 }
 
 /// qemu's own line about a signal says nothing new, and speaks of a core dump that there is not.
-pub(super) fn printed(outcome: &Outcome) -> String {
+pub fn printed(outcome: &Outcome) -> String {
     let lines = outcome.stdout.lines().chain(outcome.stderr.lines().filter(|line| !line.starts_with("qemu: uncaught")));
     lines.filter(|line| !line.trim().is_empty()).collect::<Vec<_>>().join("\n")
 }

@@ -1,5 +1,6 @@
 //! One unit of work, described fully enough that equal descriptions give equal results.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -14,8 +15,8 @@ use super::{ActionId, Digest, FilePath, Outcome};
 pub enum Artifact {
     Source(FilePath),
     Output(ActionId, u16),
-    /// Data inside this program.
-    Embedded(&'static str),
+    /// Text that is known when the graph is made.
+    Embedded(Cow<'static, str>),
 }
 
 /// An artifact under the name by which an action, or the user, sees it.
@@ -30,8 +31,8 @@ impl File {
         Self { name: path.clone(), artifact: Artifact::Source(path.clone()) }
     }
 
-    pub fn embedded(name: &str, text: &'static str) -> Self {
-        Self { name: FilePath::new(name), artifact: Artifact::Embedded(text) }
+    pub fn embedded(name: &str, text: impl Into<Cow<'static, str>>) -> Self {
+        Self { name: FilePath::new(name), artifact: Artifact::Embedded(text.into()) }
     }
 
     pub fn named(&self, name: &str) -> Self {
@@ -130,6 +131,8 @@ pub enum Arg {
     Text(String),
     /// The scratch folder's path between two texts. The path differs from run to run, so keys leave it out.
     Scratch(String, String),
+    /// Several, with nothing between them.
+    Joined(Vec<Arg>),
 }
 
 impl Arg {
@@ -144,6 +147,7 @@ impl fmt::Display for Arg {
         match self {
             Self::Text(text) => f.write_str(text),
             Self::Scratch(before, after) => write!(f, "{before}.{after}"),
+            Self::Joined(parts) => parts.iter().try_for_each(|part| part.fmt(f)),
         }
     }
 }
@@ -158,6 +162,9 @@ impl<T: Into<String>> From<T> for Arg {
 pub enum Dir {
     /// A folder that holds the declared inputs and nothing else.
     Scratch,
+    /// The same, for another build system. That may change its folder and split paths at spaces, so it is told an
+    /// absolute and plain path. It may compare its inputs' times, so they all have the same.
+    Tree,
     /// The project's folder, for a tool that lists what it read in a depfile.
     Project,
 }
@@ -176,6 +183,9 @@ pub struct Command {
     pub args: Vec<Arg>,
     /// Added to a fixed environment.
     pub env: Vec<(String, Arg)>,
+    /// The starts of the names of variables that it gets from this process. They say how to reach something, such as a
+    /// registry or a phone. As they may hold secrets, no key or record has their values.
+    pub inherited: Vec<String>,
     pub dir: Dir,
     pub timeout: Option<Duration>,
     pub depfiles: Vec<Depfile>,
@@ -193,6 +203,7 @@ impl Command {
             tool: tool.clone(),
             args: Vec::new(),
             env: Vec::new(),
+            inherited: Vec::new(),
             dir: Dir::Scratch,
             timeout: None,
             depfiles: Vec::new(),
@@ -210,6 +221,10 @@ impl Command {
     pub fn args(mut self, args: impl IntoIterator<Item = impl Into<Arg>>) -> Self {
         self.args.extend(args.into_iter().map(Into::into));
         self
+    }
+
+    pub fn inheriting(self, starts: &[&str]) -> Self {
+        Self { inherited: starts.iter().map(|&start| start.into()).collect(), ..self }
     }
 
     pub fn env(mut self, name: &str, value: impl Into<Arg>) -> Self {

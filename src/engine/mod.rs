@@ -27,6 +27,7 @@ mod upkeep;
 mod workspace;
 
 pub use action::{Accept, Action, Arg, Artifact, Builtin, Command, Depfile, Dir, File, Tool, Work};
+pub use depfile::prerequisites;
 pub use digest::Digest;
 pub use files::Files;
 pub use graph::{ActionId, Graph};
@@ -34,7 +35,7 @@ pub use jobs::Jobs;
 pub use outcome::{Ending, Outcome};
 pub use path::FilePath;
 pub use perform::Finished;
-pub use process::fixed_environment;
+pub use process::{capture, fixed_environment, inherited};
 pub use schedule::{Event, Policy, Results};
 pub use snapshot::Snapshot;
 pub use store::Store;

@@ -36,20 +36,36 @@ pub fn fixed_environment(search: &[PathBuf]) -> [(&'static str, OsString); 3] {
     [("PATH", folders.collect::<Vec<_>>().join(":".as_ref())), ("LC_CTYPE", "C.UTF-8".into()), ("TZ", "UTC".into())]
 }
 
-fn prepare(command: &Command, scratch: &Path) -> process::Command {
-    let expand = |arg: &Arg| match arg {
-        Arg::Text(text) => OsString::from(text),
+/// This process's variables whose names have one of these starts.
+pub fn inherited(starts: &[impl AsRef<str>]) -> impl Iterator<Item = (OsString, OsString)> {
+    let all = (!starts.is_empty()).then(std::env::vars_os).into_iter().flatten();
+    all.filter(|(name, _)| starts.iter().any(|start| name.as_encoded_bytes().starts_with(start.as_ref().as_bytes())))
+}
+
+fn expand(arg: &Arg, scratch: &Path) -> OsString {
+    match arg {
+        Arg::Text(text) => text.into(),
         Arg::Scratch(before, after) => [before.as_ref(), scratch.as_os_str(), after.as_ref()].into_iter().collect(),
-    };
-    let mut process = process::Command::new(&*command.tool.path);
-    process.args(command.args.iter().map(expand));
-    process.envs(command.env.iter().map(|(name, value)| (name, expand(value))));
+        Arg::Joined(parts) => parts.iter().map(|part| expand(part, scratch)).collect(),
+    }
+}
+
+/// `way` is what the command is told that the scratch folder's path is.
+fn prepare(
+    command: &Command,
+    scratch: &Scratch,
+    way: &Path,
+    base: impl FnOnce(&mut process::Command),
+) -> process::Command {
+    let mut process = process::Command::new(scratch.path().join(&*command.tool.path));
+    base(process.args(command.args.iter().map(|arg| expand(arg, way))));
+    process.envs(command.env.iter().map(|(name, value)| (name, expand(value, way))));
     process
 }
 
 /// Runs with this process's terminal, folder and environment.
 pub fn run_attached(command: &Command, scratch: &Scratch) -> io::Result<Ending> {
-    let mut child = prepare(command, scratch.path()).spawn()?;
+    let mut child = start(&mut prepare(command, scratch, scratch.path(), |_| {}))?;
     let pid = Pid::from_child(&child);
     interrupt::attach(Some(pid));
     let _ = rustix::io::retry_on_intr(|| has_ended(pid, WaitIdOptions::empty()));
@@ -58,20 +74,34 @@ pub fn run_attached(command: &Command, scratch: &Scratch) -> io::Result<Ending> 
 }
 
 pub fn run(command: &Command, project: &Path, scratch: &Scratch, make_flags: Option<&OsStr>) -> io::Result<Outcome> {
-    let (dir, way_to_scratch) = match command.dir {
-        Dir::Scratch => (scratch.path(), Path::new(".")),
-        Dir::Project => (project, scratch.path()),
+    let link = (command.dir == Dir::Tree).then(|| scratch.link()).transpose()?;
+    let (dir, way_to_scratch) = match &link {
+        Some(link) => (scratch.path(), &*link.work),
+        None if command.dir == Dir::Project => (project, scratch.path()),
+        None => (scratch.path(), Path::new(".")),
     };
-    let own = prepare(command, way_to_scratch);
-    let mut process = process::Command::new(scratch.path().join(own.get_program()));
-    process.args(own.get_args()).current_dir(dir).process_group(0).env_clear();
-    process.envs(fixed_environment(&command.tool.search)).env("TMPDIR", scratch.temporary());
-    // Compilers write this into debug information in place of the checkout's path.
-    process.env("PWD", "/proc/self/cwd");
-    process.envs(make_flags.map(|flags| ("MAKEFLAGS", flags)));
-    process.envs(own.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    process.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    if command.timeout.is_some() {
+    let mut process = prepare(command, scratch, way_to_scratch, |process| {
+        process.current_dir(dir).env_clear().envs(fixed_environment(&command.tool.search));
+        match &link {
+            Some(link) => process.env("TMPDIR", &link.outer).env("PWD", &link.work),
+            // Compilers write this into debug information in place of the checkout's path.
+            None => process.env("TMPDIR", scratch.temporary()).env("PWD", "/proc/self/cwd"),
+        };
+        process.envs(inherited(&command.inherited)).envs(make_flags.map(|flags| ("MAKEFLAGS", flags)));
+    });
+    let mut outcome = capture(process.stdin(Stdio::null()), command.timeout)?;
+    // The scratch folder is gone by the time that anyone reads this.
+    for folder in link.iter().map(|link| &*link.work).chain([scratch.path()]) {
+        let path = format!("{}/", folder.display());
+        (outcome.stdout, outcome.stderr) = (outcome.stdout.replace(&path, ""), outcome.stderr.replace(&path, ""));
+    }
+    Ok(outcome)
+}
+
+/// Runs a process to its end, or to its time limit, and keeps what it prints.
+pub fn capture(process: &mut process::Command, timeout: Option<Duration>) -> io::Result<Outcome> {
+    process.process_group(0).stdout(Stdio::piped()).stderr(Stdio::piped());
+    if timeout.is_some() {
         // It may never end by itself, so it must not outlive a handheld that is killed.
         let die_with_parent = || Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?);
         // SAFETY: the closure makes one system call, and neither allocates nor locks.
@@ -79,11 +109,11 @@ pub fn run(command: &Command, project: &Path, scratch: &Scratch, make_flags: Opt
     }
 
     let started = Instant::now();
-    let mut child = start(&mut process)?;
+    let mut child = start(process)?;
     let pid = Pid::from_child(&child);
     let group = Group::of(pid);
     let mut streams = [Capture::new(child.stdout.take()), Capture::new(child.stderr.take())];
-    let in_time = follow(pid, &mut streams, command.timeout.map(|limit| started + limit));
+    let in_time = follow(pid, &mut streams, timeout.map(|limit| started + limit));
     if !matches!(in_time, Ok(true)) {
         group.end();
     }
@@ -92,8 +122,8 @@ pub fn run(command: &Command, project: &Path, scratch: &Scratch, make_flags: Opt
     let [stdout, stderr] = streams;
     Ok(Outcome {
         truncated: stdout.dropped + stderr.dropped > 0,
-        stdout: stdout.into_text(scratch),
-        stderr: stderr.into_text(scratch),
+        stdout: stdout.into_text(),
+        stderr: stderr.into_text(),
         duration: started.elapsed(),
         ..Outcome::new(if in_time? { ending(status) } else { Ending::TimedOut })
     })
@@ -187,12 +217,11 @@ impl Capture {
         Ok(())
     }
 
-    /// Without the scratch folder's path, which is gone by the time that anyone reads this.
-    fn into_text(mut self, scratch: &Scratch) -> String {
+    fn into_text(mut self) -> String {
         if self.dropped > 0 {
             self.head.extend(format!("\n[{} bytes left out]\n", self.dropped).bytes());
         }
         self.head.extend(self.tail);
-        String::from_utf8_lossy(&self.head).replace(&format!("{}/", scratch.path().display()), "")
+        String::from_utf8_lossy(&self.head).into_owned()
     }
 }

@@ -87,6 +87,21 @@ impl Scratch<'_> {
     pub fn temporary(&self) -> &Path {
         &self.outer
     }
+
+    /// Another way to both folders, by the system's temporary folder, as the cache's path may hold any character.
+    pub fn link(&self) -> io::Result<Link> {
+        let holder = tempfile::Builder::new().prefix("handheld-").tempdir()?;
+        let outer = holder.path().join("t");
+        std::os::unix::fs::symlink(&self.outer, &outer)?;
+        let work = outer.join(self.work.strip_prefix(&self.outer).expect("one is inside the other"));
+        Ok(Link { work: work.components().collect(), outer, _holder: holder })
+    }
+}
+
+pub struct Link {
+    pub work: PathBuf,
+    pub outer: PathBuf,
+    _holder: tempfile::TempDir,
 }
 
 impl Drop for Scratch<'_> {

@@ -3,6 +3,7 @@
 use std::fs;
 use std::io::Read;
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -74,7 +75,7 @@ impl Workspace {
             let name = FilePath::new(&name.to_string_lossy());
             return Ok(task.offered.iter().any(|input| input.file.name == name).then(|| name.to_string()));
         }
-        if Path::new(&path).starts_with(scratch.temporary()) || (command.dir == Dir::Scratch && !path.starts_with('/'))
+        if Path::new(&path).starts_with(scratch.temporary()) || (command.dir != Dir::Project && !path.starts_with('/'))
         {
             return Ok(None);
         }
@@ -97,13 +98,17 @@ impl Workspace {
             action.inputs.iter().chain(&action.offered).filter(|file| !is_in_place(file)).map(|file| &file.name);
         let scratch =
             self.scratch_space()?.take(copied.chain(&action.outputs)).context("cannot make a scratch folder")?;
-        let mut in_place = Vec::new();
+        let (mut in_place, same_time) = (Vec::new(), (command.dir == Dir::Tree).then(SystemTime::now));
         for input in inputs {
             let name = &input.file.name;
             if is_in_place(input.file) {
                 in_place.push(name.to_string());
             } else {
-                let copy = || self.copy(input, codec::replace(&scratch.path().join(name), input.blob.mode())?);
+                let copy = || {
+                    let file = codec::replace(&scratch.path().join(name), input.blob.mode())?;
+                    self.copy(input, &file)?;
+                    anyhow::Ok(same_time.map_or(Ok(()), |time| file.set_modified(time - Duration::from_secs(1)))?)
+                };
                 copy().with_context(|| format!("cannot copy {name}"))?;
             }
         }

@@ -4,7 +4,7 @@ use std::io::{Cursor, Read};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use object::{Architecture, Object, ObjectKind};
+use object::{Object, ObjectKind};
 use zip::{CompressionMethod, ZipArchive};
 
 use super::{LARGEST_FILE, refusal};
@@ -62,10 +62,6 @@ impl Inspection<'_> {
             self.native(name, bytes)?;
         } else if !bytes.starts_with(b"\0asm") {
             bail!("it is of no kind that is known: not ELF, wasm, an archive, an .apk or an .aar");
-        } else if self.settings.wasm_features().is_none() {
-            let finding =
-                Finding::error(Code::WasmFeature, format!("{name} is wasm, which the device's browser lacks"));
-            self.findings.push(finding.setting(Key::Browser).fix("build JavaScript for this device"));
         } else {
             self.findings.extend(wasm::Module::for_device(self.settings).check(name, &bytes, false)?);
         }
@@ -76,12 +72,7 @@ impl Inspection<'_> {
     fn native(&mut self, name: &str, bytes: Vec<u8>) -> Result<()> {
         let (file, settings) = (object::File::parse(&*bytes)?, self.settings);
         let arch = settings.arch().context("it is native code, and the device has no `arch`")?;
-        let made_for = match file.architecture() {
-            Architecture::Arm => "armv7".into(),
-            Architecture::Aarch64 => "arm64".into(),
-            other => format!("{other:?}").to_lowercase(),
-        };
-        ensure!(made_for == arch.name(), "{name} is for {made_for}, but the device is {}", arch.name());
+        elf::require_arch(name, &file, arch)?;
         let (is_linked, path) = (file.kind() != ObjectKind::Relocatable, FilePath::new(name));
         self.findings.extend(
             Tables::required(settings)

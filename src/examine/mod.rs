@@ -1,6 +1,7 @@
-//! Checks and annotates files that were built elsewhere, and steps through a target's assembly.
+//! Checks and annotates files that were built elsewhere, reads their logs, and steps through a target's assembly.
 
 mod contents;
+mod log;
 mod stepping;
 
 use std::io::Write;
@@ -9,6 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 pub use contents::inspect;
+pub use log::diagnose;
 pub use stepping::verify;
 
 use crate::inspect::archive;

@@ -30,7 +30,7 @@ pub fn verify(
 
 fn can_step(cell: &Cell) -> bool {
     let is_arm = matches!(cell.settings.arch(), Some(Arch::Armv7 | Arch::Arm64));
-    is_arm && cell.kind == Kind::Program && cell.toolchain.platform == Platform::Native
+    is_arm && cell.kind == Kind::Program && cell.platform == Platform::Native && cell.settings.triple().is_none()
 }
 
 fn stepped(cell: &Cell, functions: &[String]) -> Cell {

@@ -7,12 +7,17 @@ use crate::model::{Cell, Code, Finding, Platform, Report, Site, Status, Variant,
 const MOST_FINDINGS: usize = 10;
 
 pub fn leaks(project: &Project, request: &Request, progress: &dyn Progress) -> Result<Report, Vec<Finding>> {
-    super::require(project, request, can_trace, "select a wasm or native program, and a device for it")?;
+    super::require(
+        project,
+        request,
+        can_trace,
+        "select a native program, or one in C or C++ for Emscripten or WASI, and a device for it",
+    )?;
     let twin = |cell: &Cell| can_trace(cell).then(|| cell.twin(Variant::Leaks));
     let (mut report, twins) = build::rehearse(project, request, &twin, progress)?;
     for (cell, traced) in twins.iter().zip(&mut report.cells) {
         traced.findings.retain(|finding| finding.setting.as_deref() != Some("until") || finding.is_error());
-        if cell.toolchain.platform == Platform::Emscripten && cell.recipe.uses_threads() {
+        if cell.platform == Platform::Emscripten && cell.recipe.uses_threads() {
             let message = "in wasm, only what the main thread allocates and frees is traced";
             traced.add([cell.review(Finding::warning(Code::NotEnforced, message))]);
         }
@@ -29,7 +34,12 @@ pub fn leaks(project: &Project, request: &Request, progress: &dyn Progress) -> R
 }
 
 fn can_trace(cell: &Cell) -> bool {
-    super::is_program(cell) && cell.toolchain.platform != Platform::Mono
+    let has_ledger = match cell.platform {
+        Platform::Native => cell.settings.triple().is_none(),
+        Platform::Emscripten | Platform::Wasi => !cell.has_fixed_limits() && cell.recipe.package.is_none(),
+        Platform::Wasm | Platform::Mono => false,
+    };
+    super::is_program(cell) && has_ledger
 }
 
 fn leak(site: &Site, cell: &Cell) -> Finding {

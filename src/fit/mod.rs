@@ -27,7 +27,7 @@ pub fn fit(
     options: &Options,
     progress: &dyn Progress,
 ) -> Result<Report, Vec<Finding>> {
-    require(project, request, is_program, "select a program, and a device for it")?;
+    require(project, request, can_fit, "select a program, and a device for it; with `build-for`, that device")?;
     let is_fitted =
         |key: Key| matches!(key, Key::HeapMax | Key::HeapInitial | Key::Stack) || key.node() == "trampolines";
     if let Some((key, ..)) = request.selection.overrides.0.iter().find(|(key, ..)| options.write && !is_fitted(*key)) {
@@ -36,7 +36,7 @@ pub fn fit(
             Finding::error(Code::BadInput, message).fix(format!("write `{key}` into the manifest first")),
         ]);
     }
-    let twin = |cell: &Cell| is_program(cell).then(|| cell.twin(Variant::Measuring));
+    let twin = |cell: &Cell| can_fit(cell).then(|| cell.twin(Variant::Measuring));
     let (mut report, twins) = build::rehearse(project, request, &twin, progress)?;
     let mut by_device: HashMap<&str, Vec<_>> = HashMap::new();
     for (cell, measured) in twins.iter().zip(&mut report.cells) {
@@ -44,7 +44,11 @@ pub fn fit(
         by_device.entry(&cell.device.value).or_default().extend(measured.fit.as_mut().map(|fit| &mut fit.proposals));
     }
     by_device.into_values().for_each(pools::share);
-    let layers: HashMap<_, _> = report.cells.iter().filter_map(|cell| Some((cell.name(), to_prove(cell)?))).collect();
+    let layers: HashMap<_, _> = twins
+        .iter()
+        .zip(&report.cells)
+        .filter_map(|(cell, report)| Some((cell.name(), to_prove(cell, report)?)))
+        .collect();
     if !layers.is_empty() && !report.interrupted {
         let fitted = |cell: &Cell| {
             Some(Cell { settings: cell.settings.overridden([layers.get(&cell.name())?]), ..cell.clone() })
@@ -67,6 +71,11 @@ fn is_program(cell: &Cell) -> bool {
     cell.kind == Kind::Program
 }
 
+/// Except in native code, the limits are built into the bytes, and so are those of the device that they are built for.
+fn can_fit(cell: &Cell) -> bool {
+    is_program(cell) && (cell.built_as.is_none() || cell.platform == Platform::Native)
+}
+
 fn require(
     project: &Project,
     request: &Request,
@@ -82,10 +91,10 @@ fn require(
 /// Turns the report of a twin into that of a fit that is yet to be proved.
 fn propose_for(cell: &Cell, report: &mut CellReport, options: &Options) {
     // The proof gives the warnings that hold for the cell itself.
-    report.findings.retain(|finding| finding.is_error());
-    for finding in report.findings.iter_mut().filter(|_| !report.runs.is_empty()) {
+    report.findings.retain(|finding| finding.is_error() || report.status == Status::Built);
+    for finding in report.findings.iter_mut().filter(|_| !report.runs.is_empty() && !cell.has_fixed_limits()) {
         finding.message = format!("with the limits lifted, {}", finding.message);
-        if finding.code == Code::HeapExhausted && cell.toolchain.platform != Platform::Mono {
+        if finding.code == Code::HeapExhausted && cell.platform != Platform::Mono {
             finding.fix =
                 Some(format!("`handheld leaks {} -d {}` shows what keeps growing", report.target, report.device));
         }
@@ -93,14 +102,17 @@ fn propose_for(cell: &Cell, report: &mut CellReport, options: &Options) {
     if report.status != Status::Passed {
         return;
     }
-    let (fit, findings) = propose::fit(cell, &report.runs, report.packaged, options.headroom);
+    let (fit, mut findings) = propose::fit(cell, &report.runs, report.packaged, options.headroom);
+    let unproved = "a prebuilt module cannot be linked again, so the proposals are neither proved nor written";
+    findings.extend(cell.has_fixed_limits().then(|| Finding::warning(Code::NotEnforced, unproved)));
     // Not `passed`: no twin can say that.
     (report.status, report.fit) = (Status::Built, Some(fit));
     report.add(findings.into_iter().map(|finding| cell.review(finding)));
 }
 
-fn to_prove(report: &CellReport) -> Option<Layer> {
-    let proposals = report.fit.as_ref().filter(|_| report.status != Status::Failed)?.proposals.iter();
+fn to_prove(cell: &Cell, report: &CellReport) -> Option<Layer> {
+    let proposals =
+        report.fit.as_ref().filter(|_| report.status != Status::Failed && !cell.has_fixed_limits())?.proposals.iter();
     Some(Layer(proposals.map(Proposal::setting).map(|(key, value)| (key, value, Origin::CommandLine)).collect()))
 }
 

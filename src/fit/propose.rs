@@ -15,7 +15,7 @@ pub fn fit(cell: &Cell, runs: &[Usage], packaged: u64, headroom: u32) -> (Fit, V
     let mut proposer = Proposer { cell, headroom: headroom.into(), findings: Vec::new() };
     let stack = worst.stack.map(|needed| proposer.stack(needed));
     let pools = super::pools::propose(cell, &worst, proposer.headroom);
-    if cell.toolchain.platform == Platform::Mono {
+    if cell.platform == Platform::Mono {
         let is_uncounted = cell.settings.flag(Key::AotOnly) && runs.iter().any(|run| run.pools.is_none());
         let uncounted = Finding::error(Code::NotEnforced, "the trampolines could not be counted");
         proposer
@@ -68,7 +68,9 @@ impl Proposer<'_> {
 
     fn stack(&self, needed: u64) -> Proposal {
         // In wasm only the main thread's is seen, and `main` may be run on another with a stack of the same size.
-        let is_partly_seen = self.cell.toolchain.platform == Platform::Emscripten && self.cell.recipe.uses_threads();
+        let has_threads = self.cell.platform == Platform::Emscripten && self.cell.recipe.uses_threads();
+        // Nor is the stack of a program that a plugin builds into this one.
+        let is_partly_seen = has_threads || (self.cell.toolchain.plugin.is_some() && !self.cell.recipe.deps.is_empty());
         let proposed =
             self.padded(needed, 16 * KIB).max(if is_partly_seen { self.current(Key::Stack) } else { LEAST_STACK });
         Proposal { key: Key::Stack, current: self.current(Key::Stack), needed, proposed, bytes_each: None }
@@ -77,7 +79,8 @@ impl Proposer<'_> {
     /// The cap, and for a wasm memory that grows, its size at the start.
     fn heap(&mut self, peak: u64, runs: &[Usage], stack: Option<Proposal>, packaged: u64) -> Vec<Proposal> {
         let (settings, key) = (&self.cell.settings, self.cell.settings.cap_key());
-        let is_wasm = self.cell.toolchain.platform == Platform::Emscripten;
+        let is_wasm = self.cell.platform.is_wasm();
+        let has_initial = is_wasm && self.cell.recipe.package.is_none();
         // A wasm memory comes in pages, and holds the stack.
         let in_pages = |size: u64| if is_wasm { size.next_multiple_of(WASM_PAGE) } else { size };
         let (old_stack, new_stack) = stack.filter(|_| is_wasm).map_or((0, 0), |stack| (stack.current, stack.proposed));
@@ -87,9 +90,9 @@ impl Proposer<'_> {
             with_stack(size, if old_stack <= new_stack + MIB { old_stack.max(new_stack) } else { new_stack })
         };
 
-        // Only wasm takes notice of `initial`, but no cap may be below it.
-        let is_held_up = !is_wasm && key == Key::HeapMax && !settings.is_default(Key::HeapInitial);
-        let least = if self.cell.toolchain.platform == Platform::Mono { LEAST_MONO_HEAP } else { LEAST_CAP };
+        // Only wasm takes notice of `initial`, and not Rust's, but no cap may be below it.
+        let is_held_up = !has_initial && key == Key::HeapMax && !settings.is_default(Key::HeapInitial);
+        let least = if self.cell.platform == Platform::Mono { LEAST_MONO_HEAP } else { LEAST_CAP };
         let floor = if is_held_up { self.current(Key::HeapInitial).max(least) } else { least };
         let wanted = self.settled(key, self.padded(at_new_stack(peak), WASM_PAGE).max(floor));
         let proposed = self.within_limit(with_stack(peak, new_stack), wanted, packaged);
@@ -98,7 +101,7 @@ impl Proposer<'_> {
 
         let mut peaks: Vec<_> = runs.iter().filter_map(|run| run.heap).collect();
         peaks.sort();
-        if let Some(parts) = runs.iter().find_map(|run| run.parts).filter(|_| is_wasm && key == Key::HeapMax) {
+        if let Some(parts) = runs.iter().find_map(|run| run.parts).filter(|_| has_initial && key == Key::HeapMax) {
             let typical = at_new_stack(peaks[peaks.len() / 2]);
             let rounded = typical.next_multiple_of(if typical >= 4 * MIB { MIB } else { WASM_PAGE });
             proposals.push(Proposal {

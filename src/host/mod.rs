@@ -7,6 +7,7 @@ mod mono;
 mod packages;
 mod parts;
 mod qemu;
+mod rust;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -18,11 +19,12 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 pub use emscripten::emscripten_configuration;
-pub use finder::{Finder, Found, Missing};
+pub use finder::{Finder, Found, Missing, Program};
 pub use install::Installer;
 pub use mono::Mono;
 pub use packages::Remedy;
 pub use qemu::Qemu;
+pub use rust::{CARGO_VARIABLES, Rust};
 
 use crate::engine::{Digest, Files, Tool, fixed_environment};
 
@@ -38,18 +40,19 @@ pub struct Host<'a> {
     answers: RefCell<HashMap<Question, Option<String>>>,
     tools: RefCell<HashMap<Vec<PathBuf>, Tool>>,
     installations: RefCell<HashMap<PathBuf, Tool>>,
+    workspaces: RefCell<HashMap<(PathBuf, String), rust::Workspace>>,
 }
 
 /// Everything in the environment that decides which tools are found.
 pub fn environment() -> Vec<(&'static str, String)> {
     let path = std::env::var_os("PATH").map(|path| ("PATH", path.to_string_lossy().into_owned()));
-    path.into_iter().chain(emscripten_configuration()).collect()
+    path.into_iter().chain(emscripten_configuration()).chain(rust::configuration()).collect()
 }
 
 impl<'a> Host<'a> {
     pub fn new(files: &'a Files, unpacked: &'a Path) -> Self {
-        let (programs, answers, tools, installations) = Default::default();
-        Self { files, unpacked, programs, answers, tools, installations }
+        let (programs, answers, tools, installations, workspaces) = Default::default();
+        Self { files, unpacked, programs, answers, tools, installations, workspaces }
     }
 
     pub fn project(&self) -> &Path {
@@ -81,10 +84,9 @@ impl<'a> Host<'a> {
     /// Asks several questions at once, for `ask` to answer.
     fn ask_ahead(&self, questions: &[(&Path, &[&str])]) {
         let start = |(program, args): Question| {
-            let mut command = Command::new(&program);
-            command.args(&args).current_dir(self.project()).env_clear();
-            command.envs(fixed_environment(&own_folder(&program))).envs(emscripten_configuration());
-            ((program, args), command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn())
+            let mut command = self.command(&program);
+            command.args(&args).envs(emscripten_configuration());
+            ((program, args), command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn())
         };
         let mut answers = self.answers.borrow_mut();
         let new =
@@ -94,6 +96,14 @@ impl<'a> Host<'a> {
             let answer = output.map(|output| String::from_utf8_lossy(&output.stdout).trim().to_owned());
             answers.insert(question, answer.ok().filter(|answer| !answer.is_empty()));
         }
+    }
+
+    /// A command in the environment that actions get, for the caller to run while it plans.
+    pub fn command(&self, program: &Path) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(self.project()).env_clear().envs(fixed_environment(&own_folder(program)));
+        command.stdin(Stdio::null());
+        command
     }
 
     /// The first thing like `3.1.6` in what `--version` prints.

@@ -18,6 +18,7 @@ pub struct Mono {
 
 impl Mono {
     pub fn find(finder: &mut Finder, arch: Arch) -> Option<Self> {
+        finder.turn_to("mono");
         let link = finder.chosen("mono", "mono")?;
         let version = finder.version(&link)?;
         let on_host = link.canonicalize().ok()?;

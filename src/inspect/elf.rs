@@ -1,13 +1,13 @@
 //! Programs and shared libraries for Linux.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use object::read::elf::{Dyn, ElfFile, FileHeader, ProgramHeader};
 use object::{Architecture, Object, ObjectSegment, ObjectSymbol, SymbolKind, elf};
 use serde::Serialize;
 
 use super::Inspector;
 use crate::engine::FilePath;
-use crate::model::{Code, Finding, Key, Settings, units};
+use crate::model::{Arch, Code, Finding, Key, Named, Settings, units};
 
 /// Whether the device's loader would take the files.
 #[derive(Serialize)]
@@ -81,6 +81,24 @@ impl Inspector for Loadable {
     }
 }
 
+pub fn require_arch(name: &str, file: &object::File, arch: Arch) -> Result<()> {
+    let made_for = match file.architecture() {
+        Architecture::Arm => "armv7".into(),
+        Architecture::Aarch64 => "arm64".into(),
+        other => format!("{other:?}").to_lowercase(),
+    };
+    ensure!(made_for == arch.name(), "{name} is for {made_for}, but the device is {}", arch.name());
+    Ok(())
+}
+
+/// False for a program that is linked statically.
+pub fn has_loader(file: &object::File) -> bool {
+    fn asks<Header: FileHeader>(file: &ElfFile<Header>) -> bool {
+        file.elf_program_headers().iter().any(|header| header.p_type(file.endian()) == elf::PT_INTERP)
+    }
+    matches!(file, object::File::Elf32(file) if asks(file)) || matches!(file, object::File::Elf64(file) if asks(file))
+}
+
 /// Where a function's code starts. On armv7, the lowest bit of its address only says that it is Thumb.
 pub fn code_address<'a>(file: &object::File, symbol: &impl ObjectSymbol<'a>) -> u64 {
     symbol.address() & !u64::from(file.architecture() == Architecture::Arm)
@@ -111,11 +129,16 @@ impl Functions {
     pub fn at(&self, address: u64) -> Option<String> {
         let (start, _, size, name) = self.0[..self.0.partition_point(|function| function.0 <= address)].last()?;
         // gcc names its copies of a function like `draw.constprop.0`.
-        (*size == 0 || address - start < *size).then(|| demangle(name.split('.').next().unwrap_or(name)))
+        let original =
+            if rustc_demangle::try_demangle(name).is_ok() { name } else { name.split('.').next().unwrap_or(name) };
+        (*size == 0 || address - start < *size).then(|| demangle(original))
     }
 }
 
 pub fn demangle(name: &str) -> String {
+    if let Ok(rust) = rustc_demangle::try_demangle(name) {
+        return format!("{rust:#}");
+    }
     let symbol = name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(name).ok()).flatten();
     symbol.and_then(|symbol| symbol.demangle().ok()).unwrap_or_else(|| name.into())
 }

@@ -3,9 +3,9 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use super::Inspector;
 use super::code::Code;
 use super::machine::Instruction;
+use super::{Inspector, archive};
 use crate::engine::FilePath;
 use crate::model::{self, Arch, Finding, Key, Settings, Severity};
 
@@ -122,6 +122,14 @@ fn needs(instruction: &Instruction, feature: &str) -> bool {
 
 impl Inspector for Lacking {
     fn inspect(&self, files: &[(&FilePath, Vec<u8>)]) -> Result<Vec<Finding>> {
-        super::each(files, |name, bytes| self.check(name, bytes))
+        let of_file = |name: &FilePath, bytes: &[u8]| match archive::is_archive(bytes) {
+            true => {
+                let members = archive::members(name, bytes)?;
+                let each = members.iter().map(|member| self.check(&FilePath::new(&member.name), member.bytes));
+                Ok(each.collect::<Result<Vec<_>>>()?.concat())
+            }
+            false => self.check(name, bytes),
+        };
+        super::each_with_linked(files, of_file)
     }
 }

@@ -6,6 +6,7 @@ pub mod dotnet;
 pub mod elf;
 pub mod instructions;
 pub mod machine;
+pub mod read_back;
 pub mod wasm;
 
 use std::sync::Arc;
@@ -29,6 +30,33 @@ pub fn each(
 ) -> Result<Vec<Finding>> {
     let found = files.iter().map(|(name, bytes)| inspect(name, bytes).with_context(|| format!("cannot read {name}")));
     Ok(found.collect::<Result<Vec<_>>>()?.concat())
+}
+
+/// The same for objects, and then for what was made of them. A linked file holds its objects' functions again, and the
+/// toolchain's own, which nobody can mend.
+pub fn each_with_linked(
+    files: &[(&FilePath, Vec<u8>)],
+    inspect: impl Fn(&FilePath, &[u8]) -> Result<Vec<Finding>>,
+) -> Result<Vec<Finding>> {
+    let mut findings: Vec<Finding> = Vec::new();
+    let is_linked = |bytes: &[u8]| {
+        object::File::parse(bytes).is_ok_and(|file| object::Object::kind(&file) != object::ObjectKind::Relocatable)
+    };
+    let has_objects = files.iter().any(|(_, bytes)| !is_linked(bytes));
+    for file in files {
+        let mut found = each(std::slice::from_ref(file), &inspect)?;
+        if is_linked(&file.1) {
+            let is_news = |finding: &Finding| match &finding.symbol {
+                Some(symbol) => {
+                    !symbol.starts_with("__") && findings.iter().all(|known| known.symbol != finding.symbol)
+                }
+                None => !has_objects,
+            };
+            found.retain(is_news);
+        }
+        findings.extend(found);
+    }
+    Ok(findings)
 }
 
 struct Inspection<T>(T);

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use super::node::{self, Args, Node, Problems, Word};
 use super::{cycle, setting, tree};
-use crate::model::{CATALOGUE, Device, Key, Layer, Problem, Value, unknown};
+use crate::model::{CATALOGUE, Device, Layer, Problem, unknown};
 
 const DEEPEST_ANCESTRY: usize = 100;
 
@@ -42,13 +42,8 @@ pub fn read(node: &Node, problems: &mut Problems) -> Option<Declaration> {
             setting::read(child, &mut layer, problems);
         }
     }
-    let parse_flag = |text: &str| {
-        let refusal = |_| Problem::new(format!("`abstract` cannot be `{text}`"), "write `#true` or `#false`");
-        Key::AotOnly.value(&[text]).map(|value| value == Value::Flag(true)).map_err(refusal)
-    };
-    let is_abstract = node.property("abstract").and_then(|word| problems.read(word, parse_flag));
+    let is_abstract = node::flag(node, "abstract", problems).unwrap_or(false);
     let name = problems.read(name?, node::name)?;
-    let is_abstract = is_abstract.is_some_and(|flag| flag.value);
     let device = Device { name: name.value, place: name.place, is_abstract, tags, layers: vec![layer] };
     Some(Declaration { device, parent: node.property("extends").cloned() })
 }

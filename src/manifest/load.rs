@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use super::device::{self, Declaration};
 use super::node::{self, Args, Node, Problems, Word};
 use super::paths::Folder;
-use super::target::{self, Target};
-use super::{Manifest, step, tree};
+use super::{Manifest, Toolchains, step, target, tree};
 use crate::engine::{FilePath, Files};
-use crate::model::{Place, Problem, Step, ToolChoices, ToolchainSpec, units};
+use crate::model::{Place, Problem, Step, ToolChoices, ToolchainSpec, units, unknown};
 
 const LARGEST_FILE: u64 = units::MIB;
 const DEEPEST_INCLUDE: usize = 16;
@@ -18,7 +18,9 @@ const DEEPEST_INCLUDE: usize = 16;
 pub struct Loader<'a> {
     files: &'a Files,
     out: &'a FilePath,
-    specs: &'a [&'static ToolchainSpec],
+    toolchains: &'a Toolchains,
+    /// Those that are built in, and the plugins.
+    specs: Vec<&'static ToolchainSpec>,
     problems: &'a mut Problems,
     /// The files being read, outermost first, and all that have been.
     open: Vec<PathBuf>,
@@ -28,37 +30,45 @@ pub struct Loader<'a> {
     /// False once a file could not be parsed: names that seem unknown may then be declared in it.
     pub whole: bool,
     devices: Vec<Declaration>,
-    targets: Vec<Target>,
+    /// Targets and `toolchain` blocks, which may use a plugin that is declared later: each file's nodes, and an index.
+    deferred: Vec<(Rc<[Node]>, usize)>,
     steps: Vec<Step>,
     tools: BTreeMap<&'static str, ToolChoices>,
 }
 
 impl<'a> Loader<'a> {
-    pub fn new(
-        files: &'a Files,
-        out: &'a FilePath,
-        specs: &'a [&'static ToolchainSpec],
-        problems: &'a mut Problems,
-    ) -> Self {
+    pub fn new(files: &'a Files, out: &'a FilePath, toolchains: &'a Toolchains, problems: &'a mut Problems) -> Self {
         Self {
             files,
             out,
-            specs,
+            toolchains,
+            specs: toolchains.specs.clone(),
             problems,
             open: Vec::new(),
             read: HashSet::new(),
             names: HashMap::new(),
             whole: true,
             devices: Vec::new(),
-            targets: Vec::new(),
+            deferred: Vec::new(),
             steps: Vec::new(),
             tools: BTreeMap::new(),
         }
     }
 
-    pub fn finish(self) -> Manifest {
+    pub fn finish(&mut self) -> Manifest {
+        let mut targets = Vec::new();
+        for (nodes, index) in std::mem::take(&mut self.deferred) {
+            let node = &nodes[index];
+            let (is_new, folder) =
+                (self.declare(node), Folder { files: self.files, out: self.out, path: node.place().folder() });
+            match node.name() {
+                "target" => targets.extend(target::read(node, &folder, &self.specs, self.problems).filter(|_| is_new)),
+                _ => self.toolchain(node, &folder),
+            }
+        }
         let devices = if self.whole { device::inherit(&self.devices, self.problems) } else { Vec::new() };
-        Manifest { devices, targets: self.targets, steps: self.steps, tools: self.tools, ..Manifest::default() }
+        let (steps, tools) = (std::mem::take(&mut self.steps), std::mem::take(&mut self.tools));
+        Manifest { devices, targets, steps, tools, ..Manifest::default() }
     }
 
     pub fn file(&mut self, path: &FilePath, included_at: Option<&Place>) {
@@ -79,10 +89,15 @@ impl<'a> Loader<'a> {
         };
         self.open.push(identity);
         let folder = Folder { files: self.files, out: self.out, path: path.parent() };
-        for node in
-            node::known(&nodes, "node", &[], &["device", "target", "step", "toolchain", "include"], self.problems)
-        {
-            self.node(node, &folder);
+        let nodes: Rc<[Node]> = nodes.into();
+        let names = ["device", "target", "step", "toolchain", "plugin", "include"];
+        for node in node::known(&nodes, "node", &[], &names, self.problems) {
+            match node.name() {
+                "target" | "toolchain" => {
+                    self.deferred.push((nodes.clone(), nodes.element_offset(node).expect("it is one of them")));
+                }
+                _ => self.node(node, &folder),
+            }
         }
         self.open.pop();
     }
@@ -105,18 +120,36 @@ impl<'a> Loader<'a> {
                 let (is_new, device) = (self.declare(node), device::read(node, self.problems));
                 self.devices.extend(device.filter(|_| is_new));
             }
-            "target" => {
-                let (is_new, target) = (self.declare(node), target::read(node, folder, self.specs, self.problems));
-                self.targets.extend(target.filter(|_| is_new));
-            }
             "step" => {
                 let (is_new, step) = (self.declare(node), step::read(node, folder, self.problems));
                 self.steps.extend(step.filter(|_| is_new));
             }
-            _ => {
-                self.declare(node);
-                self.toolchain(node, folder);
+            _ => self.plugin(node, folder),
+        }
+    }
+
+    fn plugin(&mut self, node: &Node, folder: &Folder) {
+        let Some(word) = node.leaf(Args::One, &["name"], self.problems).first() else { return };
+        let built_in = self.toolchains.plugins;
+        let find = |text: &str| match folder.file(text) {
+            _ if built_in.contains(&text) => Ok(word.clone()),
+            Ok(_) => {
+                Ok(program(&word.with(if text.contains('/') { text.into() } else { format!("./{text}") }), folder))
             }
+            Err(_) if !text.contains(['/', '.']) => Err(unknown("plugin", text, built_in.iter().copied())),
+            Err(problem) => Err(problem),
+        };
+        let source = self.problems.read(word, find).map_or(word.clone(), |found| found.value);
+        let name =
+            node.property("name").cloned().unwrap_or_else(|| word.with(FilePath::new(&word.value).stem().into()));
+        let is_free = |text: &str| match self.specs.iter().any(|spec| spec.name == text) {
+            true => Err(Problem::new(format!("there is a toolchain `{text}` already"), "give it another `name=`")),
+            false => node::name(text),
+        };
+        if let Some(name) = self.problems.read(&name, is_free) {
+            // Cells refer to it for as long as the process lives, as they do to those that are built in.
+            let spec = ToolchainSpec { name: name.value.leak(), plugin: Some(source), ..*self.toolchains.for_plugins };
+            self.specs.push(Box::leak(Box::new(spec)));
         }
     }
 
@@ -131,8 +164,14 @@ impl<'a> Loader<'a> {
 
     fn toolchain(&mut self, node: &Node, folder: &Folder) {
         let name = node.head(Args::One, &[], self.problems).first();
-        let spec = name.and_then(|word| self.problems.read(word, |name| target::find_toolchain(name, self.specs)));
+        let spec = name.and_then(|word| self.problems.read(word, |name| target::find_toolchain(name, &self.specs)));
         let Some(spec) = spec.map(|spec| spec.value) else { return };
+        if spec.tools.is_empty() {
+            let fix = "choose them in the block of the target's platform, such as `toolchain \"native\"`";
+            return self
+                .problems
+                .add(node.place(), Problem::new(format!("{} has no tools of its own", spec.name), fix));
+        }
         let mut choices = ToolChoices::default();
         for child in node.block(&[spec.tools, &["version"]].concat(), &[], self.problems) {
             let Some(word) = child.leaf(Args::One, &[], self.problems).first() else { continue };

@@ -3,6 +3,7 @@
 mod cycle;
 mod device;
 pub mod edit;
+mod foreign;
 mod load;
 mod node;
 mod paths;
@@ -22,9 +23,19 @@ pub use device::catalogue;
 pub use paths::Folder;
 pub use select::{Selected, Selection};
 pub use step::output_name;
+pub use target::common_nodes;
 
 use crate::engine::{FilePath, Files};
-use crate::model::{Device, Finding, Problem, Step, ToolChoices, ToolchainSpec, unknown};
+use crate::model::{Device, Finding, Kind, Problem, Step, ToolChoices, ToolchainSpec, unknown};
+
+/// What a manifest can build with.
+pub struct Toolchains {
+    pub specs: Vec<&'static ToolchainSpec>,
+    /// The names of the plugins that are built in.
+    pub plugins: &'static [&'static str],
+    /// What a target may say to any plugin.
+    pub for_plugins: &'static ToolchainSpec,
+}
 
 #[derive(Default)]
 pub struct Manifest {
@@ -33,25 +44,21 @@ pub struct Manifest {
     pub devices: Vec<Device>,
     targets: Vec<target::Target>,
     steps: Vec<Step>,
-    tools: BTreeMap<&'static str, ToolChoices>,
+    /// By toolchain.
+    pub tools: BTreeMap<&'static str, ToolChoices>,
     warnings: Vec<Finding>,
 }
 
 impl Manifest {
     /// Reads `file` in the project's folder. On failure, returns every mistake.
-    pub fn load(
-        files: &Files,
-        file: &FilePath,
-        out: &FilePath,
-        specs: &[&'static ToolchainSpec],
-    ) -> Result<Self, Vec<Finding>> {
+    pub fn load(files: &Files, file: &FilePath, out: &FilePath, toolchains: &Toolchains) -> Result<Self, Vec<Finding>> {
         let mut problems = node::Problems::default();
-        let mut loader = load::Loader::new(files, out, specs, &mut problems);
+        let mut loader = load::Loader::new(files, out, toolchains, &mut problems);
         loader.file(file, None);
-        let (names, whole) = (std::mem::take(&mut loader.names), loader.whole);
         let mut manifest = loader.finish();
+        let (names, whole) = (loader.names, loader.whole);
         if whole {
-            manifest.verify(|kind, name| names.contains_key(&(kind.into(), name.into())), &mut problems);
+            manifest.verify(files, out, |kind, name| names.contains_key(&(kind.into(), name.into())), &mut problems);
         }
         if problems.any_error() {
             return Err(problems.into_findings());
@@ -84,6 +91,10 @@ impl Manifest {
         found.ok_or_else(|| unknown("target", name, self.target_names()))
     }
 
+    pub fn is_program(&self, name: &str) -> bool {
+        self.target(name).is_ok_and(|target| target.kind == Kind::Program)
+    }
+
     fn target_names(&self) -> impl Iterator<Item = &str> {
         self.targets.iter().map(|target| target.name.value.as_str())
     }
@@ -108,9 +119,5 @@ impl Manifest {
     pub fn could_build(&self, target: &str, device: &str) -> bool {
         let (Ok(target), Ok(selector)) = (self.target(target), selector::Selector::parse(device)) else { return false };
         !self.devices_of(&target.devices, &[selector], &Default::default()).is_empty()
-    }
-
-    pub fn tool_choices(&self, toolchain: &ToolchainSpec) -> ToolChoices {
-        self.tools.get(toolchain.name).cloned().unwrap_or_default()
     }
 }

@@ -171,6 +171,15 @@ pub fn known<'a>(
     nodes.iter().filter(is_welcome).collect()
 }
 
+/// The value of a property that is true or false.
+pub fn flag(node: &Node, property: &str, problems: &mut Problems) -> Option<bool> {
+    let parse = |text: &str| {
+        let refusal = |_| Problem::new(format!("`{property}` cannot be `{text}`"), "write `#true` or `#false`");
+        text.trim_start_matches('#').parse().map_err(refusal)
+    };
+    Some(problems.read(node.property(property)?, parse)?.value)
+}
+
 /// Names become folders and files, so they are kept plain.
 pub fn name(text: &str) -> Result<String, Problem> {
     let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));

@@ -58,6 +58,11 @@ impl Folder<'_> {
         Ok(found)
     }
 
+    /// A path that is no pattern.
+    pub fn file(&self, text: &str) -> Result<FilePath, Problem> {
+        Some(self.path_of(text)?).filter(|path| self.files.is_file(path)).ok_or_else(|| self.absent("file", text))
+    }
+
     /// A file, or a folder with all the files below it.
     pub fn tree(&self, text: &str) -> Result<(FilePath, Vec<FilePath>), Problem> {
         let path = self.path_of(text)?;

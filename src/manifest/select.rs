@@ -65,6 +65,13 @@ impl Manifest {
     }
 
     pub(super) fn cell(&self, target: &Target, device: &Device, overrides: &Layer) -> Cell {
+        let own = self.cell_by_itself(target, device, overrides);
+        let other = own.recipe.build_for.as_ref().filter(|name| name.value != device.name);
+        let other = other.and_then(|name| self.concrete_device(&name.value).ok());
+        Cell { built_as: other.map(|device| Arc::new(self.cell_by_itself(target, device, overrides))), ..own }
+    }
+
+    fn cell_by_itself(&self, target: &Target, device: &Device, overrides: &Layer) -> Cell {
         let blocks = target.blocks_for(device, overrides);
         let layers = device.layers.iter().chain(blocks.iter().map(|block| &block.settings)).chain([overrides]);
         let mut recipe = Recipe::default();
@@ -76,18 +83,21 @@ impl Manifest {
             target: target.name.clone(),
             device: Located { value: device.name.clone(), place: device.place.clone() },
             toolchain: target.toolchain,
+            platform: target.platform,
             kind: target.kind,
             settings: Settings::merge(layers),
             recipe,
             variant: Variant::Shipped,
+            built_as: None,
         }
     }
 
-    /// A library of `dependent`, for the same device, whatever its own `devices` says.
+    /// A library of `dependent`, for the device that it is built for, whatever its own `devices` says.
     pub fn dependency(&self, name: &str, dependent: &Cell, overrides: &Layer) -> Cell {
         let target = self.target(name).expect("deps were verified");
-        let device = self.device(&dependent.device.value).expect("a cell has a device");
-        Cell { variant: dependent.variant, ..self.cell(target, device, overrides) }
+        let device = self.device(&dependent.maker().device.value).expect("a cell has a device");
+        let cell = self.cell(target, device, overrides);
+        if cell.kind == Kind::Program { dependent.wrapped(cell) } else { cell.twin(dependent.variant) }
     }
 
     pub fn select(&self, selection: &Selection) -> Result<Selected, Vec<Finding>> {
@@ -166,6 +176,10 @@ impl Manifest {
         let concrete = described.iter().filter(|(device, _)| !device.is_abstract);
         problems.extend(concrete.flat_map(|(_, settings)| settings.problems()));
         if problems.any_error() { Err(problems.into_findings()) } else { Ok(described) }
+    }
+
+    pub fn describe_one(&self, name: String, overrides: &Layer) -> Result<(&Device, Settings), Vec<Finding>> {
+        Ok(self.describe(&[name], false, overrides)?.remove(0))
     }
 
     fn command_line_selector(&self, text: &str, overrides: &Layer) -> Result<Selector, Problem> {

@@ -23,8 +23,8 @@ pub fn read(node: &Node, folder: &Folder, problems: &mut Problems) -> Option<Ste
         let in_names = [Placeholder::Stem, Placeholder::Device];
         match child.name() {
             "command" => {
-                let all: Vec<_> = Placeholder::all().collect();
-                command = Some(words.filter_map(|word| reader.template(word, &all)).collect::<Vec<_>>());
+                command =
+                    Some(words.filter_map(|word| reader.template(word, Placeholder::OF_STEPS)).collect::<Vec<_>>());
             }
             "inputs" => inputs.extend(words.map(|word| reader.pattern(word, &in_names))),
             _ => outputs.get_or_insert_with(Vec::new).extend(words.filter_map(|word| reader.output(word, &in_names))),
@@ -63,7 +63,7 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn template(&mut self, word: &Word, allowed: &[Placeholder]) -> Option<Located<Template>> {
-        let template = self.problems.read(word, Template::parse)?;
+        let template = self.problems.read(word, |text| Template::parse(text, Placeholder::OF_STEPS))?;
         for placeholder in template.value.placeholders() {
             let name = placeholder.name();
             let problem = match placeholder {
@@ -108,6 +108,6 @@ impl Reader<'_> {
 
 pub fn output_name(text: &str) -> Result<FilePath, Problem> {
     Some(FilePath::new(text)).filter(FilePath::is_below).ok_or_else(|| {
-        Problem::new(format!("the output `{text}` is not inside the step's folder"), "write a name like \"table.h\"")
+        Problem::new(format!("the output `{text}` is not inside the command's folder"), "write a name like \"table.h\"")
     })
 }

@@ -8,10 +8,11 @@ use super::selector::Selector;
 use super::{run, setting, step};
 use crate::engine::FilePath;
 use crate::model::{
-    Input, Key, Kind, Layer, Located, Named, Preload, Problem, Recipe, Reference, ToolchainSpec, listing, unknown,
+    Input, Key, Kind, Layer, Located, Named, Platform, Preload, Problem, Recipe, Reference, ToolchainSpec, listing,
+    unknown,
 };
 
-const LISTS: [&str; 11] = [
+const LISTS: [&str; 13] = [
     "sources",
     "includes",
     "defines",
@@ -21,13 +22,24 @@ const LISTS: [&str; 11] = [
     "preload",
     "deps",
     "references",
+    "output",
+    "post",
     "run",
     "allow",
 ];
+const SINGLES: [&str; 4] = ["budget", "build-for", "command", "package"];
+/// Those of them that every toolchain takes.
+const COMMON: [&str; 6] = ["inputs", "post", "run", "allow", "budget", "build-for"];
+
+/// The names that any target may hold, for suggestions.
+pub fn common_nodes<'a>() -> impl Iterator<Item = &'a str> {
+    COMMON.into_iter().chain(["devices", "on", "deps", "flags"]).chain(setting::single_nodes())
+}
 
 pub struct Target {
     pub name: Word,
     pub toolchain: &'static ToolchainSpec,
+    pub platform: Platform,
     pub kind: Kind,
     pub devices: Vec<Located<Selector>>,
     pub own: Block,
@@ -38,7 +50,7 @@ pub struct Target {
 pub struct Block {
     pub settings: Layer,
     pub recipe: Recipe,
-    /// Whether it names sources, even ones that could not be found.
+    /// Whether it names what the target is made from, even files that could not be found.
     pub has_sources: bool,
 }
 
@@ -54,7 +66,7 @@ pub fn find_toolchain(name: &str, specs: &[&'static ToolchainSpec]) -> Result<&'
 }
 
 pub fn read(node: &Node, folder: &Folder, specs: &[&'static ToolchainSpec], problems: &mut Problems) -> Option<Target> {
-    let name = node.head(Args::One, &["toolchain", "kind"], problems).first();
+    let name = node.head(Args::One, &["toolchain", "platform", "kind"], problems).first();
     let name = name.and_then(|word| problems.read(word, node::name));
     let toolchain = match node.property("toolchain") {
         Some(word) => problems.read(word, |name| find_toolchain(name, specs)).map(|spec| spec.value),
@@ -65,15 +77,18 @@ pub fn read(node: &Node, folder: &Folder, specs: &[&'static ToolchainSpec], prob
             None
         }
     };
-    let parse_kind = |text: &str| match (Kind::parse(text)?, toolchain) {
-        (kind, Some(spec)) if !spec.kinds.contains(&kind) => {
-            Err(Problem::new(format!("{} cannot build kind `{text}`", spec.name), "write `kind=\"library\"`"))
+    let platform = toolchain.and_then(|spec| read_platform(node, spec, problems));
+    let parse_kind = |text: &str| match (Kind::parse(text)?, platform) {
+        (Kind::Shared, Some(platform)) if platform != Platform::Native => {
+            Err(Problem::new(format!("{} cannot build kind `{text}`", platform.name()), "write `kind=\"library\"`"))
         }
         (kind, _) => Ok(kind),
     };
     let kind = node.property("kind").map_or(Some(Kind::Program), |word| Some(problems.read(word, parse_kind)?.value));
+    let of_platform = platform.and_then(|platform| find_toolchain(platform.toolchain(), specs).ok());
+    let managed_flags = of_platform.map_or(&[][..], |spec| spec.managed_flags);
 
-    let mut reader = Reader { folder, toolchain, kind, problems };
+    let mut reader = Reader { folder, toolchain, platform, managed_flags, kind, problems };
     let (mut devices, mut own, mut on) = (Vec::new(), Block::default(), Vec::new());
     for child in reader.children(node, &["devices", "on"]) {
         match child.name() {
@@ -92,21 +107,53 @@ pub fn read(node: &Node, folder: &Folder, specs: &[&'static ToolchainSpec], prob
             _ => reader.read(child, &mut own),
         }
     }
-    Some(Target { name: name?, toolchain: toolchain?, kind: kind?, devices, own, on })
+    Some(Target { name: name?, toolchain: toolchain?, platform: platform?, kind: kind?, devices, own, on })
 }
 
-/// The toolchain and kind are absent where the manifest has them wrong. The rest is still checked.
+fn read_platform(node: &Node, spec: &ToolchainSpec, problems: &mut Problems) -> Option<Platform> {
+    let choices = listing(spec.platforms.iter().map(|platform| format!("`platform=\"{}\"`", platform.name())));
+    let parse = |text: &str| match Platform::parse(text)? {
+        platform if spec.platforms.contains(&platform) => Ok(platform),
+        _ => Err(Problem::new(format!("{} cannot build for `{text}`", spec.name), format!("choose from {choices}"))),
+    };
+    match (node.property("platform"), spec.platforms) {
+        (Some(word), _) => Some(problems.read(word, parse)?.value),
+        (None, &[only]) => Some(only),
+        (None, _) => {
+            let message = format!("a target of the {} toolchain needs a platform", spec.name);
+            problems.add(node.place(), Problem::new(message, format!("add one of {choices}")));
+            None
+        }
+    }
+}
+
+/// The toolchain, platform and kind are absent where the manifest has them wrong. The rest is still checked.
 pub(super) struct Reader<'a> {
     pub folder: &'a Folder<'a>,
     toolchain: Option<&'static ToolchainSpec>,
+    platform: Option<Platform>,
+    managed_flags: &'static [(&'static str, Key)],
     kind: Option<Kind>,
     pub problems: &'a mut Problems,
 }
 
 impl Reader<'_> {
     fn children<'n>(&mut self, node: &'n Node, more: &[&str]) -> Vec<&'n Node> {
-        let once = [setting::single_nodes(), vec!["budget"]].concat();
-        node.block(&once, &[&LISTS, more, &[setting::LIST]].concat(), self.problems)
+        let once = [setting::single_nodes(), SINGLES.into()].concat();
+        let known = [&LISTS, more, &[setting::LIST]].concat();
+        let names = node.children.iter().map(Node::name);
+        let for_plugin = names.filter(|name| self.is_for_plugin(name) && !once.contains(name) && !known.contains(name));
+        node.block(&once, &known.iter().copied().chain(for_plugin).collect::<Vec<_>>(), self.problems)
+    }
+
+    /// Whether the toolchain takes a node, if it is no setting.
+    fn takes(&self, name: &str) -> bool {
+        COMMON.contains(&name) || self.toolchain.is_none_or(|spec| spec.nodes.contains(&name))
+    }
+
+    fn is_for_plugin(&self, name: &str) -> bool {
+        let is_setting = Key::all().any(|key| key.node() == name);
+        self.toolchain.is_some_and(|spec| spec.plugin.is_some()) && !self.takes(name) && !is_setting
     }
 
     fn selectors(&mut self, words: &[Word]) -> Vec<Located<Selector>> {
@@ -123,23 +170,35 @@ impl Reader<'_> {
             _ if name == "preload" && self.kind.is_some_and(|kind| kind != Kind::Program) => {
                 Some(Problem::new("only a program has files packaged with it", "move the `preload` to the program"))
             }
-            Some(spec) if spec.unused_nodes.contains(&name) => {
+            Some(spec) if (LISTS.contains(&name) || SINGLES.contains(&name)) && !self.takes(name) => {
                 Some(Problem::new(format!("`{name}` means nothing to the {} toolchain", spec.name), "remove it"))
             }
-            _ => None,
+            _ => {
+                let platform = self.platform?;
+                let suits = match name {
+                    "driver" => platform.is_wasm(),
+                    "until frames" => platform == Platform::Emscripten,
+                    "references" => platform == Platform::Mono,
+                    "post" | "includes" | "link-flags" => platform != Platform::Mono,
+                    _ => true,
+                };
+                let message = format!("`{name}` means nothing to the {} platform", platform.name());
+                (!suits).then(|| Problem::new(message, "remove it"))
+            }
         }
     }
 
     fn read(&mut self, node: &Node, block: &mut Block) {
+        if self.is_for_plugin(node.name()) {
+            return block.recipe.plugin_nodes.push(self.plugin_node(node));
+        }
         if let Some(problem) = self.misplaced(node.name()) {
             return self.problems.add(node.place(), problem);
         }
+        block.has_sources |= ["sources", "output", "package"].contains(&node.name());
         let recipe = &mut block.recipe;
         match node.name() {
-            "sources" => {
-                block.has_sources = true;
-                recipe.sources.extend(self.files(node, self.toolchain, &mut recipe.steps));
-            }
+            "sources" => recipe.sources.extend(self.files(node, self.toolchain, &mut recipe.steps)),
             "inputs" => recipe.inputs.extend(self.files(node, None, &mut recipe.steps)),
             "includes" => {
                 for word in node.leaf(Args::Some, &[], self.problems) {
@@ -159,6 +218,11 @@ impl Reader<'_> {
                     recipe.references.extend(found.value.iter().map(|reference| found.with(reference.clone())));
                 }
             }
+            "command" => recipe.command = Some(self.command(node)),
+            "output" => recipe.outputs.extend(self.list(node, |text| Ok(FilePath::new(text)))),
+            "package" => recipe.package = self.package(node),
+            "post" => recipe.posts.push(self.post(node)),
+            "build-for" => recipe.build_for = node.leaf(Args::One, &[], self.problems).first().cloned(),
             "preload" => recipe.preloads.extend(self.preload(node, &mut recipe.steps)),
             "run" => recipe.runs.push(self.run(node, &mut recipe.steps)),
             "allow" => recipe.allows.extend(run::read_allow(node, self.problems)),
@@ -225,7 +289,7 @@ impl Reader<'_> {
         let is_source = |path: &FilePath| !path.is_inside(self.folder.out) && self.folder.files.is_file(path);
         inputs.extend(named.map(FilePath::new).filter(is_source).map(Input::Path));
         let joined = format!(" {}", flags.join(" "));
-        for (pattern, key) in self.toolchain.map_or(&[][..], |spec| spec.managed_flags) {
+        for (pattern, key) in self.managed_flags {
             for found in Regex::new(pattern).expect("the built-in patterns are valid").find_iter(&joined) {
                 let mut end = 0;
                 let holds_end = |word: &&Word| {

@@ -5,12 +5,19 @@ use std::collections::HashMap;
 use super::node::Problems;
 use super::selector::Selector;
 use super::target::Target;
-use super::{Manifest, catalogue, cycle};
-use crate::model::{Kind, Layer, Located, Platform, Problem, unknown};
+use super::{Folder, Manifest, catalogue, cycle, output_name};
+use crate::engine::{FilePath, Files};
+use crate::model::{Kind, Layer, Located, Named, Platform, Problem, unknown};
 
 impl Manifest {
     /// `is_declared` also knows the targets and steps that had to be left out for their own mistakes.
-    pub(super) fn verify(&mut self, is_declared: impl Fn(&str, &str) -> bool, problems: &mut Problems) {
+    pub(super) fn verify(
+        &mut self,
+        files: &Files,
+        out: &FilePath,
+        is_declared: impl Fn(&str, &str) -> bool,
+        problems: &mut Problems,
+    ) {
         self.verify_steps(|name| is_declared("step", name), problems);
         let unset = Layer::default();
         for device in self.devices.iter().filter(|device| !device.is_abstract) {
@@ -33,7 +40,10 @@ impl Manifest {
                     Err(_) => {}
                 }
             }
-            self.verify_cells(target, problems);
+            for name in target.blocks().flat_map(|block| &block.recipe.build_for) {
+                problems.read(name, |name| self.concrete_device(name).map(drop));
+            }
+            self.verify_cells(target, &Folder { files, out, path: target.name.place.folder() }, problems);
         }
         cycle::report("deps", &links, problems);
     }
@@ -78,8 +88,10 @@ impl Manifest {
         }
     }
 
-    fn verify_cells(&self, target: &Target, problems: &mut Problems) {
-        let unset = Layer::default();
+    fn verify_cells(&self, target: &Target, folder: &Folder, problems: &mut Problems) {
+        // The node that says what it is made from. A plugin speaks for itself.
+        let needed = ["sources", "output", "package"].into_iter().find(|node| target.toolchain.nodes.contains(node));
+        let (unset, is_c) = (Layer::default(), needed == Some("sources") && target.platform != Platform::Mono);
         for device in self.devices_of(&target.devices, &[], &unset) {
             let cell = self.cell(target, device, &unset);
             problems.extend(cell.settings.problems());
@@ -89,44 +101,54 @@ impl Manifest {
                     problems.repeated(&run.title(), &run.place, first);
                 }
             }
+            for output in &cell.recipe.outputs {
+                let check = |name: &str| match cell.recipe.is_prebuilt() {
+                    true => folder.file(name).map(drop),
+                    false => output_name(name).map(drop),
+                };
+                problems.read(&output.with(output.value.to_string()), check);
+            }
             // A C library may be headers alone, and a C program may take its `main` from a library.
-            let is_c = target.toolchain.platform != Platform::Mono;
             let needs_none = is_c && (target.kind == Kind::Library || !cell.recipe.deps.is_empty());
             let has_sources = target.blocks_for(device, &unset).iter().any(|block| block.has_sources);
-            if !has_sources
-                && !needs_none
+            if let Some(needed) = needed.filter(|_| !has_sources && !needs_none)
                 && cell.obstacle().is_none()
+                && cell.built_as.is_none()
                 && target.blocks().any(|block| block.has_sources)
             {
-                let message = format!("target \"{}\" has no sources for device \"{}\"", target.name.value, device.name);
+                let message =
+                    format!("target \"{}\" has no {needed} for device \"{}\"", target.name.value, device.name);
                 let fix = format!("add some, or leave the device out with `devices \"!{}\"`", device.name);
                 problems.add(&target.name.place, Problem::new(message, fix));
             }
         }
         let is_empty = |block: &super::target::Block| {
             let has_headers = target.kind == Kind::Library && !block.recipe.includes.is_empty();
-            let has_deps = target.toolchain.platform != Platform::Mono && !block.recipe.deps.is_empty();
-            !block.has_sources && !has_headers && !has_deps
+            !(block.has_sources || is_c && (has_headers || !block.recipe.deps.is_empty()))
         };
-        if target.blocks().all(is_empty) {
-            let message = format!("target \"{}\" has no sources", target.name.value);
-            problems.add(&target.name.place, Problem::new(message, "add `sources \"…\"`"));
+        if let Some(needed) = needed.filter(|_| target.blocks().all(is_empty)) {
+            let message = format!("target \"{}\" has no {needed}", target.name.value);
+            problems.add(&target.name.place, Problem::new(message, format!("add `{needed} \"…\"`")));
         }
     }
 }
 
 fn unfit_dependency(target: &Target, library: &Target) -> Option<Problem> {
-    let (name, ours, theirs) = (&library.name.value, target.toolchain, library.toolchain);
+    let (name, ours, theirs) = (&library.name.value, target.platform, library.platform);
+    // A plugin may make anything of another target's files.
+    if target.toolchain.plugin.is_some() {
+        return None;
+    }
     // A target that names itself is reported as a cycle.
     if library.kind == Kind::Program && *name != target.name.value {
         return Some(Problem::new(format!("`{name}` is a program"), "give it `kind=\"library\"`"));
     }
-    if (ours.platform, theirs.platform) == (Platform::Mono, Platform::Native) {
+    if (ours, theirs) == (Platform::Mono, Platform::Native) {
         let problem = Problem::new(format!("C# cannot link the static library `{name}`"), "give it `kind=\"shared\"`");
         return (library.kind != Kind::Shared).then_some(problem);
     }
-    (ours.platform != theirs.platform).then(|| {
-        let message = format!("`{name}` is built with {}, which {} cannot link", theirs.name, ours.name);
-        Problem::new(message, format!("declare a second library with `toolchain=\"{}\"`", ours.name))
+    (!ours.can_link(theirs)).then(|| {
+        let message = format!("`{name}` is built for {}, which {} cannot link", theirs.name(), ours.name());
+        Problem::new(message, format!("declare a second library with `toolchain=\"{}\"`", ours.toolchain()))
     })
 }

@@ -108,9 +108,12 @@ pub enum WasmEngine {
     Node,
     Jsc,
     Chromium,
+    /// The interpreter inside handheld.
+    Embedded,
 }
 
 impl Named for WasmEngine {
     const WHAT: &str = "emulator";
-    const NAMES: &[(&str, Self)] = &[("node", Self::Node), ("jsc", Self::Jsc), ("chromium", Self::Chromium)];
+    const NAMES: &[(&str, Self)] =
+        &[("node", Self::Node), ("jsc", Self::Jsc), ("chromium", Self::Chromium), ("embedded", Self::Embedded)];
 }

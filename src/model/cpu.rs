@@ -32,6 +32,15 @@ impl Arch {
         self.triple().split('-').next().unwrap_or_default()
     }
 
+    pub fn is_that_of(self, triple: &str) -> bool {
+        let is_arm64 = triple.starts_with("aarch64") || triple.starts_with("arm64");
+        match self {
+            Self::Arm64 => is_arm64,
+            Self::Armv7 => !is_arm64 && (triple.starts_with("arm") || triple.starts_with("thumb")),
+            Self::X86_64 => triple.starts_with("x86_64"),
+        }
+    }
+
     pub fn is_host(self) -> bool {
         self.machine() == std::env::consts::ARCH
     }

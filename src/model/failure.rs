@@ -3,7 +3,7 @@
 use regex::Regex;
 use serde::Deserialize;
 
-use super::{Cell, Code, Finding, Key, Named, table};
+use super::{Cell, Code, Finding, Key, Named, Settings, table};
 
 /// One of the `failures.kdl` files under `toolchains/`.
 #[derive(Deserialize)]
@@ -12,29 +12,60 @@ pub struct Failures {
 }
 
 #[derive(Deserialize)]
-struct Failure {
+pub struct Failure {
     #[serde(rename = "#0")]
     code: String,
-    /// A regular expression, whose groups `message` and `symbol` may use.
-    pattern: String,
+    /// A regular expression, whose groups `message` and `symbol` may use. `needed` and `limit` are numbers.
+    pub pattern: String,
     message: String,
     /// A limit to raise. "heap" stands for whichever setting caps it.
     raise: Option<String>,
     setting: Option<String>,
     symbol: Option<String>,
     fix: Option<String>,
+    /// Whether the words prove it by themselves, in a log that may hold anything.
+    #[serde(default, rename = "in-logs")]
+    in_logs: bool,
+}
+
+/// A failure, before anyone has said how to raise its limit.
+pub struct Sighting {
+    pub finding: Finding,
+    pub raise: Option<Key>,
+    pub needed: Option<u64>,
+    /// The limit that the program itself reported.
+    pub limit: Option<u64>,
 }
 
 impl Failures {
+    pub const OF_MONO_RUNS: &str = include_str!("../../toolchains/mono/run-failures.kdl");
+    pub const OF_NATIVE_RUNS: &str = include_str!("../../toolchains/native/run-failures.kdl");
+    pub const OF_WASM_RUNS: &str = include_str!("../../toolchains/emscripten/run-failures.kdl");
+
     /// The first failure in `table` that `output` shows. The table is only read when something has failed.
     pub fn recognise(table_text: &str, output: &str, cell: &Cell) -> Option<Finding> {
-        table::<Self>(table_text).failure.into_iter().find_map(|failure| failure.recognise(output, cell))
+        let sight = |failure: Failure| failure.sight(&failure.regex(), output, &cell.settings);
+        let Sighting { finding, raise, needed, .. } = table::<Self>(table_text).failure.into_iter().find_map(sight)?;
+        Some(match raise {
+            Some(limit) => cell.exceeded(finding, limit, needed),
+            None => finding,
+        })
+    }
+
+    pub fn in_logs() -> Vec<Failure> {
+        let all = [Self::OF_MONO_RUNS, Self::OF_WASM_RUNS, Self::OF_NATIVE_RUNS].map(table::<Self>);
+        all.into_iter().flat_map(|table| table.failure).filter(|failure| failure.in_logs).collect()
     }
 }
 
 impl Failure {
-    fn recognise(self, output: &str, cell: &Cell) -> Option<Finding> {
-        let groups = Regex::new(&self.pattern).expect("the built-in patterns are valid").captures(output)?;
+    pub fn regex(&self) -> Regex {
+        Regex::new(&self.pattern).expect("the built-in patterns are valid")
+    }
+
+    /// `regex` is its own.
+    pub fn sight(&self, regex: &Regex, output: &str, settings: &Settings) -> Option<Sighting> {
+        let groups = regex.captures(output)?;
         let expand = |template: &str| {
             let mut text = String::new();
             groups.expand(template, &mut text);
@@ -42,19 +73,16 @@ impl Failure {
         };
         let code = Code::parse(&self.code).expect("the built-in codes are valid");
         let finding = Finding {
-            setting: self.setting,
+            setting: self.setting.clone(),
             symbol: self.symbol.as_deref().map(expand),
             fix: self.fix.as_deref().map(expand),
             ..Finding::error(code, expand(&self.message))
         };
-        let limit = self.raise.map(|name| match name.as_str() {
-            "heap" => cell.settings.cap_key(),
+        let raise = self.raise.as_deref().map(|name| match name {
+            "heap" => settings.cap_key(),
             name => Key::parse(name).expect("the built-in settings are valid"),
         });
-        let needed = groups.name("needed").and_then(|needed| needed.as_str().parse().ok());
-        Some(match limit {
-            Some(limit) => cell.exceeded(finding, limit, needed),
-            None => finding,
-        })
+        let [needed, limit] = ["needed", "limit"].map(|name| groups.name(name)?.as_str().parse().ok());
+        Some(Sighting { finding, raise, needed, limit })
     }
 }

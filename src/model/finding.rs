@@ -89,12 +89,23 @@ pub struct Finding {
     pub symbol: Option<String>,
     pub fix: Option<String>,
     pub place: Option<Place>,
+    /// For one whose place is in a log.
+    pub advice: Option<Box<Advice>>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Debug, Serialize, Deserialize)]
+pub struct Advice {
+    /// A size or a count for the setting.
+    pub proposed: Option<u64>,
+    /// Where the manifest gives that setting, or would.
+    pub place: Option<Place>,
 }
 
 impl Finding {
     pub fn error(code: Code, message: impl Into<String>) -> Self {
         let message = message.into();
-        Self { code, severity: Severity::Error, message, setting: None, symbol: None, fix: None, place: None }
+        let (setting, symbol, fix, place, advice) = Default::default();
+        Self { code, severity: Severity::Error, message, setting, symbol, fix, place, advice }
     }
 
     pub fn warning(code: Code, message: impl Into<String>) -> Self {

@@ -5,8 +5,9 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::units::{self, KIB};
-use super::{Arch, Browser, Cpu, Named, Problem, WasmEngine, unknown, wasm_features};
+use super::{Arch, Browser, Cpu, Named, Placeholder, Problem, Template, WasmEngine, unknown, wasm_features};
 
+const EXAMPLE_TRIPLE: &str = "aarch64-linux-android21";
 const MOST_TRAMPOLINES: u64 = 1_000_000;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug)]
@@ -34,6 +35,8 @@ pub enum Key {
     Annotate,
     Emulator,
     Jit,
+    Triple,
+    Runner,
 }
 
 /// A name is a manifest node, or a node and one of its properties.
@@ -63,6 +66,8 @@ impl Named for Key {
         ("unwind.annotate", Self::Annotate),
         ("emulator", Self::Emulator),
         ("emulator.jit", Self::Jit),
+        ("triple", Self::Triple),
+        ("runner", Self::Runner),
     ];
 }
 
@@ -99,6 +104,8 @@ pub enum Value {
     Features(Vec<&'static str>),
     Unwind(Unwind),
     Emulator(WasmEngine),
+    Triple(String),
+    Command(Vec<String>),
 }
 
 impl fmt::Display for Value {
@@ -114,6 +121,8 @@ impl fmt::Display for Value {
             Self::Features(features) => f.write_str(&features.join(",")),
             Self::Unwind(unwind) => f.write_str(unwind.name()),
             Self::Emulator(engine) => f.write_str(engine.name()),
+            Self::Triple(triple) => f.write_str(triple),
+            Self::Command(words) => f.write_str(&shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()),
         }
     }
 }
@@ -135,6 +144,7 @@ impl Key {
             (Self::Browser, _) => {
                 Err(Problem::new("`browser` takes a name and a version", r#"write `browser "safari" "12.5"`"#))
             }
+            (Self::Runner, _) => parse_runner(words),
             (_, [word]) => self.single_value(word),
             _ => {
                 let fix = format!("write it like `{}`", self.written(&self.example()));
@@ -149,6 +159,7 @@ impl Key {
             Value::Cpu(_) => Cpu::parse_model(word).map(Value::Cpu),
             Value::Unwind(_) => Unwind::parse(word).map(Value::Unwind),
             Value::Emulator(_) => WasmEngine::parse(word).map(Value::Emulator),
+            Value::Triple(_) => parse_triple(word),
             Value::Flag(_) => match word.trim_start_matches('#').parse() {
                 Ok(flag) => Ok(Value::Flag(flag)),
                 Err(_) => Err(Problem::new(format!("`{self}` cannot be `{word}`"), "write `#true` or `#false`")),
@@ -177,6 +188,7 @@ impl Key {
             Self::Cpu => Value::Cpu("cortex-a53"),
             Self::Unwind => Value::Unwind(Unwind::Auto),
             Self::Emulator => Value::Emulator(WasmEngine::Jsc),
+            Self::Triple => Value::Triple(EXAMPLE_TRIPLE.into()),
             Self::Neon
             | Self::D32
             | Self::HeapGrowth
@@ -215,6 +227,23 @@ impl Key {
     pub fn with_number(self, number: u64) -> Value {
         if let Value::Count(_) = self.example() { Value::Count(number) } else { Value::Size(number) }
     }
+}
+
+fn parse_triple(text: &str) -> Result<Value, Problem> {
+    match text.contains('-') && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c)) {
+        true => Ok(Value::Triple(text.into())),
+        false => Err(Problem::new(format!("`{text}` is no triple"), format!("write one like \"{EXAMPLE_TRIPLE}\""))),
+    }
+}
+
+fn parse_runner(words: &[&str]) -> Result<Value, Problem> {
+    let templates = words.iter().map(|word| Template::parse(word, Placeholder::OF_RUNNERS));
+    let templates = templates.collect::<Result<Vec<_>, _>>()?;
+    if templates.iter().skip(1).flat_map(Template::placeholders).all(|used| used != Placeholder::Program) {
+        let fix = r#"write it like `runner "./run.sh" "{program}" "{args}"`"#;
+        return Err(Problem::new("a runner has to be given the `{program}`", fix));
+    }
+    Ok(Value::Command(words.iter().map(|&word| word.into()).collect()))
 }
 
 fn parse_features(words: &[&str]) -> Result<Value, Problem> {

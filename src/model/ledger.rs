@@ -51,7 +51,9 @@ impl Site {
     /// Without the frames of the system's libraries, which say how memory was asked for and not who asked.
     pub fn own_frames(&self) -> impl Iterator<Item = &str> {
         let is_of_library = |name: &str| {
-            ["operator new", "operator_new", "std::", "__", "_IO_", "["].iter().any(|start| name.starts_with(start))
+            ["operator new", "operator_new", "std::", "__", "_IO_", "[", "alloc::", "<alloc::", "core::"]
+                .iter()
+                .any(|start| name.starts_with(start))
         };
         self.stack.iter().map(String::as_str).filter(move |name| !is_of_library(&Self::short_name(name)))
     }

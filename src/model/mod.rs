@@ -10,9 +10,12 @@ mod key;
 mod ledger;
 mod place;
 mod product;
+mod recipe;
 mod report;
 mod settings;
 mod step;
+mod template;
+mod toolchain;
 pub mod units;
 mod usage;
 mod variant;
@@ -20,21 +23,22 @@ mod words;
 
 pub use aot::{JitCause, LEAST_MONO_HEAP, POOLS, Pool, PoolUse, managed_name};
 pub use browser::{Browser, Version, WasmEngine, wasm_features};
-pub use cell::{
-    Allow, Cell, Device, Kind, Platform, Preload, Recipe, Reference, Run, ToolChoices, ToolchainSpec, Until,
-};
+pub use cell::{Cell, Device, Kind};
 pub use cpu::{Arch, Cpu};
-pub use failure::Failures;
-pub use finding::{Code, Finding, Severity};
+pub use failure::{Failure, Failures, Sighting};
+pub use finding::{Advice, Code, Finding, Severity};
 pub use key::{Key, Unwind, Value};
 pub use ledger::{History, Site};
 pub use place::{CATALOGUE, Located, Place};
-pub use product::{Assembly, HeaderFolder, Materials, Product, Sysroot, links_statically};
+pub use product::{Assembly, HeaderFolder, Materials, Product, Sysroot};
+pub use recipe::{Allow, Package, PluginNode, Post, Preload, Recipe, Reference, Run, Until, Words};
 pub use report::{Activity, CellReport, Counts, Report, Span, Status, StepReport};
 pub use settings::{Layer, Origin, Settings};
-pub use step::{Input, Pattern, Placeholder, Step, Template};
+pub use step::{Input, Pattern, Step};
+pub use template::{Placeholder, Template, for_shell};
+pub use toolchain::{Platform, ToolChoices, ToolchainSpec};
 pub use usage::{Fit, MemoryMap, Parts, Proposal, Stepped, Usage};
-pub use variant::Variant;
+pub use variant::{Limits, Variant, wasm_size};
 pub use words::{Named, Problem, listing, nearest, unknown};
 
 /// Reads one of the tables under `toolchains/`.

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::engine::FilePath;
+
 /// The name under which the built-in devices' file is shown.
 pub const CATALOGUE: &str = "<catalogue>";
 
@@ -19,6 +21,11 @@ pub struct Place {
 }
 
 impl Place {
+    /// That of its file, from which the paths written there start.
+    pub fn folder(&self) -> FilePath {
+        FilePath::new(&self.file).parent()
+    }
+
     pub fn is_built_in(&self) -> bool {
         &*self.file == CATALOGUE
     }

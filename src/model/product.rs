@@ -50,7 +50,9 @@ pub struct Product {
     pub files: Vec<File>,
     /// What the watcher of a run needs of the toolchain. It is not published.
     pub for_watcher: Option<File>,
-    /// The project's own objects before linking, named for their sources.
+    /// What the finished files say of themselves, for the emulator. There is none if they do not suit the device.
+    pub read_back: Option<File>,
+    /// The project's own objects before linking, named for their sources; and the files that others made.
     pub objects: Vec<File>,
     /// For what is linked: those, and its libraries' too.
     pub linked_objects: Vec<File>,
@@ -69,6 +71,10 @@ pub struct Product {
     pub assemblies: BTreeMap<String, Assembly>,
 }
 
-pub fn links_statically(flag: &str) -> bool {
-    matches!(flag, "-static" | "--static" | "-static-pie")
+impl Product {
+    /// The native program or library itself, and the libraries beside it.
+    pub fn native_code(&self) -> Vec<File> {
+        let is_library = |file: &&File| file.name.file_name().split('.').skip(1).any(|part| part == "so");
+        self.files[..1].iter().chain(self.files[1..].iter().filter(is_library)).cloned().collect()
+    }
 }

@@ -30,8 +30,10 @@ impl Layer {
             let no_value = || Problem::new("it has no value", "write it like `--set heap.max=64MiB`");
             let (name, text) = assignment.split_once('=').ok_or_else(no_value)?;
             let key = Key::parse(name.trim())?;
+            let command = shlex::split(text).unwrap_or_default();
             let words: Vec<_> = match key {
                 Key::Browser | Key::WasmFeatures => text.split([' ', ',', ':']).filter(|w| !w.is_empty()).collect(),
+                Key::Runner => command.iter().map(String::as_str).collect(),
                 _ => vec![text.trim().trim_matches('"')],
             };
             Ok((key, key.value(&words)?, Origin::CommandLine))
@@ -142,6 +144,18 @@ impl Settings {
         self.0.get(&key).map(|entry| &entry.value)
     }
 
+    /// As the JSON report and plugins get it.
+    pub fn json(&self, key: Key) -> serde_json::Value {
+        use serde_json::json;
+        match self.get(key) {
+            Some(Value::Flag(flag)) => json!(flag),
+            Some(Value::Size(number) | Value::Count(number)) => json!(number),
+            Some(Value::Features(_)) => json!(self.wasm_features()),
+            Some(Value::Command(words)) => json!(words),
+            other => json!(other.map(Value::to_string)),
+        }
+    }
+
     pub fn origin(&self, key: Key) -> &Origin {
         self.0.get(&key).map_or(&Origin::Default, |entry| &entry.origin)
     }
@@ -191,6 +205,11 @@ impl Settings {
         Some(*browser)
     }
 
+    pub fn triple(&self) -> Option<&str> {
+        let Value::Triple(triple) = self.get(Key::Triple)? else { return None };
+        Some(triple)
+    }
+
     pub fn memory_limit(&self) -> Option<u64> {
         self.get(Key::MemoryLimit).map(|_| self.number(Key::MemoryLimit))
     }
@@ -226,6 +245,22 @@ impl Settings {
 
     pub fn cap(&self) -> u64 {
         self.number(self.cap_key())
+    }
+
+    /// A guess at what would do where `current` did not, or why nothing can. `needed` is a lower bound.
+    pub fn raised(&self, key: Key, current: u64, needed: Option<u64>) -> Result<u64, String> {
+        let (needed, limit) = (needed.unwrap_or(0), self.memory_limit().unwrap_or(u64::MAX));
+        match self.get(key) {
+            Some(Value::Size(_)) if needed > limit || current >= limit => {
+                Err(format!("the device's `memory-limit` is {}, so the program must use less", units::size(limit)))
+            }
+            Some(Value::Size(_)) => {
+                let proposed =
+                    current.saturating_mul(2).max(needed.saturating_add(needed / 4)).min(units::LARGEST_SIZE);
+                Ok(proposed.next_multiple_of(if proposed < MIB { 16 * KIB } else { MIB }).min(limit))
+            }
+            _ => Ok(current.saturating_mul(2).max(128)),
+        }
     }
 
     /// Settings that contradict each other, and settings that can have no effect.
@@ -270,7 +305,11 @@ impl Settings {
             let problem = Problem::new(format!("{} has no exidx tables", arch.name()), r#"write `unwind "auto"`"#);
             conflict([Key::Unwind, Key::Arch], problem);
         }
-        if self.lacks(Key::Jit) && self.wasm_engine() != WasmEngine::Jsc {
+        if let Some(triple) = self.triple().filter(|triple| self.arch().is_none_or(|arch| !arch.is_that_of(triple))) {
+            let message = format!("`{triple}` is not a triple for the device's `arch`");
+            conflict([Key::Triple, Key::Arch], Problem::new(message, "set both, and to the same architecture"));
+        }
+        if self.lacks(Key::Jit) && matches!(self.wasm_engine(), WasmEngine::Node | WasmEngine::Chromium) {
             let message = format!("{} cannot run wasm without its JIT", self.wasm_engine().name());
             conflict([Key::Jit, Key::Emulator], Problem::new(message, r#"write `emulator "jsc" jit=#false`"#));
         }

@@ -2,7 +2,7 @@
 //! A twin may explain or fail a cell, never pass one.
 
 use super::units::{GIB, MIB, WASM_PAGE};
-use super::{Cell, Key, Platform};
+use super::{Cell, Key, Layer, Origin, Platform, Settings, Value};
 
 /// What a twin has more of stack.
 const STACK_LIFT: u64 = 16 * MIB;
@@ -43,6 +43,7 @@ impl Variant {
 }
 
 /// The sizes that a cell is really built and run with.
+#[derive(Clone, Copy)]
 pub struct Limits {
     pub initial: u64,
     pub cap: u64,
@@ -52,14 +53,50 @@ pub struct Limits {
     pub lift: u64,
 }
 
-impl Cell {
-    pub fn twin(&self, variant: Variant) -> Self {
-        Self { variant, ..self.clone() }
+impl Limits {
+    pub fn of(settings: &Settings) -> Self {
+        let [initial, stack] = [Key::HeapInitial, Key::Stack].map(|key| settings.number(key));
+        Self { initial, cap: settings.cap(), growth: settings.flag(Key::HeapGrowth), stack, lift: 0 }
     }
 
-    /// Whether Emscripten writes wasm for it. JavaScript has the same heap, but its functions do not keep their frames.
+    /// The stack's size in a wasm memory, where frames are aligned to 16 bytes.
+    pub fn wasm_stack(&self) -> u64 {
+        self.stack.max(16) / 16 * 16
+    }
+}
+
+/// A size in whole pages of wasm. It is rounded down, so that a limit is never exceeded.
+pub fn wasm_size(size: u64) -> u64 {
+    // The most that a 32-bit module can declare with its size still fitting 32 bits.
+    size.clamp(WASM_PAGE, 4 * GIB - WASM_PAGE) / WASM_PAGE * WASM_PAGE
+}
+
+impl Cell {
+    pub fn twin(&self, variant: Variant) -> Self {
+        Self { variant, built_as: self.built_as.as_ref().map(|maker| maker.twin(variant).into()), ..self.clone() }
+    }
+
+    /// Whether its twins are the same module, with the limits that it was linked with.
+    pub fn has_fixed_limits(&self) -> bool {
+        self.platform.is_wasm() && self.recipe.is_prebuilt()
+    }
+
+    /// A program that a plugin turns into this one. To a twin it must not set the limit of the heap.
+    pub fn wrapped(&self, program: Self) -> Self {
+        let cap = || Value::Size(LIFTED_CAP);
+        let lifted = [(Key::MemoryLimit, cap()), (Key::HeapMax, cap()), (Key::HeapGrowth, Value::Flag(true))];
+        let lifted = Layer(lifted.map(|(key, value)| (key, value, Origin::Default)).into());
+        match self.variant {
+            Variant::Measuring => Self { settings: program.settings.overridden([&lifted]), ..program },
+            _ => program,
+        }
+    }
+
+    /// False where Emscripten writes JavaScript. That has the same heap, but its functions do not keep their frames.
     pub fn is_wasm(&self) -> bool {
-        self.settings.wasm_features().is_some() || self.variant == Variant::Leaks
+        self.maker().settings.wasm_features().is_some()
+            || self.variant == Variant::Leaks
+            || self.platform != Platform::Emscripten
     }
 
     /// The size that one of Mono's pools is really built with.
@@ -69,11 +106,9 @@ impl Cell {
     }
 
     pub fn limits(&self) -> Limits {
-        let settings = &self.settings;
-        let (initial, cap, stack) = (settings.number(Key::HeapInitial), settings.cap(), settings.number(Key::Stack));
-        let own = Limits { initial, cap, growth: settings.flag(Key::HeapGrowth), stack, lift: 0 };
+        let own @ Limits { initial, cap, stack, .. } = Limits::of(&self.settings);
         // In wasm, the stack and the page of a twin's counters lie below the heap.
-        let lift = if self.toolchain.platform == Platform::Emscripten { STACK_LIFT + WASM_PAGE } else { 0 };
+        let lift = if self.platform.is_wasm() { STACK_LIFT + WASM_PAGE } else { 0 };
         let roomy = Limits { initial: initial + lift, cap: cap + lift, stack: stack + STACK_LIFT, lift, ..own };
         match self.variant {
             Variant::Shipped | Variant::Named | Variant::Stepped => own,

@@ -48,6 +48,9 @@ const ALIASES: &[(&str, &str)] = &[
     ("srcs", "sources"),
     ("static", "library"),
     ("wasm", "emscripten"),
+    ("rust", "cargo"),
+    ("outputs", "output"),
+    ("wasmi", "embedded"),
 ];
 
 pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {

@@ -93,10 +93,10 @@ fn inspections(cell: &Cell, product: &Product) -> Vec<Action> {
     let is_aot_only = cell.settings.flag(Key::AotOnly);
     let loadable = |files| inspect::action(label("the segments"), elf::Loadable::on(&cell.settings), files);
     let tables = |tables| inspect::action(label("the unwind tables"), tables, product.objects.clone());
-    let actions = match cell.toolchain.platform {
-        Platform::Emscripten => {
+    let actions = match cell.platform {
+        Platform::Emscripten | Platform::Wasi | Platform::Wasm => {
             let files = [ending("wasm"), product.linked_objects.clone()].concat();
-            vec![inspect::action(label("the module"), wasm::Module::for_device(&cell.settings), files)]
+            vec![inspect::action(label("the module"), wasm::Module::of(cell), files)]
         }
         Platform::Mono => {
             let own = product.assemblies.values().filter(|assembly| assembly.is_own && is_aot_only);
@@ -105,7 +105,7 @@ fn inspections(cell: &Cell, product: &Product) -> Vec<Action> {
             vec![loadable(ending("so")), code]
         }
         Platform::Native => {
-            let linked = if cell.kind == Kind::Library { Vec::new() } else { product.files.clone() };
+            let linked = if cell.kind == Kind::Library { Vec::new() } else { product.native_code() };
             let lacking = Lacking::on(&cell.settings)
                 .map(|lacking| inspect::action(label("the instructions"), lacking, product.objects.clone()));
             Tables::required(&cell.settings).map(tables).into_iter().chain(lacking).chain([loadable(linked)]).collect()

@@ -65,7 +65,7 @@ fn plan(
         let deps: Option<Vec<&Product>> =
             planned.deps.iter().map(|&dep| Some(&all[dep].build.as_ref()?.product)).collect();
         graph.set_owner(cell.name());
-        Some((build.toolchain.plan(&cell, &planned.materials, &deps?, graph).ok()?, cell))
+        Some((build.toolchain.plan(cell.maker(), &planned.materials, &deps?, graph).ok()?, cell))
     };
     let Some(run) = &check.run else {
         findings.iter().find(|finding| finding.code == Code::WasmFeature && finding.symbol.is_none())?;

@@ -15,8 +15,10 @@ use crate::emulator::{self, Emulator};
 use crate::engine::{ActionId, File, FilePath, Graph};
 use crate::host::{Finder, Found, Host, Missing};
 use crate::manifest::{Folder, Manifest, Selected};
-use crate::model::{Cell, Finding, HeaderFolder, Input, Kind, Layer, Materials, Preload, Product, Run, ToolChoices};
-use crate::toolchain::{self, Toolchain};
+use crate::model::{
+    Cell, Finding, HeaderFolder, Input, Kind, Layer, Located, Materials, Preload, Product, Run, Variant,
+};
+use crate::toolchain::{self, Context, Dependency, Toolchain};
 
 #[derive(Clone, Copy, PartialEq, serde::Serialize)]
 pub enum Goal {
@@ -60,6 +62,8 @@ pub struct Build {
     pub toolchain: Box<dyn Toolchain>,
     pub product: Product,
     pub emulator: Option<Arc<dyn Emulator>>,
+    /// For a program that nothing can run.
+    pub why_not_run: Option<&'static str>,
     pub checks: Vec<Check>,
 }
 
@@ -67,7 +71,7 @@ impl Build {
     /// The actions that make its files, and what its runs need beside.
     pub fn producers(&self) -> impl Iterator<Item = ActionId> {
         let for_runs = self.product.for_watcher.iter().filter(|_| self.emulator.is_some());
-        self.product.files.iter().chain(for_runs).filter_map(File::producer)
+        self.product.files.iter().chain(&self.product.read_back).chain(for_runs).filter_map(File::producer)
     }
 }
 
@@ -85,22 +89,29 @@ impl Planner<'_> {
         for (name, device) in &selected.steps {
             self.add_step(name, device.as_deref(), &mut plan);
         }
-        let mut indices: HashMap<(String, String), usize> = HashMap::new();
+        // By target and device, and whether it is another cell than the one that could be selected.
+        let mut indices: HashMap<(String, String, bool), usize> = HashMap::new();
         for root in &selected.cells {
-            let key = |target: &str| (target.to_owned(), root.device.value.clone());
-            let mut pending = vec![root.clone()];
-            while let Some(cell) = pending.last().cloned() {
-                let direct: Vec<_> =
-                    cell.recipe.deps.iter().map(|dep| indices.get(&key(&dep.value)).ok_or(dep)).collect();
-                if let Some(Err(dep)) = direct.iter().find(|dep| dep.is_err()) {
-                    pending.push(Arc::new(self.manifest.dependency(&dep.value, &cell, self.overrides)));
+            let own_key = (root.target.value.clone(), root.device.value.clone(), false);
+            let mut pending = vec![(own_key.clone(), root.clone())];
+            while let Some((key, cell)) = pending.last().cloned() {
+                let dep_key = |dep: &Located<String>| {
+                    let is_apart = cell.variant != Variant::Shipped || self.manifest.is_program(&dep.value);
+                    (dep.value.clone(), cell.maker().device.value.clone(), is_apart)
+                };
+                let direct: Vec<_> = cell.maker().recipe.deps.iter().map(dep_key).collect();
+                if let Some(absent) = direct.iter().find(|dep| !indices.contains_key(dep)) {
+                    pending
+                        .push((absent.clone(), Arc::new(self.manifest.dependency(&absent.0, &cell, self.overrides))));
                     continue;
                 }
-                let deps = link_order(direct.into_iter().flatten().copied(), &plan);
-                indices.entry(key(&cell.target.value)).or_insert_with(|| self.add_cell(cell, deps, &mut plan));
+                let deps = link_order(direct.iter().map(|dep| indices[dep]), &plan);
+                // A program that a plugin turns into another never reaches the device as it is.
+                let is_checked = !(key.2 && cell.kind == Kind::Program);
+                indices.entry(key).or_insert_with(|| self.add_cell(cell, deps, is_checked, &mut plan));
                 pending.pop();
             }
-            plan.selected.push(indices[&key(&root.target.value)]);
+            plan.selected.push(indices[&own_key]);
         }
         plan
     }
@@ -116,7 +127,7 @@ impl Planner<'_> {
             pending.pop();
             if plan.find_step(&step.name.value, device).is_none() {
                 let folder = Folder { files: self.host.files, out: self.out, path: step.folder.clone() };
-                let mut tools = Finder::new(self.host, ToolChoices::default());
+                let mut tools = Finder::new(self.host, &self.manifest.tools);
                 let (device, finder) =
                     (device.filter(|_| step.per_device), Some(&mut tools).filter(|_| self.goal != Goal::Check));
                 let planned = step::Expander { step, device, folder, finder }.plan(plan);
@@ -127,19 +138,26 @@ impl Planner<'_> {
         }
     }
 
-    fn add_cell(&self, cell: Arc<Cell>, deps: Vec<usize>, plan: &mut Plan) -> usize {
+    fn add_cell(&self, cell: Arc<Cell>, deps: Vec<usize>, is_checked: bool, plan: &mut Plan) -> usize {
         // A library's settings have not been checked for a device that only its dependent selects.
-        let problems: Vec<_> = cell.settings.problems().into_iter().filter(Finding::is_error).collect();
+        let mut problems: Vec<_> =
+            [cell.maker(), &cell].iter().flat_map(|each| each.settings.problems()).filter(Finding::is_error).collect();
+        problems.dedup();
         let mut planned = Planned { cell: cell.clone(), deps, materials: Materials::default(), build: None, problems };
         if cell.obstacle().is_none() {
-            let device = Some(cell.device.value.as_str());
-            for step in &cell.recipe.steps {
-                self.add_step(&step.value, device, plan);
-                extend_unique(&mut planned.problems, plan.step(&step.value, device).problems.clone());
+            for each in [cell.maker(), &cell] {
+                let device = Some(each.device.value.as_str());
+                for step in &each.recipe.steps {
+                    self.add_step(&step.value, device, plan);
+                    extend_unique(&mut planned.problems, plan.step(&step.value, device).problems.clone());
+                }
             }
-            planned.materials = self.materials(&cell, plan);
+            planned.materials = self.materials(cell.maker(), plan);
+            if cell.built_as.is_some() {
+                planned.materials.run_files = self.materials(&cell, plan).run_files;
+            }
             if planned.problems.is_empty() && self.goal != Goal::Check {
-                planned.build = self.build(&mut planned, plan);
+                planned.build = self.build(&mut planned, is_checked, plan);
             }
         }
         plan.cells.push(planned);
@@ -185,31 +203,42 @@ impl Planner<'_> {
         }
     }
 
-    fn build(&self, planned: &mut Planned, plan: &mut Plan) -> Option<Build> {
+    fn build(&self, planned: &mut Planned, is_checked: bool, plan: &mut Plan) -> Option<Build> {
         let Planned { cell, materials, problems, .. } = planned;
-        let deps = || planned.deps.iter();
-        let sources = materials.sources.iter().chain(deps().flat_map(|&dep| &plan.cells[dep].materials.sources));
-        let mut finder = Finder::new(self.host, self.manifest.tool_choices(cell.toolchain));
-        let toolchain = toolchain::find(cell, &sources.map(|source| &source.name).collect::<Vec<_>>(), &mut finder);
-        let is_run = cell.kind == Kind::Program && self.goal != Goal::Inspect;
-        let libraries: Vec<_> = deps().map(|&dep| &*plan.cells[dep].cell).collect();
-        let emulator = is_run.then(|| emulator::find(cell, &libraries, &mut finder));
-        problems.extend(finder.missing.iter().map(|missing| missing.finding.clone()));
+        let dependency = |&index: &usize| {
+            let Planned { cell, materials, build, .. } = &plan.cells[index];
+            Dependency { cell, materials, product: build.as_ref().map(|build| &build.product) }
+        };
+        let context = Context {
+            cell: cell.maker(),
+            materials,
+            deps: planned.deps.iter().map(dependency).collect(),
+            out: self.out,
+        };
+        let mut finder = Finder::new(self.host, &self.manifest.tools);
+        let toolchain = toolchain::find(&context, &mut finder);
+        let is_program = is_checked && cell.kind == Kind::Program;
+        let why_not_run =
+            toolchain.as_ref().and_then(|toolchain| toolchain.why_not_run(cell)).or(emulator::why_none(cell));
+        let why_not_run = why_not_run.filter(|_| is_program);
+        let is_run = is_program && self.goal != Goal::Inspect && why_not_run.is_none();
+        let emulator = is_run.then(|| emulator::find(cell, &mut finder));
+        problems.extend(finder.missing.iter().map(|missing| missing.finding.clone()).chain(finder.refusals.drain(..)));
         plan.take_tools(finder);
 
         let (toolchain, emulator) = (toolchain?, emulator.map_or(Some(None), |found| found.map(Some))?);
         let products: Vec<_> =
-            deps().map(|&dep| Some(&plan.cells[dep].build.as_ref()?.product)).collect::<Option<_>>()?;
+            planned.deps.iter().map(|&dep| Some(&plan.cells[dep].build.as_ref()?.product)).collect::<Option<_>>()?;
         plan.graph.set_owner(cell.name());
         let product = toolchain
-            .plan(cell, materials, &products, &mut plan.graph)
-            .map_err(|problem| problems.push(*problem))
+            .plan(cell.maker(), materials, &products, &mut plan.graph)
+            .map_err(|problem| problems.push(cell.review(*problem)))
             .ok()?;
-        let checks = match self.goal {
-            Goal::Launch => Vec::new(),
-            _ => check::plan(cell, &product, materials, emulator.as_ref(), &mut plan.graph),
+        let checks = match is_checked && self.goal != Goal::Launch {
+            true => check::plan(cell, &product, materials, emulator.as_ref(), &mut plan.graph),
+            false => Vec::new(),
         };
-        Some(Build { toolchain, product, emulator, checks })
+        Some(Build { toolchain, product, emulator, why_not_run, checks })
     }
 }
 

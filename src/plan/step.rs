@@ -143,7 +143,7 @@ impl Expander<'_, '_> {
             Placeholder::Input => input.as_str(),
             Placeholder::Output => &output,
             Placeholder::Stem => each.as_ref().map_or("", |file| file.name.stem()),
-            Placeholder::Device | Placeholder::Inputs => self.device.unwrap_or_default(),
+            _ => self.device.unwrap_or_default(),
         };
         let mut args = Vec::with_capacity(step.command.len());
         for template in step.command.iter().skip(1).map(|word| &word.value) {
@@ -164,7 +164,8 @@ impl Expander<'_, '_> {
         };
         inputs.extend(each.filter(|file| !inputs.contains(file)));
         let tool = self.tool(program, &mut inputs, tools)?;
-        let command = Command { args, shares_jobs: true, ..Command::new(&tool) };
+        // A shell would believe the usual `PWD`, and lose its way after `cd`.
+        let command = Command { args, shares_jobs: true, ..Command::new(&tool) }.env("PWD", ".");
         let estimate = Duration::from_millis(100);
         Ok(graph.add(Action { label, inputs, offered: Vec::new(), outputs, work: command.into(), estimate }))
     }

@@ -11,20 +11,14 @@ pub type Resolved<'a> = (&'a Device, Settings);
 
 pub fn json(devices: &[Resolved]) -> serde_json::Value {
     let device = |(device, settings): &Resolved| {
-        let setting = |(key, value, origin): (Key, &Value, &Origin)| {
-            let value = match value {
-                Value::Flag(flag) => json!(flag),
-                Value::Size(number) | Value::Count(number) => json!(number),
-                Value::Features(_) => json!(settings.wasm_features()),
-                other => json!(other.to_string()),
-            };
+        let setting = |(key, _, origin): (Key, &Value, &Origin)| {
             let (kind, written) = match origin {
                 Origin::Written(place) => (if place.is_built_in() { "catalogue" } else { "manifest" }, Some(place)),
                 Origin::Implied(cause) => (cause.name(), settings.place(key)),
                 Origin::CommandLine => ("--set", None),
                 Origin::Default => ("default", None),
             };
-            (key.name(), merged(json!({ "value": value, "origin": kind }), place(written)))
+            (key.name(), merged(json!({ "value": settings.json(key), "origin": kind }), place(written)))
         };
         json!({ "name": device.name, "tags": device.tags, "settings": settings.iter().map(setting).collect::<serde_json::Value>() })
     };

@@ -56,13 +56,12 @@ fn full(finding: &Finding, cells: &[String]) -> String {
     let message = inert(&finding.message);
     let (headline, output) = message.split_once('\n').unwrap_or((&message, ""));
     let mut group = title(finding, headline.into());
-    match &finding.place {
-        Some(place) if !place.text.is_empty() => {
-            let source = Snippet::source(&*place.text).path(inert(&place.file)).line_start(place.line);
-            group = group.element(source.annotation(AnnotationKind::Primary.span(place.span.clone())));
-        }
-        Some(place) => group = group.element(annotate_snippets::Origin::path(inert(&place.file))),
-        None => {}
+    for place in finding.place.iter().chain(finding.advice.iter().flat_map(|advice| &advice.place)) {
+        let source = Snippet::source(&*place.text).path(inert(&place.file)).line_start(place.line);
+        group = match place.text.is_empty() {
+            true => group.element(annotate_snippets::Origin::path(inert(&place.file))),
+            false => group.element(source.annotation(AnnotationKind::Primary.span(place.span.clone()))),
+        };
     }
     let note = |name: &'static str, text: String| Level::NOTE.with_name(name).message(text);
     group = group.elements((!cells.is_empty()).then(|| note("in", listing(cells))));

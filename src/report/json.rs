@@ -115,6 +115,8 @@ fn findings(findings: &[Finding]) -> Value {
             "symbol": finding.symbol,
             "message": finding.message,
             "fix": finding.fix,
+            "proposed": finding.advice.as_ref().and_then(|advice| advice.proposed),
+            "manifest": place(finding.advice.as_ref().and_then(|advice| advice.place.as_ref())),
         });
         merged(without_nulls(fields), place(finding.place.as_ref()))
     };

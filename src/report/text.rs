@@ -5,7 +5,7 @@ use anstyle::{AnsiColor, Style};
 use super::gauge::{Gauge, gauges};
 use super::table::{self, Entry, heading, plain};
 use super::{findings, inert, plural};
-use crate::model::{CellReport, Finding, Named, Report, Span, Status, StepReport};
+use crate::model::{CellReport, Finding, Key, Named, Report, Span, Status, StepReport, listing};
 use crate::plan::Plan;
 
 pub fn findings(report: &Report) -> String {
@@ -135,4 +135,18 @@ pub fn checked(plan: &Plan) -> String {
 pub fn inspected(names: &[String], findings: &[Finding], device: &str) -> String {
     let errors = findings.iter().filter(|finding| finding.is_error()).count();
     format!("{} inspected for {device}: {}\n", plural(names.len(), "file"), plural(errors, "error"))
+}
+
+pub fn diagnosed(findings: &[Finding], lines: usize) -> String {
+    let found = if findings.is_empty() { "no known failure".into() } else { plural(findings.len(), "failure") };
+    format!("{found} in {}\n", plural(lines, "line"))
+}
+
+pub fn unused_settings(keys: &[Key], format: &str) -> String {
+    let names = listing(keys.iter().map(|key| format!("`{key}`")));
+    if keys.is_empty() { String::new() } else { format!("these settings do not apply to {format}: {names}\n") }
+}
+
+pub fn initialised(file: &str, targets: &[String]) -> String {
+    format!("wrote {}, with {}\nnext: handheld build --install-missing\n", inert(file), listing(targets))
 }

@@ -3,6 +3,10 @@
 use crate::engine::{Action, Arg, Command, Depfile, Dir, File, FilePath, Graph};
 use crate::model::{Cell, Materials, Product, Variant};
 
+/// Those of every toolchain that compiles C.
+pub const EXTENSIONS: &[&str] = &["c", "cc", "cpp", "cxx", "c++", "C"];
+pub const NODES: &[&str] = &["sources", "includes", "defines", "flags", "link-flags", "deps"];
+
 #[derive(Clone, Copy, PartialEq)]
 enum Language {
     C,
@@ -30,7 +34,7 @@ impl Language {
 }
 
 pub fn is_cxx(source: &FilePath) -> bool {
-    Language::of(source) == Language::Cxx
+    Language::of(source) == Language::Cxx && EXTENSIONS.contains(&source.extension())
 }
 
 pub struct Compiler {
@@ -83,13 +87,17 @@ impl Context {
         // These would cut our own depfile short.
         let is_for_make = |flag: &&String| flag.starts_with("-MM") || flag.starts_with("-Wp,-M");
         flags.extend(recipe.flags.iter().filter(|flag| !is_for_make(flag)).map(locate));
-        if cell.variant == Variant::Leaks {
-            // So that each function of the source has a frame, which can be unwound.
-            flags.extend(["-fno-inline", "-fno-optimize-sibling-calls", "-funwind-tables"].map(Arg::from));
-        }
+        flags.extend(twin_flags(cell).map(Arg::from));
         let purpose = if cell.variant == Variant::Leaks { cell.variant.purpose() } else { "" };
         Self { flags, inputs, generated_headers, header_folders, purpose }
     }
+}
+
+/// For the ledger, each function of the source has a frame, which can be unwound.
+pub fn twin_flags(cell: &Cell) -> impl Iterator<Item = &'static str> {
+    ["-fno-inline", "-fno-optimize-sibling-calls", "-funwind-tables"]
+        .into_iter()
+        .filter(|_| cell.variant == Variant::Leaks)
 }
 
 /// The folders in which raw flags make the compiler look.

@@ -17,7 +17,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use object::FileKind;
+use object::{FileKind, Object, ObjectKind};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -27,7 +27,7 @@ pub use audit::Audit;
 use crate::engine::{Action, Builtin, Digest, File, FilePath, Graph, Work};
 use crate::inspect::machine::Isa;
 use crate::inspect::{self, Inspector, archive};
-use crate::model::{Arch, Finding, Settings, Severity, Unwind};
+use crate::model::{Arch, Code, Finding, Key, Settings, Severity, Unwind};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Kind {
@@ -102,7 +102,7 @@ impl Tables {
         Ok(all)
     }
 
-    /// Plans the same for one of a build's objects. What cannot be annotated is left for the audit to name.
+    /// Plans the same for one of a build's objects or archives. What cannot be annotated is left for the audit to name.
     pub fn plan_annotation(self, object: &File, graph: &mut Graph) -> File {
         let action = Action::new(
             format!("annotate {}", object.name),
@@ -128,8 +128,12 @@ fn each_object<T: Send>(
 
 impl Inspector for Tables {
     fn inspect(&self, files: &[(&FilePath, Vec<u8>)]) -> Result<Vec<Finding>> {
-        inspect::each(files, |source, bytes| {
-            let mut findings = self.audit(source, bytes)?.findings;
+        inspect::each_with_linked(files, |source, bytes| {
+            let Audit { mut findings, functions, .. } = self.audit(source, bytes)?;
+            if functions == 0 && object::File::parse(bytes).is_ok_and(|file| file.kind() != ObjectKind::Relocatable) {
+                let message = format!("{source} is stripped of its symbols, so its unwind tables were not checked");
+                findings.push(Finding::warning(Code::NotEnforced, message).setting(Key::Unwind).fix("strip it later"));
+            }
             // Nobody can mend how a compiler describes its prologues.
             findings.retain(|finding| finding.severity != Severity::Note || is_assembly(source));
             Ok(findings)
@@ -149,6 +153,7 @@ impl Builtin for Tables {
     fn call(&self, inputs: &[(&FilePath, Vec<u8>)]) -> Result<Vec<u8>> {
         let (name, bytes) = &inputs[0];
         let is_arm = object::File::parse(&**bytes).is_ok_and(|file| Isa::of(&file).is_some());
+        let is_arm = is_arm || archive::is_archive(bytes);
         Ok(if is_arm { self.annotate(name, bytes)?.bytes } else { bytes.clone() })
     }
 }

@@ -34,6 +34,19 @@ __attribute__((used)) static uintptr_t current_break(void) {
     return *emscripten_get_sbrk_ptr();
 }
 
+#ifdef HAS_NO_MAP
+extern char __data_end;
+
+EM_JS(void, handheld_announce, (const void *tally, const void *brk, const void *error, const void *data_end), {
+    if (globalThis['handheldGauge']) globalThis['handheldGauge']['announce'](tally, brk, error, data_end);
+})
+
+/* Another build system links it, and may write many programs, so no linker's map is known to be this one's. */
+__attribute__((constructor(101))) static void announce(void) {
+    handheld_announce(&handheld_tally, emscripten_get_sbrk_ptr(), &errno, &__data_end);
+}
+#endif
+
 #ifdef KEEPS_LEDGER
 EM_JS(void, handheld_hold, (void *block, size_t size), {
     if (globalThis['handheldLedger']) globalThis['handheldLedger']['hold'](block, size >>> 0);

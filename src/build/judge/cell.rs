@@ -44,6 +44,7 @@ pub fn own_findings(session: &Session, index: usize) -> Vec<Finding> {
     {
         more.extend(emulator.unenforced(cell));
     }
+    more.extend(build.why_not_run.map(|why| Finding::note(Code::NotEnforced, format!("it was not run: {why}"))));
     match session.published.get(&session::folder(cell)) {
         Some(Err(error)) => more.push(Finding::error(Code::ActionFailed, format!("{error:#}"))),
         Some(Ok(size)) if cell.variant == Variant::Shipped => {
@@ -131,7 +132,9 @@ pub fn report(session: &Session, index: usize, own: &[Vec<Finding>], require_pas
         }
     };
     if require_passed && cell.kind == Kind::Program && matches!(status, Status::Built | Status::Skipped) {
-        let why = reason.take().filter(|_| status == Status::Skipped).unwrap_or("`--no-validate` was given".into());
+        let why = reason.take().filter(|_| status == Status::Skipped);
+        let why =
+            why.unwrap_or(build.and_then(|build| build.why_not_run).unwrap_or("`--no-validate` was given").into());
         let finding = Finding::error(Code::NotEnforced, format!("`--require-passed`, but it was not run: {why}"));
         findings.push(finding.fix("let it run, or leave this cell out").at(&cell.target.place));
         status = Status::Failed;

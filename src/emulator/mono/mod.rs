@@ -73,7 +73,7 @@ impl Emulator for Runtime {
         let command = command.env("MONO_DEBUG", "no-gdb-backtrace").env("MONO_CRASH_NOFILE", "1");
         let command = run.env.iter().fold(command, |command, (name, value)| command.env(name, value));
         let mode = if settings.has_interpreter() { "--full-aot-interp" } else { "--full-aot" };
-        let command = (preloaded::configure(command, cell, run))
+        let command = (preloaded::configure(command, "", cell, run))
             .env(GC_PARAMETERS, own.unwrap_or_default() + &gc)
             .env("MONO_PATH", Arg::in_scratch(""))
             .args(settings.flag(Key::AotOnly).then_some(mode))
@@ -101,7 +101,6 @@ impl Emulator for Runtime {
             return Observation::unwatched(outcome, "watch it with `handheld run`");
         };
         let printed = verdict::printed(outcome);
-        let table = include_str!("../../../toolchains/mono/run-failures.kdl");
         let mut causes = process.causes(cell);
         if outcome.succeeded() {
             causes.extend(runtime.jit_required("", cell));
@@ -118,7 +117,10 @@ impl Emulator for Runtime {
         }
         match outcome.succeeded() {
             true => causes.extend(runtime.pool_warnings(cell)),
-            false => causes.extend(Failures::recognise(table, &printed, cell)),
+            false => {
+                let is_news = |failure: &Finding| causes.iter().all(|cause| cause.code != failure.code);
+                causes.extend(Failures::recognise(Failures::OF_MONO_RUNS, &printed, cell).filter(is_news));
+            }
         }
         Observation { stopped: process.stopped, causes, usage: runtime.usage(cell), ..Observation::of(outcome) }
     }

@@ -1,6 +1,7 @@
 //! Native programs under qemu-user, with the device's CPU, and a watcher loaded before them.
 
 mod ledger;
+mod runner;
 mod sigill;
 mod stepped;
 
@@ -13,8 +14,9 @@ use super::preloaded::{self, Watched};
 use super::{Doubts, Emulator, Observation, broken_limits, not_enforced};
 use crate::engine::{Action, ActionId, Arg, Command, Ending, File, Graph, Outcome};
 use crate::host::{Finder, Qemu};
+use crate::inspect::read_back;
 use crate::model::units::MIB;
-use crate::model::{Cell, Code, Finding, Key, Product, Run, Site, Variant, units};
+use crate::model::{Cell, Code, Finding, Key, Product, Run, Site, Value, Variant, units};
 
 /// Below the stack lies the watcher's guard, and above it the arguments.
 const AROUND_STACK: u64 = 72 * MIB;
@@ -25,17 +27,16 @@ const FOLDER: &str = "_program";
 
 struct Native {
     qemu: Qemu,
-    /// Nothing can be loaded into such a program. Its twins are linked as usual.
-    is_static: bool,
 }
 
-pub fn find(cell: &Cell, libraries: &[&Cell], finder: &mut Finder) -> Option<Arc<dyn Emulator>> {
-    if cell.variant == Variant::Stepped {
-        return stepped::find(cell, finder);
+pub fn find(cell: &Cell, finder: &mut Finder) -> Option<Arc<dyn Emulator>> {
+    // A twin needs the watcher, wherever qemu can run it.
+    let is_for_runner = cell.variant == Variant::Shipped || cell.maker().settings.triple().is_some();
+    match cell.settings.get(Key::Runner) {
+        Some(Value::Command(words)) if is_for_runner => runner::find(words, cell, finder),
+        _ if cell.variant == Variant::Stepped => stepped::find(cell, finder),
+        _ => Some(Arc::new(Native { qemu: for_device(cell, finder)? })),
     }
-    let passed_on = libraries.iter().flat_map(|library| &library.recipe.link_flags);
-    let is_static = cell.recipe.all_flags().chain(passed_on).any(|flag| crate::model::links_statically(flag));
-    Some(Arc::new(Native { qemu: for_device(cell, finder)?, is_static }))
 }
 
 pub(super) fn for_device(cell: &Cell, finder: &mut Finder) -> Option<Qemu> {
@@ -52,10 +53,15 @@ fn in_folder(product: &Product) -> Vec<File> {
     product.files.iter().map(|file| file.named(&format!("{FOLDER}/{}", file.name))).collect()
 }
 
-impl Native {
-    fn is_watched(&self, cell: &Cell) -> bool {
-        !self.is_static || cell.variant != Variant::Shipped
-    }
+/// What holds for a run that has no watcher. `what` is the program or its emulator.
+fn unwatched(what: &str, fix: &str, outcome: &Outcome, cell: &Cell, run: &Run) -> Observation {
+    let limits = [cell.settings.cap_key(), Key::Stack]
+        .into_iter()
+        .chain(cell.settings.flag(Key::AotOnly).then_some(Key::AotOnly));
+    let unheld = limits.map(|key| not_enforced(key, &format!("{what} is not held to `{key}`")).fix(fix));
+    let unheard = Finding::error(Code::Timeout, format!("`until` cannot stop {what}")).fix(fix);
+    let causes = unheld.chain(run.until.iter().map(|until| unheard.clone().at(&until.place))).collect();
+    Observation { causes, ..Observation::of(outcome) }
 }
 
 impl Emulator for Native {
@@ -67,42 +73,34 @@ impl Emulator for Native {
         super::TIMEOUT_UNDER_QEMU
     }
 
-    fn unenforced(&self, cell: &Cell) -> Vec<Finding> {
-        let unwatched =
-            |key| not_enforced(key, &format!("a static program is not held to `{key}`")).fix("remove `-static`");
-        let mut findings = Vec::new();
-        if !self.is_watched(cell) {
-            findings.extend([cell.settings.cap_key(), Key::Stack].map(unwatched));
-            findings.extend(cell.settings.flag(Key::AotOnly).then(|| unwatched(Key::AotOnly)));
-        }
-        findings.extend(unenforced_cpu(&self.qemu));
-        findings
+    fn unenforced(&self, _cell: &Cell) -> Vec<Finding> {
+        unenforced_cpu(&self.qemu).into_iter().collect()
     }
 
     fn command(&self, product: &Product, cell: &Cell, run: &Run, files: &[File]) -> (Command, Vec<File>) {
         let sysroot = product.sysroot.as_ref().expect("a native program has a sysroot");
         let command = self.qemu.command(sysroot).args(["-s".into(), (cell.limits().stack + AROUND_STACK).to_string()]);
-        let mut command = run.env.iter().fold(command, |command, (name, value)| command.env(name, value));
-        let own = in_folder(product);
-        let library = product.for_watcher.as_ref().filter(|_| self.is_watched(cell));
-        if let Some(library) = library {
-            command = preloaded::configure(command.args(preloaded::for_qemu(library)), cell, run);
-        }
+        let command = run.env.iter().fold(command, |command, (name, value)| command.env(name, value));
+        let mut own = in_folder(product);
+        let library = product.for_watcher.as_ref().expect("a program has a watcher");
+        let command =
+            preloaded::configure(command.args(preloaded::for_qemu(library)), &format!("/{FOLDER}"), cell, run);
         let command = command.arg(Arg::in_scratch(&own[0].name)).args(&run.args);
-        (command, [files.to_vec(), library.cloned().into_iter().collect(), own].concat())
+        own.push(library.named(&format!("{FOLDER}/{}", library.name)));
+        // It stays the report only if the watcher never starts.
+        own.extend(product.read_back.iter().map(|linkage| linkage.named(preloaded::REPORT)));
+        (command, [files.to_vec(), own].concat())
     }
 
     fn observe(&self, outcome: &Outcome, cell: &Cell, run: &Run) -> Observation {
         let mut seen = match Watched::of(outcome) {
-            _ if !self.is_watched(cell) => {
-                let doubts = Doubts { stack: true, heap: true };
-                let unheard =
-                    Finding::error(Code::Timeout, "`until` cannot stop a static program").fix("remove `-static`");
-                let causes = run.until.iter().map(|until| unheard.clone().at(&until.place)).collect();
-                Observation { doubts, causes, ..Observation::of(outcome) }
-            }
             Some(watched) => observation(&watched, outcome, cell),
-            None => Observation::unwatched(outcome, "if it is linked statically, say so with `link-flags \"-static\"`"),
+            // Nothing can be loaded into it. Its twins are linked as usual.
+            None if outcome.report.as_deref() == Some(read_back::STATIC) => Observation {
+                doubts: Doubts { stack: true, heap: true },
+                ..unwatched("a static program", "link it without `-static`", outcome, cell, run)
+            },
+            None => Observation::unwatched(outcome, "it must be built for Linux with glibc, and find its libraries"),
         };
         seen.causes.extend((outcome.ending == Ending::Signal(SIGILL)).then(|| sigill::finding("the program")));
         seen

@@ -19,8 +19,7 @@ struct Debugger {
 }
 
 pub fn find(cell: &Cell, finder: &mut Finder) -> Option<Arc<dyn Emulator>> {
-    let handheld = finder.program(&std::env::current_exe().unwrap_or_default().to_string_lossy());
-    Some(Arc::new(Debugger { qemu: super::for_device(cell, finder)?, handheld: finder.host.tool(&handheld?, &[]) }))
+    Some(Arc::new(Debugger { qemu: super::for_device(cell, finder)?, handheld: finder.handheld()? }))
 }
 
 impl Emulator for Debugger {
@@ -51,7 +50,7 @@ impl Emulator for Debugger {
         };
         let qemu = self.qemu.command(product.sysroot.as_ref().expect("a native program has a sysroot"));
         let command = Command::new(&self.handheld.relying_on(&qemu.tool))
-            .args(["unwind", "step", &serde_json::to_string(&job).expect("it is plain data"), "--"])
+            .args(["internal", "step", &serde_json::to_string(&job).expect("it is plain data"), "--"])
             .arg(qemu.tool.path.to_string_lossy())
             .args(qemu.args)
             .arg(Arg::in_scratch(&own[0].name))

@@ -4,21 +4,23 @@ mod data_count;
 
 use std::time::Duration;
 
-use super::Toolchain;
-use super::cfamily::Compiler;
-use crate::engine::{Action, Command, Digest, File, FilePath, Graph};
+use super::cfamily::{self, Compiler};
+use super::kit::{Kit, Offer};
+use super::{Context, Toolchain};
+use crate::engine::{Action, Arg, Command, Digest, File, Graph};
 use crate::host::{Finder, emscripten_configuration};
 use crate::model::units::{GIB, WASM_PAGE};
 use crate::model::{
-    Cell, Failures, Finding, Key, Kind, Materials, Platform, Product, ToolchainSpec, Value, Variant, Version,
+    Cell, Failures, Finding, Key, Kind, Limits, Materials, Platform, Product, Settings, ToolchainSpec, Value, Variant,
+    Version, wasm_size,
 };
 
 pub static SPEC: ToolchainSpec = ToolchainSpec {
     name: "emscripten",
-    platform: Platform::Emscripten,
-    kinds: &[Kind::Program, Kind::Library],
-    extensions: &["c", "cc", "cpp", "cxx", "c++", "C"],
-    unused_nodes: &["references"],
+    platforms: &[Platform::Emscripten],
+    extensions: cfamily::EXTENSIONS,
+    nodes: &["sources", "includes", "defines", "flags", "link-flags", "deps", "preload"],
+    plugin: None,
     tools: &["cc", "cxx", "ar", "node", "jsc", "chromium"],
     managed_flags: &[
         (r" -s ?(INITIAL_MEMORY|TOTAL_MEMORY|INITIAL_HEAP)\b|--initial-(memory|heap)\b", Key::HeapInitial),
@@ -32,8 +34,6 @@ pub static SPEC: ToolchainSpec = ToolchainSpec {
 
 /// Debian's emcc cannot find its own JavaScript modules under another distributor's node.
 const DEBIAN_NODE_MODULES: &str = "/usr/share/nodejs";
-/// The most that a 32-bit module can declare with its size still fitting 32 bits.
-const LARGEST_MEMORY: u64 = 4 * GIB - WASM_PAGE;
 
 /// The linker's map, from which the watcher learns where the program keeps its break and its `errno`.
 const MAP: &str = "_linker.map";
@@ -41,12 +41,13 @@ const MAP: &str = "_linker.map";
 const MAP_REQUEST: (&str, &str) = ("_map.rsp", "--Map=_linker.map");
 const PRELOADED: &str = "_preloaded";
 
-struct Emscripten {
+pub struct Emscripten {
     compiler: Compiler,
     version: Option<Version>,
 }
 
-pub fn find(_cell: &Cell, _sources: &[&FilePath], finder: &mut Finder) -> Option<Box<dyn Toolchain>> {
+pub fn find(_context: &Context, finder: &mut Finder) -> Option<Emscripten> {
+    finder.turn_to(SPEC.name);
     let chosen = finder.choice("cc").and_then(|cc| cc.value.strip_suffix("emcc")).unwrap_or_default().to_owned();
     let cc = finder.chosen("cc", "emcc");
     let (cxx, ar) = (finder.chosen("cxx", &format!("{chosen}em++")), finder.chosen("ar", &format!("{chosen}emar")));
@@ -64,7 +65,47 @@ pub fn find(_cell: &Cell, _sources: &[&FilePath], finder: &mut Finder) -> Option
     // Binaryen of the version that its Emscripten expects.
     let driver = |program| command(program).args(["-Wno-unused-command-line-argument", "-Wno-version-check"]);
     let compiler = Compiler { c: driver(&cc), cxx: Some(driver(&cxx)), ar: command(&ar), has_gnu_assembler: false };
-    Some(Box::new(Emscripten { compiler, version: Version::parse(&version) }))
+    Some(Emscripten { compiler, version: Version::parse(&version) })
+}
+
+/// The link flags that hold a program to a device, in any version of Emscripten.
+pub fn device_flags(settings: &Settings, limits: Limits, has_wasm: bool) -> Vec<String> {
+    let pages = |size: u64| wasm_size(if has_wasm { size } else { size.min(2 * GIB - WASM_PAGE) });
+    let mut flags = vec![
+        format!("-sINITIAL_MEMORY={}", pages(limits.initial)),
+        format!("-sTOTAL_STACK={}", limits.wasm_stack()),
+        format!("-sALLOW_MEMORY_GROWTH={}", u8::from(limits.growth)),
+        // With the stack first in memory, an overflow traps rather than overwriting data. Emscripten's own check
+        // would look for its cookie in the wrong place.
+        "-Wl,--stack-first".into(),
+        "-sSTACK_OVERFLOW_CHECK=0".into(),
+    ];
+    if limits.growth {
+        flags.push(format!("-sMAXIMUM_MEMORY={}", pages(limits.cap)));
+        flags.push(match settings.get(Key::HeapStep) {
+            Some(Value::Percent(step)) => format!("-sMEMORY_GROWTH_GEOMETRIC_STEP={:.2}", f64::from(*step) / 100.0),
+            _ => format!("-sMEMORY_GROWTH_LINEAR_STEP={}", pages(settings.number(Key::HeapStep))),
+        });
+    }
+    flags.extend((!has_wasm).then(|| "-sWASM=0".into()));
+    if let Some(browser) = settings.browser() {
+        let [major, minor, patch, _] = browser.at_least_es6().0.map(u64::from);
+        let version = if browser.name == "safari" { major * 10_000 + minor * 100 + patch } else { major };
+        flags.push(format!("-sMIN_{}_VERSION={version}", browser.name.to_uppercase()));
+    }
+    flags
+}
+
+/// These come first, so that the user's flags can change them.
+fn default_flags(cell: &Cell, is_standalone: bool) -> impl Iterator<Item = Arg> + use<> {
+    let defaults = [
+        ("-sENVIRONMENT=web,webview,worker,node,shell", true),
+        ("-sIGNORE_MISSING_MAIN=0", cell.recipe.needs_main()),
+        ("-sEXIT_RUNTIME=1", cell.recipe.needs_main() && !is_standalone),
+        // As in 3.1.6. Later it follows `stack`, but nothing measures or guards a thread's.
+        ("-sDEFAULT_PTHREAD_STACK_SIZE=2MB", cell.recipe.uses_threads()),
+    ];
+    defaults.into_iter().filter(|(_, applies)| *applies).map(|(flag, _)| flag.into())
 }
 
 impl Emscripten {
@@ -72,58 +113,30 @@ impl Emscripten {
         self.version < Version::parse(version)
     }
 
-    fn device_flags(&self, cell: &Cell) -> Vec<String> {
-        let (settings, limits) = (&cell.settings, cell.limits());
-        let has_wasm = cell.is_wasm();
-        let largest = if has_wasm { LARGEST_MEMORY } else { 2 * GIB - WASM_PAGE };
-        // Rounded down, so that the limit is never exceeded.
-        let pages = |size: u64| size.clamp(WASM_PAGE, largest) / WASM_PAGE * WASM_PAGE;
-        let mut flags = vec![
-            format!("-sINITIAL_MEMORY={}", pages(limits.initial)),
-            format!("-sTOTAL_STACK={}", limits.stack.max(16) / 16 * 16),
-            format!("-sALLOW_MEMORY_GROWTH={}", u8::from(limits.growth)),
-            // With the stack first in memory, an overflow traps rather than overwriting data. Emscripten's own check
-            // would look for its cookie in the wrong place.
-            format!("-Wl,--stack-first,@{}", MAP_REQUEST.0),
-            "-sSTACK_OVERFLOW_CHECK=0".into(),
-        ];
-        if limits.growth {
-            flags.push(format!("-sMAXIMUM_MEMORY={}", pages(limits.cap)));
-            flags.push(match settings.get(Key::HeapStep) {
-                Some(Value::Percent(step)) => format!("-sMEMORY_GROWTH_GEOMETRIC_STEP={:.2}", f64::from(*step) / 100.0),
-                _ => format!("-sMEMORY_GROWTH_LINEAR_STEP={}", pages(settings.number(Key::HeapStep))),
-            });
-        }
-        if !has_wasm {
-            flags.push("-sWASM=0".into());
-            flags.extend(
-                self.is_before("3.1.55").then(|| ["--memory-init-file", "0"].map(String::from)).into_iter().flatten(),
-            );
-        }
-        if let Some(browser) = settings.browser() {
-            let [major, minor, patch, _] = browser.at_least_es6().0.map(u64::from);
-            let version = if browser.name == "safari" { major * 10_000 + minor * 100 + patch } else { major };
-            flags.push(format!("-sMIN_{}_VERSION={version}", browser.name.to_uppercase()));
-        }
-        flags
+    /// The last flags of a link.
+    fn link_flags(&self, cell: &Cell) -> Vec<String> {
+        // Below -O2, the link inlines nothing.
+        let keeps_names = matches!(cell.variant, Variant::Named | Variant::Leaks);
+        let for_names = ["-O1", "--profiling-funcs", "--closure=0"].into_iter().filter(|_| keeps_names);
+        let writes_memory_apart = !cell.is_wasm() && self.is_before("3.1.55");
+        let for_one_file = ["--memory-init-file", "0"].into_iter().filter(|_| writes_memory_apart);
+        let own = for_names.chain(for_one_file).map(String::from);
+        own.chain(device_flags(&cell.settings, cell.limits(), cell.is_wasm())).collect()
     }
 
-    /// What a twin's link has more.
-    fn instrument(&self, cell: &Cell, mut link: Command, inputs: &mut Vec<File>, graph: &mut Graph) -> Command {
-        if matches!(cell.variant, Variant::Measuring | Variant::Leaks) {
+    /// The object that counts a twin's allocations.
+    fn tally(&self, cell: &Cell, graph: &mut Graph) -> Option<File> {
+        matches!(cell.variant, Variant::Measuring | Variant::Leaks).then(|| {
             // These must be the same in every object.
             let shared = cell.recipe.all_flags().filter(|flag| *flag == "-fPIC").cloned();
             let compile = (self.compiler.c.clone().args(shared).args(cell.recipe.uses_threads().then_some("-pthread")))
                 .args((cell.variant == Variant::Leaks).then_some("-DKEEPS_LEDGER"))
+                .args((!cell.toolchain.compiles()).then_some("-DHAS_NO_MAP"))
                 .args(["-O2", "-fno-builtin", "-c", "tally.c", "-o", "_tally.o"]);
             let source = File::embedded("tally.c", include_str!("../../../toolchains/emscripten/tally.c"));
             let label = format!("compile the counters{}", cell.variant.purpose());
-            inputs.push(graph.produce(Action::new(label, vec![source], &["_tally.o"], compile.into())));
-            link = link.arg("_tally.o");
-        }
-        // Below -O2, the link inlines nothing.
-        let keeps_names = matches!(cell.variant, Variant::Named | Variant::Leaks);
-        link.args(["-O1", "--profiling-funcs", "--closure=0"].into_iter().filter(|_| keeps_names))
+            graph.produce(Action::new(label, vec![source], &["_tally.o"], compile.into()))
+        })
     }
 
     /// The endings of the files that a link writes.
@@ -159,18 +172,7 @@ impl Toolchain for Emscripten {
             return Ok(self.compiler.archive(cell, product, graph));
         }
         let (mut command, mut inputs) = self.compiler.link(cell, &product, deps);
-        // What only drivers run is a library, which needs no `main` and must outlive one.
-        let is_program = cell.recipe.runs.iter().any(|run| run.driver.is_none());
-        let exits = is_program && !turns_on(&command, "STANDALONE_WASM");
-        let defaults = [
-            ("-sENVIRONMENT=web,webview,worker,node,shell", true),
-            ("-sIGNORE_MISSING_MAIN=0", is_program),
-            ("-sEXIT_RUNTIME=1", exits),
-            // As in 3.1.6. Later it follows `stack`, but nothing measures or guards a thread's.
-            ("-sDEFAULT_PTHREAD_STACK_SIZE=2MB", cell.recipe.uses_threads()),
-        ];
-        // First, so that the user's flags can change them.
-        command.args.splice(..0, defaults.into_iter().filter(|(_, applies)| *applies).map(|(flag, _)| flag.into()));
+        command.args.splice(..0, default_flags(cell, turns_on(&command, "STANDALONE_WASM")));
         if !materials.preloaded.is_empty() {
             command = command.args(["--preload-file".into(), format!("{PRELOADED}@/")]);
             inputs.extend(materials.preloaded.iter().map(|file| file.named(&format!("{PRELOADED}/{}", file.name))));
@@ -178,8 +180,13 @@ impl Toolchain for Emscripten {
         inputs.push(File::embedded(MAP_REQUEST.0, MAP_REQUEST.1));
         let names: Vec<_> =
             self.outputs(cell, &command).iter().map(|ending| format!("{}.{ending}", cell.target.value)).collect();
-        let command =
-            self.instrument(cell, command, &mut inputs, graph).args(self.device_flags(cell)).args(["-o", &names[0]]);
+        let tally = self.tally(cell, graph);
+        let command = (command.args(tally.iter().map(|tally| &*tally.name)).args(self.link_flags(cell))).args([
+            &format!("-Wl,@{}", MAP_REQUEST.0),
+            "-o",
+            &names[0],
+        ]);
+        inputs.extend(tally);
         let outputs: Vec<_> = names.iter().map(String::as_str).chain([MAP]).collect();
         let link =
             Action::new(format!("link {}{}", names[0], cell.variant.purpose()), inputs, &outputs, command.into());
@@ -198,5 +205,15 @@ impl Toolchain for Emscripten {
 
     fn explain(&self, output: &str, cell: &Cell) -> Option<Finding> {
         Failures::recognise(include_str!("../../../toolchains/emscripten/build-failures.kdl"), output, cell)
+    }
+}
+
+impl Kit for Emscripten {
+    fn offer(&self, cell: &Cell, graph: &mut Graph) -> Offer {
+        let mut offer = Offer::of(&self.compiler, cell);
+        offer.ldflags.splice(..0, default_flags(cell, false));
+        offer.link_with(self.tally(cell, graph));
+        offer.ldflags.extend(self.link_flags(cell).into_iter().map(Arg::from));
+        offer
     }
 }

@@ -34,12 +34,25 @@ pub fn of(cell: &Cell, files: &Files, framework: &Path) -> Result<BTreeMap<Strin
             }
         }
     }
+    let prebuilt = cell.recipe.outputs.iter().filter(|output| cell.recipe.is_prebuilt() && is_assembly(&output.value));
+    for output in prebuilt {
+        search.add(&cell.folder().join(&output.value), &output.place)?;
+    }
     while let Some(wanted) = search.wanted.pop_front() {
         if !search.found.contains_key(&wanted.name) {
             search.add(&search.locate(&wanted)?, wanted.place)?;
         }
     }
     Ok(search.found)
+}
+
+pub fn is_assembly(name: &FilePath) -> bool {
+    matches!(name.extension(), "exe" | "dll")
+}
+
+/// An assembly's name goes into a command line that Mono hands to a shell.
+pub fn is_plain(name: &str) -> bool {
+    name.chars().all(|c| c.is_alphanumeric() || "._-".contains(c))
 }
 
 /// An assembly and all that it refers to, in order.
@@ -66,9 +79,11 @@ impl<'a> Search<'a> {
         let read = || {
             self.files.stat(path)?;
             let identity = dotnet::identify(&std::fs::read(self.files.root().join(path))?)?;
-            // The name goes into a command line that Mono hands to a shell.
-            let is_plain = identity.name.chars().all(|c| c.is_alphanumeric() || "._-".contains(c));
-            ensure!(is_plain, "its name, `{}`, holds more than letters, digits, `.`, `_` and `-`", identity.name);
+            ensure!(
+                is_plain(&identity.name),
+                "its name, `{}`, holds more than letters, digits, `.`, `_` and `-`",
+                identity.name
+            );
             Ok(identity)
         };
         let identity = read().map_err(|error: anyhow::Error| {

@@ -5,9 +5,10 @@ mod closure;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::kit::{Kit, Offer};
 use super::watcher::Watcher;
-use super::{Toolchain, native};
-use crate::engine::{Action, Command, File, FilePath, Graph, Tool};
+use super::{Context, Toolchain, native};
+use crate::engine::{Action, Arg, Command, File, Graph, Tool};
 use crate::host::{Finder, Mono, Qemu};
 use crate::model::{
     Arch, Assembly, Cell, Code, Cpu, Failures, Finding, Key, Kind, Materials, Named, POOLS, Platform, Product,
@@ -16,17 +17,17 @@ use crate::model::{
 
 pub static SPEC: ToolchainSpec = ToolchainSpec {
     name: "mono",
-    platform: Platform::Mono,
-    kinds: &[Kind::Program, Kind::Library],
+    platforms: &[Platform::Mono],
     extensions: &["cs"],
-    unused_nodes: &["includes", "link-flags", "preload", "driver", "until frames"],
+    nodes: &["sources", "defines", "flags", "deps", "references"],
+    plugin: None,
     tools: &["mcs", "mono"],
     managed_flags: &[(r" --(full-)?aot\b", Key::AotOnly)],
 };
 
 const CORE_LIBRARY: &str = "mscorlib";
 
-struct MonoToolchain {
+pub struct MonoToolchain {
     /// What the cell's own `references` come to.
     references: Result<BTreeMap<String, Assembly>, Box<Finding>>,
     mcs: Tool,
@@ -37,7 +38,8 @@ struct MonoToolchain {
     arch: Arch,
 }
 
-pub fn find(cell: &Cell, _sources: &[&FilePath], finder: &mut Finder) -> Option<Box<dyn Toolchain>> {
+pub fn find(&Context { cell, .. }: &Context, finder: &mut Finder) -> Option<MonoToolchain> {
+    finder.turn_to(SPEC.name);
     let arch = cell.settings.arch()?;
     let mcs = finder.chosen("mcs", "mcs");
     let mono = Mono::find(finder, arch);
@@ -46,7 +48,7 @@ pub fn find(cell: &Cell, _sources: &[&FilePath], finder: &mut Finder) -> Option<
     let qemu = (!arch.is_host()).then(|| plainest(finder));
     let linker = if arch == Arch::Armv7 { "gcc" } else { "ld" };
     let [assembler, linker] = ["as", linker].map(|name| finder.program(&format!("{}{name}", tool_prefix(arch))));
-    let cc = (cell.kind == Kind::Program).then(|| native::c_compiler(cell, finder));
+    let cc = (cell.kind == Kind::Program).then(|| native::c_compiler(arch, finder));
     let (mcs, mono, helpers, cc) = (mcs?, mono?, [assembler?, linker?], cc.map_or(Some(None), |cc| cc.map(Some))?);
 
     let mut aot = match qemu {
@@ -56,20 +58,56 @@ pub fn find(cell: &Cell, _sources: &[&FilePath], finder: &mut Finder) -> Option<
     aot.tool = aot.tool.relying_on(&finder.host.tool(&helpers[0], &helpers[1..]));
     aot.tool.search = helpers.iter().filter_map(|helper| Some(helper.parent()?.to_owned())).collect();
     let mcs = finder.host.tool(&mcs, &[mono.framework.join("mcs.exe"), mono.on_host.path.to_path_buf()]);
-    Some(Box::new(MonoToolchain {
-        references: closure::of(cell, finder.host.files, &mono.framework),
-        mcs,
-        aot,
-        cc,
-        arch,
-    }))
+    Some(MonoToolchain { references: closure::of(cell, finder.host.files, &mono.framework), mcs, aot, cc, arch })
 }
 
 fn tool_prefix(arch: Arch) -> String {
     if arch.is_host() { String::new() } else { format!("{}-", arch.triple()) }
 }
 
+fn references(known: &BTreeMap<String, Assembly>) -> Vec<File> {
+    known.values().map(|assembly| assembly.file.named(&format!("_references/{}", assembly.file.name))).collect()
+}
+
+/// Like `ntrampolines=4096`.
+pub fn pool_options(size: impl Fn(Key) -> u64) -> [String; 4] {
+    POOLS.map(|pool| format!("{}={}", pool.option, size(pool.key)))
+}
+
 impl MonoToolchain {
+    /// The assemblies that a cell's own may refer to.
+    fn known(&self, deps: &[&Product]) -> Result<BTreeMap<String, Assembly>, Box<Finding>> {
+        let mut assemblies = self.references.clone()?;
+        for (name, assembly) in deps.iter().flat_map(|dep| &dep.assemblies) {
+            assemblies.entry(name.clone()).or_insert_with(|| assembly.clone());
+        }
+        Ok(assemblies)
+    }
+
+    /// `name` is that of the cell's own assembly, among `assemblies`.
+    fn with_images(
+        &self,
+        cell: &Cell,
+        name: &String,
+        assemblies: BTreeMap<String, Assembly>,
+        deps: &[&Product],
+        graph: &mut Graph,
+    ) -> Product {
+        let others = assemblies.keys().filter(|other| cell.kind == Kind::Program && *other != name);
+        let with_image = |name: &String| [assemblies[name].file.clone(), self.image(cell, name, &assemblies, graph)];
+        let mut files: Vec<_> = [name].into_iter().chain(others).flat_map(with_image).collect();
+        // The runtime looks for what `DllImport` names beside the assembly.
+        let native = deps.iter().filter(|dep| dep.assemblies.is_empty() && dep.files[0].name.extension() == "so");
+        files.extend(native.filter(|_| cell.kind == Kind::Program).map(|dep| dep.files[0].clone()));
+        Product {
+            files,
+            assemblies,
+            for_watcher: self.cc.as_ref().map(|cc| Watcher::Mono.plan(cc, graph)),
+            system_libraries: deps.iter().flat_map(|dep| dep.system_libraries.clone()).take(1).collect(),
+            ..Product::default()
+        }
+    }
+
     /// With `-noconfig`, the assembly can refer to nothing but what the planner knows of.
     fn compile(
         &self,
@@ -81,9 +119,7 @@ impl MonoToolchain {
         let (recipe, name) = (&cell.recipe, &cell.target.value);
         let (kind, extension) = if cell.kind == Kind::Program { ("exe", "exe") } else { ("library", "dll") };
         let output = format!("{name}.{extension}");
-        let references =
-            known.values().map(|assembly| assembly.file.named(&format!("_references/{}", assembly.file.name)));
-        let mut inputs: Vec<_> = references.collect();
+        let mut inputs = references(known);
         let command = Command::new(&self.mcs)
             .args(["-noconfig", "-nostdlib", "-deterministic"])
             .args(inputs.iter().map(|reference| format!("-r:{}", reference.name)))
@@ -110,7 +146,7 @@ impl MonoToolchain {
         // Aligned for the largest pages, so that one image serves all. An executable stack would break `aot-only`.
         options.push("ld-flags=-z;noexecstack;-z;max-page-size=65536".into());
         if is_full && name == CORE_LIBRARY {
-            options.extend(POOLS.map(|pool| format!("{}={}", pool.option, cell.pool(pool.key))));
+            options.extend(pool_options(|key| cell.pool(key)));
         }
         let command =
             self.aot.clone().env("MONO_PATH", ".").args([format!("--aot={}", options.join(",")), file.as_argument()]);
@@ -135,11 +171,7 @@ impl Toolchain for MonoToolchain {
         deps: &[&Product],
         graph: &mut Graph,
     ) -> Result<Product, Box<Finding>> {
-        let name = &cell.target.value;
-        let mut assemblies = self.references.clone()?;
-        for (name, assembly) in deps.iter().flat_map(|dep| &dep.assemblies) {
-            assemblies.entry(name.clone()).or_insert_with(|| assembly.clone());
-        }
+        let (name, mut assemblies) = (&cell.target.value, self.known(deps)?);
         if assemblies.contains_key(name) {
             let message = format!("target \"{name}\" has the name of an assembly that it refers to");
             return Err(Finding::error(Code::BadInput, message).fix("rename the target").at(&cell.target.place).into());
@@ -149,20 +181,8 @@ impl Toolchain for MonoToolchain {
             refers_to: assemblies.keys().cloned().collect(),
             is_own: true,
         };
-        let others: Vec<_> = if cell.kind == Kind::Program { own.refers_to.clone() } else { Vec::new() };
         assemblies.insert(name.clone(), own);
-        let with_image = |name: &String| [assemblies[name].file.clone(), self.image(cell, name, &assemblies, graph)];
-        let mut files: Vec<_> = [name].into_iter().chain(&others).flat_map(with_image).collect();
-        // The runtime looks for what `DllImport` names beside the assembly.
-        let native = deps.iter().filter(|dep| dep.assemblies.is_empty() && dep.files[0].name.extension() == "so");
-        files.extend(native.filter(|_| cell.kind == Kind::Program).map(|dep| dep.files[0].clone()));
-        Ok(Product {
-            files,
-            assemblies,
-            for_watcher: self.cc.as_ref().map(|cc| Watcher::Mono.plan(cc, graph)),
-            system_libraries: deps.iter().flat_map(|dep| dep.system_libraries.clone()).take(1).collect(),
-            ..Product::default()
-        })
+        Ok(self.with_images(cell, name, assemblies, deps, graph))
     }
 
     fn warnings(&self, output: &str) -> Vec<Finding> {
@@ -180,5 +200,51 @@ impl Toolchain for MonoToolchain {
 
     fn explain(&self, output: &str, cell: &Cell) -> Option<Finding> {
         Failures::recognise(include_str!("../../../toolchains/mono/build-failures.kdl"), output, cell)
+    }
+}
+
+impl Kit for MonoToolchain {
+    fn offer(&self, cell: &Cell, _graph: &mut Graph) -> Offer {
+        let defines = cell.recipe.defines.iter().map(|define| format!("-define:{define}").into());
+        let mut offer = Offer { cc: Some(Command::new(&self.mcs)), is_csharp: true, ..Offer::default() };
+        offer.cflags.extend(defines.chain(cell.recipe.flags.iter().map(Arg::from)));
+        offer
+    }
+
+    fn offer_libraries(&self, offer: &mut Offer, deps: &[&Product]) {
+        let mut known = self.known(deps).unwrap_or_default();
+        known.remove(CORE_LIBRARY);
+        let files = references(&known);
+        offer.cflags.extend(files.iter().map(|file| Arg::Scratch("-r:".into(), format!("/{}", file.name))));
+        offer.inputs.extend(files);
+    }
+
+    /// The files are assemblies, and what lies beside them.
+    fn adopt(
+        &self,
+        cell: &Cell,
+        product: Product,
+        deps: &[&Product],
+        graph: &mut Graph,
+    ) -> Result<Product, Box<Finding>> {
+        let mut assemblies = self.known(deps)?;
+        let (own, others): (Vec<_>, Vec<_>) =
+            product.files.iter().cloned().partition(|file| closure::is_assembly(&file.name));
+        if own.first() != product.files.first() || !own.iter().all(|file| closure::is_plain(&file.name)) {
+            let finding = Finding::error(
+                Code::BadInput,
+                "the outputs must start with an assembly, and all those lie in one folder",
+            );
+            return Err(finding.fix("name them with letters, digits, `.`, `_` and `-`, ending in .exe or .dll").into());
+        }
+        // Those that were read as references, for what they refer to.
+        assemblies.retain(|_, assembly| own.iter().all(|file| file.artifact != assembly.file.artifact));
+        let names: Vec<String> = own.iter().map(|file| file.name.stem().into()).collect();
+        let refers_to: Vec<_> = assemblies.keys().chain(&names).cloned().collect();
+        let assembly = |file: &File| Assembly { file: file.clone(), refers_to: refers_to.clone(), is_own: true };
+        assemblies.extend(names.iter().cloned().zip(own.iter().map(assembly)));
+        let mut product = self.with_images(cell, &names[0], assemblies, deps, graph);
+        product.files.extend(others);
+        Ok(product)
     }
 }

@@ -1,4 +1,5 @@
 // Reads the use of heap and stack out of a program's memory, at the addresses that the linker's map gives.
+// Without a map, the module's layout gives the stack, and a twin announces the rest.
 /* exported Gauge */
 
 const PAINT = 0x5a5a5a5a;
@@ -13,11 +14,36 @@ class Gauge {
   /** Whether `errno` was ever seen to say that memory ran out. */
   sawNoMemory = false;
 
+  /** @type {number | null} The size of the stack, if it is first in memory. */
+  stack = null;
+  isKnown = true;
+  showsData = true;
+  dataEnd = 0;
+  initialised = 0;
+  /** @type {number | undefined} */
+  breakAt;
+  /** @type {number | undefined} */
+  errnoAt;
+  /** @type {number | undefined} */
+  tallyAt;
+
+  /**
+   * @param {Host} host
+   * @param {Options} options
+   */
+  constructor(host, options) {
+    /** Emscripten's allocator grows the memory ahead of its needs. Others take a page at a time. */
+    this.growsAhead = options.platform === 'emscripten';
+    this.hasMap = options.map !== null;
+    if (options.map !== null) this.readMap(host.readText(options.map), options.stack);
+    if (options.layout !== null) Object.assign(this, JSON.parse(host.readText(options.layout)));
+  }
+
   /**
    * @param {string} map
    * @param {number} stack
    */
-  constructor(map, stack) {
+  readMap(map, stack) {
     const sections = [...map.matchAll(/^ *([\da-f]+) +[\da-f]+ +([\da-f]+) ([^ ]+)$/gm)].map((row) => ({
       start: parseInt(row[1], 16),
       size: parseInt(row[2], 16),
@@ -39,6 +65,11 @@ class Gauge {
     this.tallyAt = address('.bss.handheld_tally');
   }
 
+  /** @param {number[]} addresses */
+  announce(...addresses) {
+    [this.tallyAt, this.breakAt, this.errnoAt, this.dataEnd] = addresses;
+  }
+
   /** @param {object} values */
   findMemory(values) {
     this.memory ??= Object.values(values).find((value) => value?.buffer?.byteLength !== undefined);
@@ -54,12 +85,21 @@ class Gauge {
   }
 
   stackWords() {
-    const isReadable = this.memory && this.isKnown && this.stack > NULL_ZONE;
-    return isReadable ? new Int32Array(this.memory?.buffer ?? new ArrayBuffer(0), 0, this.stack / 4) : undefined;
+    if (!this.memory || !this.isKnown || this.stack === null || this.stack <= NULL_ZONE) return undefined;
+    return new Int32Array(this.memory.buffer, 0, this.stack / 4);
   }
 
-  paintStack() {
+  start() {
     this.stackWords()?.fill(PAINT, NULL_ZONE / 4);
+    if (!this.growsAhead) this.dataEnd = this.size;
+  }
+
+  /** An allocator leaves a record at the very end of what it has taken. */
+  highestWrite() {
+    const words = new Int32Array(this.memory?.buffer ?? new ArrayBuffer(0));
+    let end = words.length;
+    while (end > 0 && words[end - 1] === 0) end--;
+    return 4 * end;
   }
 
   /** Call it before anything that could overwrite `errno`. */
@@ -70,11 +110,11 @@ class Gauge {
 
   peakStack() {
     const words = this.stackWords();
-    if (!words) return null;
+    if (!words) return this.stack === 0 ? 0 : null;
     let lowest = NULL_ZONE / 4;
     while (words[lowest] === PAINT) lowest++;
     // Frames are aligned to 16 bytes.
-    return this.stack - (lowest >> 2) * 16;
+    return words.byteLength - (lowest >> 2) * 16;
   }
 
   /** The counters of tally.c, if the program is a twin. */
@@ -89,7 +129,10 @@ class Gauge {
     if (!this.memory || !this.isKnown) return null;
     this.look();
     const { dataEnd, initialised, sawNoMemory } = this;
+    if (!this.growsAhead) this.heap = this.size;
+    else if (!this.hasMap && this.breakAt === undefined) this.heap = this.highestWrite();
     const heap = this.showsData ? Math.max(this.heap, dataEnd) : null;
-    return { heap, stack: this.peakStack(), dataEnd, initialised, sawNoMemory, tally: this.tally() };
+    const [stack, stackSize] = [this.peakStack(), this.stack];
+    return { heap, stack, stackSize, dataEnd, initialised, sawNoMemory, tally: this.tally() };
   }
 }

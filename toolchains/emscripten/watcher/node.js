@@ -15,6 +15,13 @@
   const { log, error } = console;
   const exit = process.exit.bind(process);
 
+  const makeWasi = () => {
+    const { WASI } = require('node:wasi');
+    const [args, env] = [[options.program, ...options.args], options.env];
+    const wasi = new WASI({ version: 'preview1', args, env, preopens: { '.': '.' } });
+    return Object.assign(wasi, { wasiImport: { ...wasi.wasiImport, proc_exit: process.exit } });
+  };
+
   const watcher = new Watcher(
     {
       readText: (name) => fs.readFileSync(locate(name), 'utf8'),
@@ -26,6 +33,7 @@
       print: (line) => log('%s', line),
       printError: (line) => error('%s', line),
       later: (task, delay) => void (delay > 0 ? setTimeout(task, delay) : setImmediate(task)),
+      wasi: options.platform === 'wasi' ? makeWasi : undefined,
       end(report, code) {
         fs.writeFileSync(locate(options.report), report);
         exit(code);
@@ -56,8 +64,10 @@
   } else {
     process.argv.splice(1, Infinity, locate(options.driver), program, ...options.args);
     const usual = require.extensions['.js'];
+    // A script like wasm-bindgen's is an ordinary module of node's.
+    const isOurs = (/** @type {string} */ file) => file === program && (watcher.isEmscripten || file.endsWith('.wasm'));
     require.extensions['.js'] = (loading, file) =>
-      file === program ? (loading.exports = watcher.load({ arguments: options.args })) : usual(loading, file);
+      isOurs(file) ? (loading.exports = watcher.load({ arguments: options.args })) : usual(loading, file);
     require('node:module').runMain();
   }
 }

@@ -2,8 +2,10 @@
 
 interface Options {
   program: string;
-  /** The linker's map of the program. */
-  map: string;
+  platform: 'emscripten' | 'wasi' | 'wasm';
+  /** The linker's map of the program; or else what was read back from its module, as JSON. */
+  map: string | null;
+  layout: string | null;
   report: string;
   args: string[];
   env: Record<string, string>;
@@ -28,6 +30,8 @@ interface Host {
   print(line: string): void;
   printError(line: string): void;
   later(task: () => void, delay: number): void;
+  /** For a program that needs it. Only node has one. */
+  wasi?: () => { wasiImport: Loose; initialize(instance: object): void };
   /** Hands the report over. Nothing more of the program runs. */
   end(report: string, exit: number): void;
 }

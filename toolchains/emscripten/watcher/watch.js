@@ -1,4 +1,4 @@
-// Runs Emscripten's output, unchanged, and reports what it saw from outside. It is the same on every engine.
+// Runs Emscripten's output or a bare module, unchanged, and reports what it saw from outside. It is the same on every engine.
 /* global Clock, Gauge, Ledger */
 /* exported Watcher */
 
@@ -35,7 +35,8 @@ class Watcher {
   constructor(host, options) {
     this.host = host;
     this.options = options;
-    this.gauge = new Gauge(host.readText(options.map), options.stack);
+    this.isEmscripten = options.platform === 'emscripten';
+    this.gauge = globals.handheldGauge = new Gauge(host, options);
     this.ledger = globals.handheldLedger = options.keepsLedger ? new Ledger() : undefined;
     this.stopsEarly = options.untilFrames !== null || options.untilStdout !== null;
 
@@ -99,16 +100,32 @@ class Watcher {
         const isAwaited = /fd_write/.test(names) && this.options.untilStdout !== null;
         const call = isAwaited ? this.watchWrites(original) : original;
         table[key] = (/** @type {unknown[]} */ ...args) => (this.gauge.look(), call(...args));
-      } else if (isResizerNamed ? /emscripten_resize_heap/.test(names) : original.length === 1) {
+      } else if (isResizerNamed ? /emscripten_resize_heap/.test(names) : this.isEmscripten && original.length === 1) {
         table[key] = this.watchResizes(original, isResizerNamed);
       }
     }
+    if (!this.isEmscripten) return this.withLedger(imports);
     // Closure renames the loop's function along with this import's.
     this.hasMainLoop ||= functions.some(({ original }) => /emscripten_set_main_loop/.test(original.name));
     if (globals.ENV) Object.assign(globals.ENV, this.options.env);
     this.report.envLost ||= !globals.ENV && has(/environ_get/);
     this.report.filesLost ||= has(/syscall_(open|stat|l?stat64|f?access|newfstat)/);
     return imports;
+  }
+
+  /**
+   * What toolchains/wasi/ledger.c imports.
+   *
+   * @param {Imports | undefined} imports
+   */
+  withLedger(imports) {
+    const { ledger } = this;
+    const handheld = ledger && {
+      hold: (/** @type {number} */ block, /** @type {number} */ size) => ledger.hold(block, size >>> 0),
+      release: (/** @type {number} */ block) => ledger.release(block),
+      refuse: (/** @type {number} */ size) => this.refuse(this.gauge.size + (size >>> 0)),
+    };
+    return handheld ? { ...imports, handheld } : imports;
   }
 
   /**
@@ -166,10 +183,10 @@ class Watcher {
   start(instance) {
     this.gauge.findMemory(instance.exports);
     // Emscripten makes small modules of its own too, and those have no memory.
-    if (this.report.started || !this.gauge.memory) return instance;
+    if (this.report.started || (this.isEmscripten && !this.gauge.memory)) return instance;
     this.report.started = true;
     this.report.asyncified = 'Asyncify' in globals || 'asyncify_start_unwind' in instance.exports;
-    this.gauge.paintStack();
+    this.gauge.start();
     if (this.report.filesLost && globals.FS && this.options.files.length > 0) {
       globals.Module.preRun = [globals.Module.preRun ?? [], () => this.writeFiles()].flat();
     }
@@ -253,6 +270,7 @@ class Watcher {
    * @param {Loose} settings Further properties for Emscripten's `Module`.
    */
   load(settings = {}) {
+    if (this.options.program.endsWith('.wasm')) return this.instantiate();
     const own = { exports: {} };
     Object.assign(globals, { module: own, exports: own.exports });
     globals.Module = Object.assign(globals.Module ?? {}, settings);
@@ -260,15 +278,32 @@ class Watcher {
     const standIn = /\bvar\s+(\/\*[^]*?\*\/\s*)?(?=WebAssembly\s*=\s*\{)/;
     this.host.evaluate(this.host.readText(this.options.program).replace(standIn, ''), this.options.program);
     const factory = own.exports;
+    if (!this.isEmscripten) return factory;
     // With -sMODULARIZE, the script only defines a function that starts the program.
     if (typeof factory !== 'function') return globals.Module;
     const start = (/** @type {Loose} */ given = {}) => factory(Object.assign(given, { ...settings, ...given }));
     return Object.assign(start, { default: start });
   }
 
+  /** @returns {Loose} The exports of a module that has no script. */
+  instantiate() {
+    const { WebAssembly } = globals;
+    const wasi = this.host.wasi?.();
+    const module = new WebAssembly.Module(this.host.readBytes(this.options.program));
+    const { exports } = new WebAssembly.Instance(module, { wasi_snapshot_preview1: wasi?.wasiImport });
+    // Only a reactor may be initialised, so a command is passed off as one.
+    wasi?.initialize({ exports: { memory: exports.memory, _initialize: exports._initialize } });
+    return exports;
+  }
+
   /** @param {Loose} [settings] */
   runProgram(settings) {
     const exported = this.load(settings);
     if (typeof exported === 'function') exported();
+    if (this.isEmscripten) return;
+    const isModule = this.options.program.endsWith('.wasm');
+    const entry = isModule ? (exported._start ?? exported.main) : () => 0;
+    if (!entry) throw new TypeError('it exports neither `_start` nor `main`');
+    this.exitCode = entry(0, 0) ?? 0;
   }
 }

@@ -1,20 +1,22 @@
 //! A finished wasm module: the memory that it declares, and the features that it uses.
 
+mod layout;
+mod outline;
+
 use std::collections::HashMap;
-use std::ops::Range;
 
 use anyhow::Result;
 use serde::Serialize;
 use wasmparser::types::{EntityType, Types};
-use wasmparser::{
-    FuncToValidate, KnownCustom, Name, Operator, Parser, Payload, TypeRef, ValType, ValidPayload, Validator,
-    WasmFeatures,
-};
+use wasmparser::{Parser, Payload, ValType, Validator, WasmFeatures};
+
+pub use layout::Layout;
+use outline::Outline;
 
 use super::Inspector;
 use crate::engine::{Action, File, FilePath};
 use crate::model::units::{self, WASM_PAGE};
-use crate::model::{Cell, Code, Finding, Key, Named, Product, Settings};
+use crate::model::{Cell, Code, Finding, Key, Named, Product, Settings, WasmEngine};
 
 /// `bigint` is not here: it concerns the boundary with JavaScript, which no validator sees.
 const FEATURES: [(&str, WasmFeatures); 17] = [
@@ -48,6 +50,9 @@ pub struct Module {
     features_setting: &'static str,
     /// Those that the browser has, but not without its JIT.
     lost_with_jit: Vec<&'static str>,
+    has_wasm: bool,
+    /// Whether the emulator sees a refusal that the module's own `memory.grow` gets.
+    sees_growth: bool,
 }
 
 impl Module {
@@ -57,6 +62,8 @@ impl Module {
         let (lost_with_jit, features) = settings.wasm_features().unwrap_or_default().iter().copied().partition(is_lost);
         Self {
             lost_with_jit,
+            has_wasm: settings.wasm_features().is_some(),
+            sees_growth: false,
             cap: settings.cap(),
             cap_setting: settings.cap_key().name(),
             features,
@@ -64,8 +71,19 @@ impl Module {
         }
     }
 
+    pub fn of(cell: &Cell) -> Self {
+        Self { sees_growth: cell.wasm_engine() == WasmEngine::Embedded, ..Self::for_device(&cell.settings) }
+    }
+
     /// `will_run` adds what the watcher of a run cannot see.
     pub fn check(&self, name: &str, bytes: &[u8], will_run: bool) -> Result<Vec<Finding>> {
+        if !self.has_wasm {
+            let finding =
+                Finding::error(Code::WasmFeature, format!("{name} is wasm, which the device's browser lacks"));
+            return Ok(vec![
+                finding.setting(Key::Browser).fix("build JavaScript for this device with Emscripten, or leave it out"),
+            ]);
+        }
         let (types, outline) = (validate(bytes, |_| true)?, Outline::read(bytes)?);
         let memory =
             self.check_memory(name, &types, &outline).into_iter().filter(|finding| will_run || finding.is_error());
@@ -90,7 +108,7 @@ impl Module {
                 let message = format!("{name} can start threads, whose stacks are not held to `stack`");
                 findings.push(Finding::warning(Code::NotEnforced, message).setting(Key::Stack));
             }
-            if memory.shared || outline.grows_by_itself {
+            if memory.shared || (outline.grows_by_itself && !self.sees_growth) {
                 let why = if memory.shared { "runs in several threads" } else { "grows its memory by itself" };
                 let message = format!("{name} {why}, so a refused allocation may go unseen");
                 findings.push(Finding::warning(Code::NotEnforced, message).setting(self.cap_setting));
@@ -197,61 +215,4 @@ fn passes_i64(types: &Types) -> Option<String> {
         let signature = types[id].unwrap_func();
         signature.params().iter().chain(signature.results()).any(|&ty| ty == ValType::I64).then(|| name.into())
     })
-}
-
-#[derive(Default)]
-struct Outline {
-    imported_functions: u32,
-    bodies: Vec<Range<u64>>,
-    names: HashMap<u32, String>,
-    grows_by_itself: bool,
-}
-
-impl Outline {
-    fn read(bytes: &[u8]) -> Result<Self> {
-        let mut outline = Self::default();
-        for payload in Parser::new(0).parse_all(bytes) {
-            match payload? {
-                Payload::ImportSection(imports) => {
-                    let functions =
-                        imports.into_imports().flatten().filter(|import| matches!(import.ty, TypeRef::Func(_)));
-                    outline.imported_functions = functions.count().try_into()?;
-                }
-                Payload::CodeSectionEntry(body) => {
-                    outline.bodies.push(body.range());
-                    for operator in body.get_operators_reader()? {
-                        outline.grows_by_itself |= matches!(operator?, Operator::MemoryGrow { .. });
-                    }
-                }
-                Payload::CustomSection(section) => {
-                    let KnownCustom::Name(subsections) = section.as_known() else { continue };
-                    for subsection in subsections.map_while(Result::ok) {
-                        if let Name::Function(names) = subsection {
-                            let names = names.into_iter().map_while(Result::ok);
-                            outline.names.extend(names.map(|naming| (naming.index, naming.name.into())));
-                        }
-                    }
-                }
-                _ => {}
-            }
-        }
-        Ok(outline)
-    }
-
-    /// A validator stops at the first section that needs a feature, such as a table of types. This looks at the code.
-    fn first_user(&self, bytes: &[u8], has: impl Fn(&str) -> bool) -> Option<String> {
-        let (mut validator, features) = (Validator::new_with_features(feature_set(|_| true)), feature_set(has));
-        Parser::new(0).parse_all(bytes).map_while(Result::ok).find_map(|payload| {
-            let ValidPayload::Func(function, body) = validator.payload(&payload).ok()? else { return None };
-            let error =
-                FuncToValidate { features, ..function }.into_validator(Default::default()).validate(&body).err()?;
-            self.function_at(error.offset())
-        })
-    }
-
-    /// Its name, if the module keeps names.
-    fn function_at(&self, offset: u64) -> Option<String> {
-        let defined = self.bodies.iter().position(|body| body.contains(&offset))?;
-        self.names.get(&(self.imported_functions + defined as u32)).cloned()
-    }
 }

@@ -1,57 +1,65 @@
-//! The report of `toolchains/emscripten/watcher`, and what it means.
+//! The report of `toolchains/emscripten/watcher` or of the embedded interpreter, and what it means.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::emulator::{Doubts, Observation, broken_limits, not_enforced};
 use crate::engine::{Ending, Outcome};
 use crate::inspect::elf::demangle;
-use crate::model::{Cell, Code, Failures, Finding, History, Key, Parts, Run, Site, Usage, Variant};
+use crate::model::units::{self, WASM_PAGE};
+use crate::model::{
+    Cell, Code, Failures, Finding, History, Key, Parts, Platform, Run, Site, Usage, Variant, WasmEngine, wasm_size,
+};
 
 /// The watcher paints the stack down to here.
-const NULL_ZONE: u64 = 1024;
+pub const NULL_ZONE: u64 = 1024;
+const USE_THE_FLAGS: &str = "link it with `$LDFLAGS` last, or with what `handheld flags` prints";
 const ALLOCATORS: [&str; 6] = ["malloc", "calloc", "realloc", "memalign", "posix_memalign", "aligned_alloc"];
 
-#[derive(Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Watched {
-    started: bool,
+    pub started: bool,
     /// Nothing, if `main` never returned.
-    exit: Option<i32>,
-    stopped: bool,
-    frames: u64,
-    memory: u64,
-    grows: u64,
+    pub exit: Option<i32>,
+    pub stopped: bool,
+    pub frames: u64,
+    pub memory: u64,
+    pub grows: u64,
     /// The memory's size that the first refused request called for, or 0.
-    asked: u64,
-    env_lost: bool,
-    files_lost: bool,
-    asyncified: bool,
+    pub asked: u64,
+    pub env_lost: bool,
+    pub files_lost: bool,
+    pub asyncified: bool,
     /// Nothing, if the linker's map does not hold for the run.
-    gauge: Option<Gauge>,
-    ledger: Option<Ledger>,
+    pub gauge: Option<Gauge>,
+    #[serde(skip_serializing)]
+    pub ledger: Option<Ledger>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Gauge {
+    pub heap: Option<u64>,
+    pub stack: Option<u64>,
+    /// Nothing, unless the stack is first in memory.
+    pub stack_size: Option<u64>,
+    pub data_end: u64,
+    pub initialised: u64,
+    pub saw_no_memory: bool,
+    #[serde(skip_serializing)]
+    pub tally: Option<Tally>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Gauge {
-    heap: Option<u64>,
-    stack: Option<u64>,
-    data_end: u64,
-    initialised: u64,
-    saw_no_memory: bool,
-    tally: Option<Tally>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Tally {
+pub struct Tally {
     peak_live: u64,
     highest_break: u64,
     largest_refused: u64,
 }
 
 #[derive(Deserialize)]
-struct Ledger {
+pub struct Ledger {
     ticks: u64,
     sites: Vec<TracedSite>,
 }
@@ -72,8 +80,17 @@ impl Watched {
     }
 
     fn usage(&self, cell: &Cell, trapped: bool) -> Usage {
-        let limits = cell.limits();
-        let own = |size: u64| size.saturating_sub(limits.lift);
+        let (limits, stack) = (cell.maker().limits(), cell.maker().settings.number(Key::Stack));
+        let real_stack = self.gauge.as_ref().and_then(|gauge| gauge.stack_size).filter(|&size| size > 0);
+        // Someone else's link may have taken none of a twin's flags, so what it has more is read from the run.
+        let own = |size: u64| match (&self.gauge, real_stack) {
+            _ if cell.variant == Variant::Shipped => size,
+            (Some(gauge), Some(real)) => {
+                (size + stack).saturating_sub(real + gauge.tally.as_ref().map_or(0, |_| WASM_PAGE))
+            }
+            _ if cell.has_fixed_limits() => size,
+            _ => size.saturating_sub(limits.lift),
+        };
         let mut usage = Usage {
             asked: (self.asked > 0).then(|| own(self.asked)),
             frames: (self.stopped && self.frames > 0).then_some(self.frames),
@@ -86,10 +103,11 @@ impl Watched {
         let highest_break = gauge.tally.as_ref().map_or(0, |tally| tally.highest_break);
         (usage.heap, usage.stack) = (gauge.heap.map(|heap| own(heap.max(highest_break))), gauge.stack);
         // JavaScript drops a write below the memory, where wasm traps. A frame need not write at its very end.
-        let is_at_bottom = gauge.stack.is_some_and(|peak| peak + 2 * NULL_ZONE > limits.stack && peak > NULL_ZONE);
+        let is_at_bottom =
+            gauge.stack.zip(real_stack).is_some_and(|(peak, size)| peak + 2 * NULL_ZONE > size && peak > NULL_ZONE);
         usage.overflowed = is_at_bottom && cell.variant != Variant::Shipped && (trapped || !cell.is_wasm());
         if let Some((tally, heap)) = gauge.tally.as_ref().zip(usage.heap) {
-            let (stack, base) = (cell.settings.number(Key::Stack), own(gauge.data_end));
+            let base = own(gauge.data_end);
             usage.asked = usage.asked.or((tally.largest_refused > 0).then(|| heap + tally.largest_refused));
             usage.parts = Some(Parts {
                 static_data: base.saturating_sub(stack),
@@ -98,25 +116,40 @@ impl Watched {
                 live: tally.peak_live,
                 fragmentation: heap.saturating_sub(base + tally.peak_live),
             });
+        } else if let Some(heap) = usage.heap.filter(|_| cell.platform != Platform::Emscripten) {
+            // A module's allocator keeps its books to itself, so this is in whole pages.
+            let (base, initialised) = (own(gauge.data_end), Some(gauge.initialised));
+            let (static_data, live) = (base.saturating_sub(stack), heap.saturating_sub(base));
+            usage.parts = Some(Parts { static_data, initialised, stack: Some(stack), live, fragmentation: 0 });
         }
         usage
     }
 
     pub fn observation(&self, outcome: &Outcome, cell: &Cell, run: &Run) -> Observation {
         let ending = self.exit.map_or(outcome.ending.clone(), Ending::Exit);
-        let table = include_str!("../../../toolchains/emscripten/run-failures.kdl");
-        let failure = (ending != Ending::Exit(0)).then(|| Failures::recognise(table, &outcome.stderr, cell)).flatten();
+        let failure = (ending != Ending::Exit(0))
+            .then(|| Failures::recognise(Failures::OF_WASM_RUNS, &outcome.stderr, cell))
+            .flatten();
         let may_be_overflow = failure.as_ref().is_some_and(|failure| failure.setting.as_deref() == Some("stack"));
         let usage = self.usage(cell, may_be_overflow);
         // JavaScript output does not trap, and a script may catch a trap, so a twin is asked wherever there may be one.
-        let is_mostly_used = usage.stack.is_some_and(|peak| peak > cell.limits().stack / 2 && !cell.is_wasm());
-        let is_used_up = usage.stack.is_some_and(|peak| peak + 4 * NULL_ZONE > cell.limits().stack);
+        let stack_size = self.gauge.as_ref().and_then(|gauge| gauge.stack_size).filter(|&size| size > 0);
+        let is_used =
+            |test: &dyn Fn(u64, u64) -> bool| usage.stack.zip(stack_size).is_some_and(|(peak, size)| test(peak, size));
+        let is_mostly_used = is_used(&|peak, size| peak > size / 2 && !cell.is_wasm());
+        let saw_no_memory = usage.asked.is_none() && self.gauge.as_ref().is_some_and(|gauge| gauge.saw_no_memory);
+        // JavaScript cannot see a module's own `memory.grow` fail.
+        let grows_unseen = cell.platform != Platform::Emscripten && cell.wasm_engine() != WasmEngine::Embedded;
         let doubts = Doubts {
-            stack: may_be_overflow || is_mostly_used || is_used_up || run.driver.is_some(),
-            heap: usage.asked.is_none() && self.gauge.as_ref().is_some_and(|gauge| gauge.saw_no_memory),
+            stack: may_be_overflow
+                || is_mostly_used
+                || is_used(&|peak, size| peak + 4 * NULL_ZONE > size)
+                || run.driver.is_some(),
+            heap: saw_no_memory || grows_unseen,
         };
 
-        let mut causes = self.blind_spots(cell, run, doubts);
+        let mut causes = self.blind_spots(cell, run, saw_no_memory);
+        causes.extend(ignored_limits(&usage, stack_size.filter(|_| may_be_overflow), cell));
         causes.extend(broken_limits(&usage, cell).into_iter().chain(failure));
         if !self.started || self.exit.is_none() {
             let (message, fix) = match run.driver {
@@ -131,7 +164,7 @@ impl Watched {
         Observation { ending, stopped: self.stopped, causes, usage, doubts }
     }
 
-    fn blind_spots(&self, cell: &Cell, run: &Run, doubts: Doubts) -> Vec<Finding> {
+    fn blind_spots(&self, cell: &Cell, run: &Run, saw_no_memory: bool) -> Vec<Finding> {
         let lost = |setting: &str, message: &str, fix: &str| {
             Finding::warning(Code::NotEnforced, message).setting(setting).fix(fix)
         };
@@ -158,11 +191,12 @@ impl Watched {
                 ),
             ),
             (
-                self.started && self.gauge.is_none(),
-                not_enforced(Key::Stack, "the stack is not first in memory, so an overflow does not trap"),
+                self.started && self.gauge.as_ref().is_none_or(|gauge| gauge.stack_size.is_none()),
+                not_enforced(Key::Stack, "the stack is not first in memory, so an overflow does not trap")
+                    .fix(USE_THE_FLAGS),
             ),
             (
-                doubts.heap,
+                saw_no_memory,
                 not_enforced(
                     cap,
                     "`errno` was ENOMEM, as after a request of 2GiB or more, which the watcher cannot see",
@@ -187,13 +221,34 @@ impl Watched {
     }
 }
 
+/// Raising a setting is no help to a module that was linked with less than it. `overflowed` is the stack's real size.
+fn ignored_limits(usage: &Usage, overflowed: Option<u64>, cell: &Cell) -> Option<Finding> {
+    let (maker, is_foreign) = (cell.maker(), !cell.toolchain.compiles() && cell.variant == Variant::Shipped);
+    let (code, key, size) = match (usage.asked.zip(usage.memory), overflowed) {
+        (Some((asked, memory)), _) if asked <= wasm_size(maker.settings.cap()) => {
+            (Code::HeapExhausted, maker.settings.cap_key(), memory)
+        }
+        (None, Some(size)) if size < maker.limits().wasm_stack() && usage.stack? + 4 * NULL_ZONE > size => {
+            (Code::StackOverflow, Key::Stack, size)
+        }
+        _ => return None,
+    };
+    let setting = units::size(maker.settings.number(key));
+    let message =
+        format!("the module ran out at {}, as it was not linked with the {setting} of `{key}`", units::size(size));
+    is_foreign.then(|| Finding::error(code, message).setting(key).fix(USE_THE_FLAGS))
+}
+
 /// The program's own functions in one of V8's traces, from the allocator's caller outwards.
 fn functions(trace: &str, module: &str) -> Vec<String> {
     let frames = trace.lines().filter_map(|line| line.trim_start().strip_prefix("at ")?.rsplit_once(" ("));
     let own = frames.filter(|(_, place)| place.contains("wasm-function["));
     let prefix = format!("{module}.wasm.");
     let names: Vec<_> = own.map(|(name, _)| name.trim_start_matches(&prefix).trim_start_matches('$')).collect();
-    let callers = names.iter().rposition(|name| ALLOCATORS.contains(name)).map_or(0, |allocator| allocator + 1);
+    let callers = names
+        .iter()
+        .rposition(|name| ALLOCATORS.contains(&name.trim_start_matches("__wrap_")))
+        .map_or(0, |allocator| allocator + 1);
     let readable = |name: &&str| match *name {
         "__original_main" | "__main_argc_argv" | "__main_void" => "main".into(),
         name => demangle(name),

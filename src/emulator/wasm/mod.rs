@@ -1,5 +1,6 @@
-//! Emscripten's output on a JavaScript engine, inside a watcher that sees every refused allocation.
+//! Wasm on a JavaScript engine or on handheld's own interpreter, inside a watcher that sees refused allocations.
 
+mod embedded;
 mod launch;
 mod watched;
 
@@ -9,11 +10,12 @@ use std::time::Duration;
 use super::{Emulator, Observation, not_enforced};
 use crate::engine::{Command, File, Outcome};
 use crate::host::Finder;
-use crate::model::{Cell, Finding, Key, Product, Run, Site};
+use crate::model::{Cell, Finding, Key, Named, Platform, Product, Run, Site, Variant};
+pub use embedded::interpret;
 use launch::Launcher;
 use watched::Watched;
 
-/// jsc's interpreter takes some fifteen times as long as its JIT.
+/// An interpreter takes some fifteen times as long as a JIT.
 const TIMEOUT_WITHOUT_JIT: Duration = Duration::from_secs(15 * 60);
 
 pub fn find(cell: &Cell, finder: &mut Finder) -> Option<Arc<dyn Emulator>> {
@@ -36,7 +38,20 @@ impl Emulator for Launcher {
             findings
                 .push(not_enforced(Key::Stack, "in JavaScript output, a large frame can overflow the stack unseen"));
         }
-        if settings.browser().is_some_and(|browser| browser.at_least_es6() != browser.version) {
+        let (engine, is_emscripten) = (cell.wasm_engine(), cell.platform == Platform::Emscripten);
+        if !settings.is_default(Key::Emulator) && settings.wasm_engine() != engine && cell.variant == Variant::Shipped {
+            let message = format!("{} cannot run this target, so {} did", settings.wasm_engine().name(), engine.name());
+            findings.push(not_enforced(Key::Emulator, &message).fix("give the target an `emulator` of its own"));
+        }
+        // Only the linker's map shows where `errno` is. Rust ends a program whose allocation fails.
+        if !(is_emscripten && cell.toolchain.compiles())
+            && cell.platform != Platform::Wasm
+            && cell.recipe.package.is_none()
+        {
+            findings
+                .push(not_enforced(settings.cap_key(), "`malloc` refuses a request of 2GiB or more without a trace"));
+        }
+        if is_emscripten && settings.browser().is_some_and(|browser| browser.at_least_es6() != browser.version) {
             findings.push(
                 not_enforced(Key::Browser, "the JavaScript is ES6, which this browser may not read")
                     .fix("transpile it to ES5 before you ship it"),

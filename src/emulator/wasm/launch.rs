@@ -1,10 +1,10 @@
-//! Chooses node, jsc or Chromium for a cell, and starts the watcher on it.
+//! Finds a cell's engine, and starts the watcher on it.
 
 use serde_json::json;
 
 use crate::engine::{Arg, Command, Digest, File, FilePath, Tool};
 use crate::host::Finder;
-use crate::model::{Cell, Key, Named, Product, Run, Variant, WasmEngine};
+use crate::model::{Cell, Key, Named, Platform, Product, Run, Variant, WasmEngine};
 
 const REPORT: &str = "_watch.json";
 
@@ -28,18 +28,6 @@ pub struct Launcher {
     pub has_jit: bool,
 }
 
-/// The setting, unless that is only a default, and the cell needs what jsc lacks.
-fn engine_for(cell: &Cell) -> WasmEngine {
-    let settings = &cell.settings;
-    let needs_node = cell.recipe.uses_threads() || cell.recipe.runs.iter().any(|run| run.driver.is_some());
-    let is_chosen = !settings.is_default(Key::Emulator) || settings.lacks(Key::Jit);
-    match settings.wasm_engine() {
-        // The ledger reads V8's call stacks.
-        WasmEngine::Jsc if cell.variant == Variant::Leaks || (needs_node && !is_chosen) => WasmEngine::Node,
-        engine => engine,
-    }
-}
-
 /// Where a file lies for the watcher, and so in the program's own file system, which has nothing above its root.
 fn inside(file: &File) -> File {
     file.named(FilePath::new("/").join(&file.name).trim_start_matches('/'))
@@ -47,7 +35,17 @@ fn inside(file: &File) -> File {
 
 impl Launcher {
     pub fn find(cell: &Cell, finder: &mut Finder) -> Option<Self> {
-        let engine = engine_for(cell);
+        let engine = cell.wasm_engine();
+        if engine == WasmEngine::Embedded {
+            return Some(Self {
+                engine,
+                tool: finder.handheld()?,
+                browser: None,
+                name: "embedded (wasmi)".into(),
+                has_jit: false,
+            });
+        }
+        finder.turn_to("emscripten");
         let program = finder.chosen(engine.name(), engine.name());
         let server = (engine == WasmEngine::Chromium).then(|| finder.chosen("node", "node"));
         let (program, host) = (program?, finder.host);
@@ -73,16 +71,18 @@ impl Launcher {
             let is_taken = product.files.iter().any(|file| file.name == driver.name);
             if is_taken { driver.named(&format!("_{}", driver.name)) } else { driver }
         });
-        let map = product.for_watcher.as_ref().expect("a program has a map");
+        let (map, layout) = (product.for_watcher.as_ref(), product.read_back.as_ref());
         let options = json!({
             "program": product.files[0].name,
-            "map": map.name,
+            "platform": cell.platform.name(),
+            "map": map.map(|map| &map.name),
+            "layout": layout.map(|layout| &layout.name),
             "report": REPORT,
             "args": run.args,
             "env": run.env.iter().cloned().collect::<serde_json::Value>(),
             "files": files.iter().map(|file| &file.name).collect::<Vec<_>>(),
             "driver": driver.as_ref().map(|driver| &driver.name),
-            "stack": cell.limits().stack.max(16) / 16 * 16,
+            "stack": cell.maker().limits().wasm_stack(),
             "untilFrames": run.awaited_frames(),
             "untilStdout": run.awaited_text(),
             "keepsLedger": cell.variant == Variant::Leaks,
@@ -92,8 +92,13 @@ impl Launcher {
 
         let command = Command::new(&self.tool);
         let (mut command, scripts) = match self.engine {
+            WasmEngine::Embedded => (command.args(["internal", "wasm", &options]).arg(Arg::in_scratch("")), Vec::new()),
             WasmEngine::Node => (
-                command.arg(Arg::in_scratch("_watch.cjs")).arg(options),
+                // node calls its WASI experimental.
+                command
+                    .args((cell.platform == Platform::Wasi).then_some("--no-warnings"))
+                    .arg(Arg::in_scratch("_watch.cjs"))
+                    .arg(options),
                 vec![File::embedded("_watch.cjs", watcher!("memory", "clock", "ledger", "watch", "node"))],
             ),
             WasmEngine::Jsc => (
@@ -113,9 +118,11 @@ impl Launcher {
                 ],
             ),
         };
-        let numbered = files.iter().enumerate().map(|(index, file)| file.named(&format!("_files/{index}"))).collect();
-        let for_driver = driver.into_iter().flat_map(|driver| files.iter().cloned().chain([driver])).collect();
+        let is_emscripten = cell.platform == Platform::Emscripten;
+        let numbered = files.iter().enumerate().map(|(index, file)| file.named(&format!("_files/{index}")));
+        let in_place = files.iter().filter(|_| driver.is_some() || !is_emscripten).cloned();
+        let given: Vec<_> = numbered.filter(|_| is_emscripten).chain(in_place).chain(driver.clone()).collect();
         command.report = Some(FilePath::new(REPORT));
-        (command, [numbered, for_driver, scripts, vec![map.clone()], product.files.clone()].concat())
+        (command, [given, scripts, map.into_iter().chain(layout).cloned().collect(), product.files.clone()].concat())
     }
 }

@@ -1,0 +1,34 @@
+//! The plugins that ship with handheld. Each is a process of its own that speaks the protocol of docs/plugins.md, and
+//! nothing here uses the rest of the program.
+
+mod cmake;
+mod wasm2c;
+
+use serde_json::{Value, json};
+
+pub const NAMES: &[&str] = &["cmake", "wasm2c"];
+
+/// Reads the request from stdin, and prints the reply.
+pub fn serve(name: &str) -> anyhow::Result<()> {
+    let request: Value = serde_json::from_reader(std::io::stdin().lock())?;
+    let (nodes, plan) = match name {
+        "cmake" => (cmake::NODES, cmake::plan(&request)),
+        "wasm2c" => (wasm2c::NODES, wasm2c::plan(&request)),
+        _ => anyhow::bail!("there is no plugin `{name}`"),
+    };
+    let mut reply = plan.unwrap_or_else(|objection| json!({ "errors": [objection] }));
+    (reply["protocol"], reply["nodes"]) = (json!(1), json!(nodes));
+    Ok(serde_json::to_writer(std::io::stdout().lock(), &reply)?)
+}
+
+fn objection(message: &str, fix: &str) -> Value {
+    json!({ "message": message, "fix": fix })
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+fn texts(list: &Value) -> impl Iterator<Item = &str> {
+    items(list).filter_map(Value::as_str)
+}

@@ -1,0 +1,157 @@
+/* Runs a module that wasm2c has translated, and gives it the part of WASI that stdio needs. */
+#define _GNU_SOURCE
+#define _FILE_OFFSET_BITS 64
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "module.h"
+#include "wasm-rt-impl.h"
+
+struct Z_wasi_snapshot_preview1_instance_t {
+    char **args;
+};
+
+#define WASI(name, ...) Z_wasi_snapshot_preview1Z_##name(struct Z_wasi_snapshot_preview1_instance_t *wasi, __VA_ARGS__)
+
+enum { WASM_PAGE = 1 << 16, WORKING_FOLDER = 3, BAD_FILE = 8 };
+
+static Z_m_instance_t instance;
+
+static void *at(u32 address, u64 size) {
+    const wasm_rt_memory_t *memory = Z_mZ_memory(&instance);
+    if (address + size > memory->size) wasm_rt_trap(WASM_RT_TRAP_OOB);
+    return memory->data + address;
+}
+
+/* Every architecture is little-endian, as wasm is. */
+static u32 put(u32 address, u64 value, size_t size) {
+    memcpy(at(address, size), &value, size);
+    return 0;
+}
+
+/* WASI's number for `errno`. */
+static u32 failure(void) {
+    static const int numbers[][2] = {{EACCES, 2},  {EAGAIN, 6},  {EBADF, BAD_FILE}, {EEXIST, 20},  {EINVAL, 28},
+                                     {EISDIR, 31}, {ENOENT, 44}, {ENOSPC, 51},      {ENOTDIR, 54}, {ESPIPE, 70}};
+    for (size_t index = 0; index < sizeof numbers / sizeof *numbers; index++) {
+        if (numbers[index][0] == errno) return numbers[index][1];
+    }
+    return 29;
+}
+
+/* The module's files follow the working folder, which is no file of ours. */
+static int own(u32 file) {
+    return file < WORKING_FOLDER ? (int)file : file == WORKING_FOLDER ? -1 : (int)file - 1;
+}
+
+static u32 measure_list(char *const *list, u32 count_at, u32 size_at) {
+    u32 count = 0, size = 0;
+    while (list[count]) size += strlen(list[count++]) + 1;
+    return put(count_at, count, 4) | put(size_at, size, 4);
+}
+
+static u32 copy_list(char *const *list, u32 pointers, u32 text) {
+    for (; *list; list++, pointers += 4) {
+        size_t size = strlen(*list) + 1;
+        put(pointers, text, 4);
+        memcpy(at(text, size), *list, size);
+        text += size;
+    }
+    return 0;
+}
+
+u32 WASI(args_sizes_get, u32 count, u32 size) { return measure_list(wasi->args, count, size); }
+u32 WASI(args_get, u32 pointers, u32 text) { return copy_list(wasi->args, pointers, text); }
+u32 WASI(environ_sizes_get, u32 count, u32 size) { return measure_list(environ, count, size); }
+u32 WASI(environ_get, u32 pointers, u32 text) { return copy_list(environ, pointers, text); }
+u32 WASI(fd_close, u32 file) { return close(own(file)) ? failure() : 0; }
+u32 WASI(fd_fdstat_set_flags, u32 file, u32 flags) { return fcntl(own(file), F_SETFL, flags & 1 ? O_APPEND : 0) ? failure() : 0; }
+u32 WASI(fd_prestat_get, u32 file, u32 result) { return file == WORKING_FOLDER ? put(result, 1ull << 32, 8) : BAD_FILE; }
+u32 WASI(fd_prestat_dir_name, u32 file, u32 name, u32 size) { return put(name, '.', 1); }
+void WASI(proc_exit, u32 code) { exit((int)code); }
+
+static u32 transfer(bool is_write, u32 file, u32 vectors, u32 count, u32 result) {
+    u32 total = 0, vector[2];
+    for (u32 index = 0; index < count; index++) {
+        memcpy(vector, at(vectors + 8 * index, 8), 8);
+        void *bytes = at(vector[0], vector[1]);
+        ssize_t done = is_write ? write(own(file), bytes, vector[1]) : read(own(file), bytes, vector[1]);
+        if (done < 0) return failure();
+        total += done;
+        if ((u32)done < vector[1]) break;
+    }
+    return put(result, total, 4);
+}
+
+u32 WASI(fd_read, u32 file, u32 vectors, u32 count, u32 result) { return transfer(false, file, vectors, count, result); }
+u32 WASI(fd_write, u32 file, u32 vectors, u32 count, u32 result) { return transfer(true, file, vectors, count, result); }
+
+u32 WASI(fd_seek, u32 file, u64 offset, u32 whence, u32 result) {
+    off_t position = lseek(own(file), (off_t)offset, (int)whence);
+    return position < 0 ? failure() : put(result, position, 8);
+}
+
+u32 WASI(fd_fdstat_get, u32 file, u32 result) {
+    enum { TERMINAL = 2, FOLDER = 3, PLAIN_FILE = 4, SEEK_AND_TELL = 4 | 32 };
+    bool is_terminal = isatty(own(file));
+    u64 kind = file == WORKING_FOLDER ? FOLDER : is_terminal ? TERMINAL : PLAIN_FILE;
+    return put(result, kind, 8) | put(result + 8, is_terminal ? ~(u64)SEEK_AND_TELL : ~0ull, 8) | put(result + 16, ~0ull, 8);
+}
+
+u32 WASI(path_open, u32 folder, u32 lookup, u32 name, u32 size, u32 how, u64 rights, u64 inherited, u32 flags, u32 result) {
+    enum { READ = 2, WRITE = 64, CREATE = 1, ONLY_NEW = 4, TRUNCATE = 8, APPEND = 1 };
+    char path[4096];
+    if (folder != WORKING_FOLDER || size >= sizeof path) return BAD_FILE;
+    *(char *)mempcpy(path, at(name, size), size) = 0;
+    int mode = !(rights & WRITE) ? O_RDONLY : rights & READ ? O_RDWR : O_WRONLY;
+    mode |= (how & CREATE ? O_CREAT : 0) | (how & ONLY_NEW ? O_EXCL : 0) | (how & TRUNCATE ? O_TRUNC : 0);
+    int file = open(path, mode | (flags & APPEND ? O_APPEND : 0), 0666);
+    return file < 0 ? failure() : put(result, file < WORKING_FOLDER ? file : file + 1, 4);
+}
+
+u32 WASI(clock_time_get, u32 clock, u64 precision, u32 result) {
+    struct timespec now;
+    return clock_gettime((clockid_t)clock, &now) ? failure() : put(result, now.tv_sec * 1000000000ull + now.tv_nsec, 8);
+}
+
+u32 WASI(random_get, u32 bytes, u32 size) {
+    int source = open("/dev/urandom", O_RDONLY);
+    bool is_filled = read(source, at(bytes, size), size) == (ssize_t)size;
+    close(source);
+    return is_filled ? 0 : failure();
+}
+
+u32 __real_wasm_rt_grow_memory(wasm_rt_memory_t *memory, u32 pages);
+
+/* The module's own maximum refuses in silence. The same request to malloc shows it to whatever holds the heap. */
+u32 __wrap_wasm_rt_grow_memory(wasm_rt_memory_t *memory, u32 pages) {
+    if ((u64)memory->pages + pages > memory->max_pages) {
+        void *volatile asked = malloc(pages < WASM_PAGE ? (size_t)pages * WASM_PAGE : SIZE_MAX / 2);
+        free(asked);
+    }
+    return __real_wasm_rt_grow_memory(memory, pages);
+}
+
+int main(int argc, char **argv) {
+    struct Z_wasi_snapshot_preview1_instance_t wasi = {argv};
+    wasm_rt_init();
+    Z_m_init_module();
+    wasm_rt_trap_t trap = (wasm_rt_trap_t)wasm_rt_impl_try();
+    if (trap) {
+        fprintf(stderr, "the module trapped: %s\n", wasm_rt_strerror(trap));
+        return 1;
+    }
+#ifdef HAS_NO_IMPORTS
+    Z_m_instantiate(&instance);
+#else
+    Z_m_instantiate(&instance, &wasi);
+#endif
+    Z_mZ__start(&instance);
+    return 0;
+}

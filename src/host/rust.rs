@@ -1,0 +1,118 @@
+//! Cargo and rustc as they are for one folder, and what Cargo knows of the packages there.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::rc::Rc;
+
+use cargo_metadata::{Metadata, MetadataCommand};
+
+use super::{Finder, Host};
+use crate::engine::{Tool, inherited};
+use crate::model::{Code, Finding};
+
+/// How Cargo finds its home and reaches registries. `RUSTFLAGS`, `CARGO_PROFILE_…` and their like stay out.
+pub const CARGO_VARIABLES: &[&str] = &[
+    "HOME",
+    "RUSTUP_",
+    "CARGO_HOME",
+    "CARGO_HTTP_",
+    "CARGO_NET_",
+    "CARGO_REGISTR",
+    "SSL_CERT_",
+    "SSH_AUTH_SOCK",
+    "http_proxy",
+    "https_proxy",
+    "no_proxy",
+    "HTTPS_PROXY",
+    "NO_PROXY",
+];
+
+/// The variables that decide which toolchain and configuration are found.
+pub(super) fn configuration() -> impl Iterator<Item = (&'static str, String)> {
+    let names = ["RUSTUP_TOOLCHAIN", "RUSTUP_HOME", "CARGO_HOME"];
+    names.into_iter().filter_map(|name| Some((name, std::env::var(name).ok()?)))
+}
+
+/// Or what Cargo said in its place.
+pub(super) type Workspace = Result<Rc<Metadata>, String>;
+
+pub struct Rust {
+    /// The programs themselves, and not rustup's stand-ins.
+    pub cargo: PathBuf,
+    pub rustc: PathBuf,
+    /// Both, with the configuration files that they read.
+    pub tool: Tool,
+    sysroot: PathBuf,
+    folder: PathBuf,
+}
+
+fn answer(command: &mut Command) -> Result<String, String> {
+    let output = command.envs(inherited(CARGO_VARIABLES)).output().map_err(|error| error.to_string())?;
+    let text = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();
+    if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
+}
+
+fn home_of(variable: &str, usual: &str) -> PathBuf {
+    std::env::var_os(variable).map_or_else(|| dirs::home_dir().unwrap_or_default().join(usual), PathBuf::from)
+}
+
+impl Rust {
+    /// `folder` is absolute. It decides the toolchain, as it does for rustup.
+    pub fn find(finder: &mut Finder, folder: &Path) -> Option<Self> {
+        finder.turn_to("cargo");
+        let beside = finder.choice("cargo").and_then(|cargo| cargo.value.strip_suffix("cargo")).unwrap_or_default();
+        let (cargo, rustc) = (finder.chosen("cargo", "cargo"), finder.chosen("rustc", &format!("{beside}rustc")));
+        let (cargo, rustc, host) = (cargo?, rustc?, finder.host);
+        let choosers =
+            folder.ancestors().flat_map(|each| ["rust-toolchain", "rust-toolchain.toml"].map(|name| each.join(name)));
+        choosers
+            .chain([home_of("RUSTUP_HOME", ".rustup").join("settings.toml")])
+            .for_each(|path| drop(host.files.stat(path)));
+        let sysroot = answer(host.command(&rustc).current_dir(folder).args(["--print", "sysroot"])).map_err(|said| {
+            let finding = Finding::error(Code::ToolMissing, format!("{} does not run here", rustc.display()));
+            finder.lack("rustc", finding.quoting(&said).fix("install the toolchain that it names"), Vec::new());
+        });
+        let sysroot = PathBuf::from(sysroot.ok()?);
+        let own = |name: &str, found| {
+            Some(sysroot.join("bin").join(name)).filter(|path| host.files.is_file(path)).unwrap_or(found)
+        };
+        let (cargo, rustc) = (own("cargo", cargo), own("rustc", rustc));
+        finder.version(&rustc)?;
+
+        let homes = folder.ancestors().map(|each| each.join(".cargo")).chain([home_of("CARGO_HOME", ".cargo")]);
+        let configurations = homes.flat_map(|home| ["config", "config.toml"].map(|name| home.join(name)));
+        let parts: Vec<_> = configurations.filter(|path| host.files.is_file(path)).chain([rustc.clone()]).collect();
+        Some(Self { tool: host.tool(&cargo, &parts), cargo, rustc, sysroot, folder: folder.into() })
+    }
+
+    pub fn targets(&self, host: &Host) -> String {
+        host.ask(&self.rustc, &["--print", "target-list"]).unwrap_or_default()
+    }
+
+    pub fn require_target(&self, finder: &mut Finder, target: &str) -> Option<()> {
+        let (name, folder) =
+            (format!("Rust's library for {target}"), self.sysroot.join("lib/rustlib").join(target).join("lib"));
+        if finder.host.files.stat(&folder).is_ok() {
+            return Some(());
+        }
+        let fix = match self.sysroot.join("conda-meta").is_dir() {
+            true => format!("run `micromamba install -p {} -c conda-forge rust-std-{target}`", self.sysroot.display()),
+            false => format!("run `rustup target add {target}`"),
+        };
+        let finding = Finding::error(Code::ToolMissing, format!("{name} is not installed"));
+        finder.lack(&name, finding.fix(fix), Vec::new());
+        None
+    }
+
+    /// Like any command of Cargo's, this fetches dependencies and brings `Cargo.lock` up to date.
+    pub fn workspace(&self, host: &Host, manifest: &Path, target: &str) -> Workspace {
+        let read = || {
+            let mut command = host.command(&self.cargo);
+            command.current_dir(&self.folder).env("RUSTC", &self.rustc).args(["metadata", "--format-version=1"]);
+            let text =
+                answer(command.args(["--all-features", "--filter-platform", target, "--manifest-path"]).arg(manifest))?;
+            MetadataCommand::parse(text).map(Rc::new).map_err(|error| error.to_string())
+        };
+        host.workspaces.borrow_mut().entry((manifest.into(), target.into())).or_insert_with(read).clone()
+    }
+}

@@ -1,0 +1,66 @@
+//! Where a module's functions lie, and what they are called.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use anyhow::Result;
+use wasmparser::{FuncToValidate, KnownCustom, Name, Operator, Parser, Payload, TypeRef, ValidPayload, Validator};
+
+use super::feature_set;
+
+#[derive(Default)]
+pub struct Outline {
+    imported_functions: u32,
+    bodies: Vec<Range<u64>>,
+    names: HashMap<u32, String>,
+    pub grows_by_itself: bool,
+}
+
+impl Outline {
+    pub fn read(bytes: &[u8]) -> Result<Self> {
+        let mut outline = Self::default();
+        for payload in Parser::new(0).parse_all(bytes) {
+            match payload? {
+                Payload::ImportSection(imports) => {
+                    let functions =
+                        imports.into_imports().flatten().filter(|import| matches!(import.ty, TypeRef::Func(_)));
+                    outline.imported_functions = functions.count().try_into()?;
+                }
+                Payload::CodeSectionEntry(body) => {
+                    outline.bodies.push(body.range());
+                    for operator in body.get_operators_reader()? {
+                        outline.grows_by_itself |= matches!(operator?, Operator::MemoryGrow { .. });
+                    }
+                }
+                Payload::CustomSection(section) => {
+                    let KnownCustom::Name(subsections) = section.as_known() else { continue };
+                    for subsection in subsections.map_while(Result::ok) {
+                        if let Name::Function(names) = subsection {
+                            let names = names.into_iter().map_while(Result::ok);
+                            outline.names.extend(names.map(|naming| (naming.index, naming.name.into())));
+                        }
+                    }
+                }
+                _ => {}
+            }
+        }
+        Ok(outline)
+    }
+
+    /// A validator stops at the first section that needs a feature, such as a table of types. This looks at the code.
+    pub fn first_user(&self, bytes: &[u8], has: impl Fn(&str) -> bool) -> Option<String> {
+        let (mut validator, features) = (Validator::new_with_features(feature_set(|_| true)), feature_set(has));
+        Parser::new(0).parse_all(bytes).map_while(Result::ok).find_map(|payload| {
+            let ValidPayload::Func(function, body) = validator.payload(&payload).ok()? else { return None };
+            let error =
+                FuncToValidate { features, ..function }.into_validator(Default::default()).validate(&body).err()?;
+            self.function_at(error.offset())
+        })
+    }
+
+    /// Its name, if the module keeps names.
+    pub fn function_at(&self, offset: u64) -> Option<String> {
+        let defined = self.bodies.iter().position(|body| body.contains(&offset))?;
+        self.names.get(&(self.imported_functions + defined as u32)).cloned()
+    }
+}

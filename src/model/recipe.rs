@@ -1,0 +1,192 @@
+//! What a target says beside settings: what it is made from, and what it must do to pass.
+
+use std::time::Duration;
+
+use globset::GlobMatcher;
+
+use super::{Code, Finding, Input, Located, Place, Template};
+use crate::engine::FilePath;
+
+/// A program and its arguments.
+pub type Words = Vec<Located<Template>>;
+
+/// A command that is run on what was built.
+#[derive(Clone, Debug)]
+pub struct Post {
+    pub command: Words,
+    /// The files that take its input's place. With none, it changes that file.
+    pub outputs: Vec<FilePath>,
+}
+
+/// What Cargo is to build.
+#[derive(Clone, Debug)]
+pub struct Package {
+    pub name: Located<String>,
+    pub manifest: FilePath,
+    pub profile: String,
+    pub features: Option<String>,
+    pub default_features: bool,
+    pub bin: Option<Located<String>>,
+}
+
+/// A node that only the target's plugin knows.
+#[derive(Clone, Debug)]
+pub struct PluginNode {
+    pub name: Located<String>,
+    pub args: Vec<String>,
+    pub properties: Vec<(String, String)>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Reference {
+    File(FilePath),
+    /// One of the runtime's own assemblies, such as `System.Core`.
+    Framework(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Run {
+    /// Nothing, for the run of a program that declares none.
+    pub name: Option<String>,
+    pub place: Place,
+    pub args: Vec<String>,
+    pub env: Vec<(String, String)>,
+    pub exit: Option<Located<i32>>,
+    pub stdout: Option<Located<String>>,
+    pub timeout: Option<Located<Duration>>,
+    pub until: Option<Located<Until>>,
+    /// A script that loads the program, and is run in its place.
+    pub driver: Option<FilePath>,
+    /// What the program finds, each list from the folder that the names of its files start from.
+    pub files: Vec<(FilePath, Vec<Input>)>,
+}
+
+/// When a program that never exits has done enough.
+#[derive(Clone, Debug)]
+pub enum Until {
+    Frames(u32),
+    Stdout(String),
+}
+
+/// Files that are packaged with a program.
+#[derive(Clone, Debug)]
+pub struct Preload {
+    pub files: Vec<Input>,
+    /// The file or folder that `at` stands for. Nothing, for a step's.
+    pub base: Option<FilePath>,
+    pub at: String,
+}
+
+impl Run {
+    pub fn plain(place: &Place) -> Self {
+        let (args, env, files) = Default::default();
+        let (name, exit, stdout, timeout, until, driver) = Default::default();
+        Self { name, place: place.clone(), args, env, exit, stdout, timeout, until, driver, files }
+    }
+
+    pub fn awaited_text(&self) -> Option<&str> {
+        let Until::Stdout(text) = &self.until.as_ref()?.value else { return None };
+        Some(text)
+    }
+
+    pub fn awaited_frames(&self) -> Option<u32> {
+        let Until::Frames(frames) = self.until.as_ref()?.value else { return None };
+        Some(frames)
+    }
+
+    /// What messages call it.
+    pub fn title(&self) -> String {
+        self.name.as_ref().map_or("the program".into(), |name| format!("run \"{name}\""))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Allow {
+    pub code: Located<Code>,
+    pub symbol: Option<GlobMatcher>,
+    pub reason: Option<String>,
+}
+
+impl Allow {
+    pub fn matches(&self, finding: &Finding) -> bool {
+        let symbol_matches = |glob: &GlobMatcher| finding.symbol.as_ref().is_some_and(|symbol| glob.is_match(symbol));
+        self.code.value == finding.code && self.symbol.as_ref().is_none_or(symbol_matches)
+    }
+}
+
+/// What a target, or one of its `on` blocks, says beside settings.
+#[derive(Clone, Default, Debug)]
+pub struct Recipe {
+    pub sources: Vec<Input>,
+    pub includes: Vec<Input>,
+    pub inputs: Vec<Input>,
+    pub preloads: Vec<Preload>,
+    /// Those that any of its lists of files names.
+    pub steps: Vec<Located<String>>,
+    pub defines: Vec<String>,
+    pub flags: Vec<String>,
+    pub link_flags: Vec<String>,
+    pub deps: Vec<Located<String>>,
+    pub references: Vec<Located<Reference>>,
+    pub runs: Vec<Run>,
+    pub allows: Vec<Allow>,
+    pub size_budget: Option<Located<u64>>,
+    pub command: Option<Words>,
+    /// From the folder of the target's manifest file. Without a command, they are there already.
+    pub outputs: Vec<Located<FilePath>>,
+    pub package: Option<Package>,
+    pub plugin_nodes: Vec<PluginNode>,
+    pub posts: Vec<Post>,
+    pub build_for: Option<Located<String>>,
+    /// Patterns for the functions that a debugger steps through beside those in assembly.
+    pub stepped: Vec<String>,
+}
+
+impl Recipe {
+    pub fn all_flags(&self) -> impl Iterator<Item = &String> {
+        self.flags.iter().chain(&self.link_flags)
+    }
+
+    pub fn is_prebuilt(&self) -> bool {
+        self.command.is_none() && !self.outputs.is_empty()
+    }
+
+    pub fn has_driver(&self) -> bool {
+        self.runs.iter().any(|run| run.driver.is_some())
+    }
+
+    /// What only drivers run is a library, which needs no `main` and must outlive one.
+    pub fn needs_main(&self) -> bool {
+        self.runs.iter().any(|run| run.driver.is_none())
+    }
+
+    pub fn uses_threads(&self) -> bool {
+        self.all_flags().any(|flag| flag == "-pthread" || (flag.contains("USE_PTHREADS") && !flag.ends_with("=0")))
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        let other = other.clone();
+        for (list, more) in
+            [(&mut self.sources, other.sources), (&mut self.includes, other.includes), (&mut self.inputs, other.inputs)]
+        {
+            let mut seen: std::collections::HashSet<_> = list.iter().cloned().collect();
+            list.extend(more.into_iter().filter(|path| seen.insert(path.clone())));
+        }
+        self.preloads.extend(other.preloads);
+        self.steps.extend(other.steps);
+        self.defines.extend(other.defines);
+        self.flags.extend(other.flags);
+        self.link_flags.extend(other.link_flags);
+        self.deps.extend(other.deps);
+        self.references.extend(other.references);
+        self.runs.extend(other.runs);
+        self.allows.extend(other.allows);
+        self.outputs.extend(other.outputs);
+        self.plugin_nodes.extend(other.plugin_nodes);
+        self.posts.extend(other.posts);
+        self.command = other.command.or(self.command.take());
+        self.package = other.package.or(self.package.take());
+        self.build_for = other.build_for.or(self.build_for.take());
+        self.size_budget = other.size_budget.or(self.size_budget.take());
+    }
+}

@@ -1,0 +1,157 @@
+//! The words of a user's command, with their placeholders.
+
+use super::{Named, Problem};
+use crate::engine::Arg;
+
+#[derive(Clone, Copy, PartialEq, Debug)]
+pub enum Placeholder {
+    Input,
+    Inputs,
+    Output,
+    Stem,
+    Device,
+    Out,
+    Cc,
+    Cxx,
+    Ar,
+    Cflags,
+    Ldflags,
+    Program,
+    Args,
+    Env,
+}
+
+impl Named for Placeholder {
+    const WHAT: &str = "placeholder";
+    const NAMES: &[(&str, Self)] = &[
+        ("{input}", Self::Input),
+        ("{inputs}", Self::Inputs),
+        ("{output}", Self::Output),
+        ("{stem}", Self::Stem),
+        ("{device}", Self::Device),
+        ("{out}", Self::Out),
+        ("{cc}", Self::Cc),
+        ("{cxx}", Self::Cxx),
+        ("{ar}", Self::Ar),
+        ("{cflags}", Self::Cflags),
+        ("{ldflags}", Self::Ldflags),
+        ("{program}", Self::Program),
+        ("{args}", Self::Args),
+        ("{env}", Self::Env),
+    ];
+}
+
+impl Placeholder {
+    pub const OF_STEPS: &[Self] = &[Self::Input, Self::Inputs, Self::Output, Self::Stem, Self::Device];
+    pub const OF_BUILDS: &[Self] =
+        &[Self::Out, Self::Device, Self::Cc, Self::Cxx, Self::Ar, Self::Cflags, Self::Ldflags];
+    pub const OF_POSTS: &[Self] = &[Self::Input, Self::Output, Self::Out, Self::Device];
+    pub const OF_RUNNERS: &[Self] = &[Self::Program, Self::Args, Self::Env];
+}
+
+#[derive(Clone, Debug)]
+enum Part {
+    Text(String),
+    Hole(Placeholder),
+}
+
+/// Text with placeholders. What is filled in is never read again, so a file may be called `{output}`.
+#[derive(Clone, Debug)]
+pub struct Template(Vec<Part>);
+
+impl Template {
+    /// Other braces are text, as awk and the shell need them; so are `${input}` and, as `{input}`, `{{input}}`.
+    pub fn parse(mut text: &str, known: &[Placeholder]) -> Result<Self, Problem> {
+        let mut parts = Vec::new();
+        while let Some((before, word, after)) = next_braced_word(text) {
+            let is_escaped = before.ends_with('{') && after.starts_with('}');
+            text = after;
+            // `{a}` is more likely awk's than a slip for `{ar}`.
+            let is_slip = |known: &&Placeholder| word.len() > 4 && strsim::osa_distance(known.name(), word) == 1;
+            match (known.iter().find(|known| known.name() == word), known.iter().find(is_slip)) {
+                (None, None) => parts.push(Part::Text(format!("{before}{word}"))),
+                _ if before.ends_with('$') => parts.push(Part::Text(format!("{before}{word}"))),
+                (Some(_), _) if is_escaped => {
+                    parts.push(Part::Text(format!("{before}{}", word.trim_matches(['{', '}']))))
+                }
+                (Some(&placeholder), _) => parts.extend([Part::Text(before.into()), Part::Hole(placeholder)]),
+                (None, Some(meant)) => {
+                    return Err(Problem::new(
+                        format!("unknown placeholder `{word}`"),
+                        format!("did you mean `{}`?", meant.name()),
+                    ));
+                }
+            }
+        }
+        parts.push(Part::Text(text.into()));
+        parts.retain(|part| !matches!(part, Part::Text(text) if text.is_empty()));
+        Ok(Self(parts))
+    }
+
+    pub fn placeholders(&self) -> impl Iterator<Item = Placeholder> {
+        self.0.iter().filter_map(|part| if let Part::Hole(placeholder) = part { Some(*placeholder) } else { None })
+    }
+
+    pub fn is_just(&self, placeholder: Placeholder) -> bool {
+        matches!(self.0[..], [Part::Hole(only)] if only == placeholder)
+    }
+
+    pub fn fill<'a>(&self, value: impl Fn(Placeholder) -> &'a str) -> String {
+        let mut text = String::new();
+        for part in &self.0 {
+            text += match part {
+                Part::Text(literal) => literal,
+                Part::Hole(placeholder) => value(*placeholder),
+            };
+        }
+        text
+    }
+
+    /// A placeholder by itself gives an argument for each of its values. Within a text, they are joined for a shell.
+    pub fn expand(&self, values: &impl Fn(Placeholder) -> Vec<Arg>) -> Vec<Arg> {
+        let part = |part: &Part| match part {
+            Part::Text(text) => text.into(),
+            Part::Hole(placeholder) => for_shell(values(*placeholder)),
+        };
+        match &self.0[..] {
+            [Part::Hole(only)] => values(*only),
+            [only] => vec![part(only)],
+            parts => vec![Arg::Joined(parts.iter().map(part).collect())],
+        }
+    }
+}
+
+/// One text, in which only the words that need them have quotes: `$CFLAGS` in a script would not take them off.
+pub fn for_shell(words: Vec<Arg>) -> Arg {
+    let quoted = |text: &String| match text.chars().all(|c| c.is_alphanumeric() || "+,-./:=@_%".contains(c)) {
+        true => text.clone(),
+        false => format!("'{}'", text.replace('\'', r"'\''")),
+    };
+    let word = |word: Arg| match &word {
+        Arg::Text(text) => Arg::Text(quoted(text)),
+        Arg::Scratch(before, after) => Arg::Scratch(quoted(before), quoted(after)),
+        Arg::Joined(_) => word,
+    };
+    Arg::Joined(words.into_iter().flat_map(|each| [" ".into(), word(each)]).skip(1).collect())
+}
+
+/// The text before the first `{word}`, that with its braces, and the text after it.
+fn next_braced_word(text: &str) -> Option<(&str, &str, &str)> {
+    text.match_indices('{').find_map(|(start, _)| {
+        let end = start + 1 + text[start + 1..].find(|c: char| !c.is_ascii_alphabetic())?;
+        text[end..].starts_with('}').then(|| (&text[..start], &text[start..=end], &text[end + 1..]))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_placeholders_are_filled_and_only_once() {
+        let fill = |text| Template::parse(text, Placeholder::OF_STEPS).map(|template| template.fill(|_| "{stem}"));
+        assert_eq!(fill("-o{output}.{stem}").unwrap(), "-o{stem}.{stem}");
+        assert_eq!(fill("{print} ${output} {{input}} {} {").unwrap(), "{print} ${output} {input} {} {");
+        assert_eq!(fill("{ouput}").unwrap_err().fix, "did you mean `{output}`?");
+    }
+}

@@ -1,0 +1,114 @@
+//! The action that runs Cargo: `handheld internal cargo JOB SCRATCH`, in the project's folder.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::BufReader;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, ensure};
+use cargo_metadata::Message;
+use serde::{Deserialize, Serialize};
+
+use super::package::relative;
+use crate::engine::{Digest, FilePath, prerequisites};
+
+/// In the scratch folder.
+pub const OUTPUT: &str = "_built";
+pub const DEPFILE: &str = "_read.d";
+
+#[derive(Serialize, Deserialize)]
+pub struct Job {
+    pub manifest: FilePath,
+    /// The output folder. What Cargo makes stays there from one build to the next, in a folder for each `target`.
+    pub out: FilePath,
+    pub target: String,
+    pub cargo: Vec<String>,
+    pub rustc: Vec<String>,
+    /// That of the file to take. Nothing, for a native program.
+    pub extension: Option<String>,
+    /// These two decide the last crate's link, and Cargo does not know it.
+    pub linker: Option<String>,
+    pub inputs: Vec<FilePath>,
+}
+
+/// The sources that the build folder was made from. It only saves time: without it, that folder is made anew.
+#[derive(Default, Serialize, Deserialize)]
+struct Sources {
+    format: u32,
+    /// Each with its contents, and the time at which a build had seen those.
+    files: BTreeMap<FilePath, (Option<String>, SystemTime)>,
+}
+
+fn digest(path: impl AsRef<Path>) -> Option<String> {
+    fs::read(path).ok().map(|bytes| Digest::of_bytes(&bytes).to_string())
+}
+
+impl Sources {
+    const FORMAT: u32 = 1;
+
+    /// Cargo goes by times, and so misses a file that was replaced by an older one.
+    fn would_mislead_cargo(&self) -> bool {
+        let is_older =
+            |path, seen| fs::metadata(path).and_then(|found| found.modified()).is_ok_and(|time| time <= seen);
+        self.files.iter().any(|(path, (known, seen))| is_older(path, *seen) && digest(path) != *known)
+    }
+}
+
+pub fn build(job: &str, scratch: &Path) -> Result<()> {
+    let (job, root): (Job, _) = (serde_json::from_str(job)?, std::env::current_dir()?);
+    let folder = root.join(&job.out).join(".handheld/cargo").join(&job.target);
+    let (record, target) = (folder.join("sources.json"), folder.join("target"));
+    fs::create_dir_all(&folder)?;
+    // Another device's build would replace the file before it has been copied.
+    let lock = fs::File::open(&folder)?;
+    lock.lock()?;
+    let known = fs::read(&record).ok().and_then(|bytes| serde_json::from_slice::<Sources>(&bytes).ok());
+    let known = known.filter(|known| known.format == Sources::FORMAT && !known.would_mislead_cargo());
+    let mut sources = known.unwrap_or_else(|| {
+        let _ = fs::remove_dir_all(&target);
+        Sources { format: Sources::FORMAT, ..Sources::default() }
+    });
+    fs::write(&record, serde_json::to_vec(&sources)?)?;
+
+    let started = SystemTime::now();
+    let built = run_cargo(&job, &root, &target)?;
+    fs::copy(&built, scratch.join(OUTPUT))?;
+    let listed = fs::read_to_string(built.with_extension("d")).context("Cargo did not list the files that it read")?;
+    // A build script can name a folder.
+    let entries = prerequisites(&listed).into_iter().flat_map(walkdir::WalkDir::new).flatten();
+    let files = entries.filter(|entry| entry.path().is_file()).map(|entry| relative(&root, entry.path()));
+    let read: Vec<_> = files.filter(|path| !path.is_inside(&job.out)).collect();
+    let escaped = read.iter().map(|path| path.replace(' ', "\\ ").replace('#', "\\#").replace('$', "$$"));
+    fs::write(scratch.join(DEPFILE), format!("{OUTPUT}: {}\n", escaped.collect::<Vec<_>>().join(" ")))?;
+    sources.files.extend(read.into_iter().map(|path| (path.clone(), (digest(&path), started))));
+    Ok(fs::write(record, serde_json::to_vec(&sources)?)?)
+}
+
+/// Returns the file that it made.
+fn run_cargo(job: &Job, root: &Path, target: &Path) -> Result<PathBuf> {
+    let unseen = Digest::of_value(&(&job.linker, job.inputs.iter().map(digest).collect::<Vec<_>>()));
+    let mut cargo = (Command::new("cargo").current_dir(root.join(job.manifest.parent())).stdout(Stdio::piped()))
+        .args(["rustc", "--quiet", "--message-format=json-render-diagnostics", "--manifest-path"])
+        .arg(root.join(&job.manifest))
+        .args(&job.cargo)
+        .args(["--target", &job.target])
+        .arg("--target-dir")
+        .arg(target)
+        .args(["--", &format!("--cfg=handheld_{unseen}")])
+        .args(&job.rustc)
+        // Nothing lies below this, so the paths in its list are absolute, whatever the user's configuration says.
+        .env("CARGO_BUILD_DEP_INFO_BASEDIR", target.join("nothing"))
+        .spawn()
+        .context("cannot run cargo")?;
+    let mut last = None;
+    for message in Message::parse_stream(BufReader::new(cargo.stdout.take().context("it has no output")?)) {
+        if let Message::CompilerArtifact(artifact) = message? {
+            let wanted = artifact.filenames.into_iter().find(|file| file.extension() == job.extension.as_deref());
+            last = if job.extension.is_some() { wanted } else { artifact.executable }.or(last);
+        }
+    }
+    ensure!(cargo.wait()?.success(), "Cargo failed");
+    Ok(last.context("Cargo made no file of the kind that was asked for")?.into())
+}

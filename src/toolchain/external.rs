@@ -1,0 +1,75 @@
+//! A build that exists already: a command that gets the device's compilers and flags, or finished files.
+
+use std::time::Duration;
+
+use super::kit::{self, Foreign, OUT};
+use super::{Context, Toolchain};
+use crate::engine::{Action, File, FilePath, Graph};
+use crate::host::{Finder, Program};
+use crate::model::{Cell, Finding, Materials, Placeholder, Product, ToolchainSpec};
+
+pub static SPEC: ToolchainSpec = ToolchainSpec {
+    name: "external",
+    nodes: &["command", "output", "includes", "defines", "flags", "link-flags", "deps", "references"],
+    ..ToolchainSpec::PLAIN
+};
+
+struct External {
+    foreign: Foreign,
+    /// Nothing, for prebuilt files, and for a command that starts with a compiler's placeholder.
+    program: Option<Program>,
+}
+
+pub fn find(context: &Context, finder: &mut Finder) -> Option<Box<dyn Toolchain>> {
+    let cell = context.cell;
+    let foreign = Foreign::find(context, cell.recipe.command.is_some(), finder);
+    let program = match cell.recipe.command.as_ref().map(|words| &words[0]) {
+        Some(word) if word.value.placeholders().all(|placeholder| placeholder == Placeholder::Device) => {
+            Some(finder.users_program(&word.value.fill(|_| &cell.device.value), &cell.folder(), Some(&word.place))?)
+        }
+        _ => None,
+    };
+    Some(Box::new(External { foreign: foreign?, program }))
+}
+
+impl Toolchain for External {
+    fn plan(
+        &self,
+        cell: &Cell,
+        materials: &Materials,
+        deps: &[&Product],
+        graph: &mut Graph,
+    ) -> Result<Product, Box<Finding>> {
+        let names = cell.recipe.outputs.iter().map(|output| &output.value);
+        let Some(words) = &cell.recipe.command else {
+            let files: Vec<_> = names.map(|name| File::source(&cell.folder().join(name))).collect();
+            return self.foreign.adopt(cell, materials, &files, deps, graph);
+        };
+        let words: Vec<_> = words.iter().map(|word| &word.value).collect();
+        let has_own_folder = words.iter().flat_map(|word| word.placeholders()).any(|used| used == Placeholder::Out);
+        let folder = FilePath::new(if has_own_folder { OUT } else { "." });
+        let outputs: Vec<_> = names.map(|name| folder.join(name)).collect();
+
+        let offer = self.foreign.offer(cell, deps, graph);
+        let command =
+            offer.equip(kit::command(self.program.as_ref().map(|program| &program.tool), &words, &offer, cell));
+        let script = self.program.iter().flat_map(|program| program.file.clone());
+        let mut inputs =
+            kit::each_once(kit::inputs_of(cell, materials).into_iter().chain(script).chain(offer.inputs).collect());
+        // What an earlier build left in the project must not pass for this one's output.
+        inputs.retain(|input| !outputs.contains(&input.name));
+        let label = format!("run the command of {}{}", cell.target.value, cell.variant.purpose());
+        let action =
+            Action { outputs, estimate: Duration::from_secs(4), ..Action::new(label, inputs, &[], command.into()) };
+        let action = graph.add(action);
+        self.foreign.adopt(cell, materials, &graph.outputs(action), deps, graph)
+    }
+
+    fn explain(&self, output: &str, cell: &Cell) -> Option<Finding> {
+        self.foreign.explain(output, cell)
+    }
+
+    fn warnings(&self, output: &str) -> Vec<Finding> {
+        self.foreign.warnings(output)
+    }
+}

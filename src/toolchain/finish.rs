@@ -1,0 +1,86 @@
+//! What follows every toolchain's work: the target's `post` commands, and reading the finished files back.
+
+use super::Toolchain;
+use super::kit::{self, OUT};
+use crate::engine::{Action, Arg, Command, Dir, File, FilePath, Graph};
+use crate::host::{Finder, Program};
+use crate::inspect::read_back;
+use crate::model::{Cell, Finding, Materials, Placeholder, Platform, Post, Product, Variant};
+
+struct Finished {
+    toolchain: Box<dyn Toolchain>,
+    /// One for each `post`.
+    programs: Vec<Program>,
+}
+
+pub fn wrap(toolchain: Option<Box<dyn Toolchain>>, cell: &Cell, finder: &mut Finder) -> Option<Box<dyn Toolchain>> {
+    let mut find = |post: &Post| {
+        let word = &post.command[0];
+        finder.users_program(&word.value.fill(|_| &cell.device.value), &cell.folder(), Some(&word.place))
+    };
+    let programs: Vec<_> = cell.recipe.posts.iter().map(&mut find).collect();
+    Some(Box::new(Finished { toolchain: toolchain?, programs: programs.into_iter().collect::<Option<_>>()? }))
+}
+
+/// Works on the module if there is one, and otherwise on the program or library.
+fn apply(post: &Post, program: &Program, cell: &Cell, materials: &Materials, files: &mut Vec<File>, graph: &mut Graph) {
+    let index = files.iter().position(|file| file.name.extension() == "wasm").unwrap_or(0);
+    let names = if post.outputs.is_empty() { vec![files[index].name.clone()] } else { post.outputs.clone() };
+    let outputs: Vec<_> = names.iter().map(|name| FilePath::new(OUT).join(name)).collect();
+    let mut placeholders = post.command.iter().flat_map(|word| word.value.placeholders());
+    let is_in_place = !placeholders.any(|used| matches!(used, Placeholder::Output | Placeholder::Out));
+    let input = files[index].named(&FilePath::new(if is_in_place { OUT } else { "_in" }).join(&files[index].name));
+    let values = |placeholder| match placeholder {
+        Placeholder::Input => vec![Arg::in_scratch(&input.name)],
+        Placeholder::Output => vec![Arg::in_scratch(&outputs[0])],
+        Placeholder::Out => vec![Arg::in_scratch(OUT)],
+        _ => vec![(&cell.device.value).into()],
+    };
+    let args = post.command[1..].iter().flat_map(|word| word.value.expand(&values));
+    let command = Command { dir: Dir::Tree, ..Command::new(&program.tool).args(args) };
+    let label = format!("run {} on {}{}", program.tool.name, files[index].name, cell.variant.purpose());
+    let inputs = [input].into_iter().chain(program.file.clone()).chain(kit::inputs_of(cell, materials)).collect();
+    let action = graph.add(Action { outputs, ..Action::new(label, kit::each_once(inputs), &[], command.into()) });
+    let made = graph.outputs(action).into_iter().zip(&names).map(|(file, name)| file.named(name));
+    if post.outputs.is_empty() {
+        files.splice(index..=index, made);
+    } else {
+        files.remove(index);
+        *files = kit::each_once(made.chain(files.drain(..)).collect());
+    }
+}
+
+impl Toolchain for Finished {
+    fn plan(
+        &self,
+        cell: &Cell,
+        materials: &Materials,
+        deps: &[&Product],
+        graph: &mut Graph,
+    ) -> Result<Product, Box<Finding>> {
+        let mut product = self.toolchain.plan(cell, materials, deps, graph)?;
+        // What only changes a file would take the names out of it.
+        let keeps_names = matches!(cell.variant, Variant::Named | Variant::Leaks);
+        for (post, program) in cell.recipe.posts.iter().zip(&self.programs) {
+            if !(keeps_names && post.outputs.is_empty()) {
+                apply(post, program, cell, materials, &mut product.files, graph);
+            }
+        }
+        if cell.platform == Platform::Native && !self.programs.is_empty() {
+            product.objects.push(product.files[0].clone());
+        }
+        Ok(Product { read_back: read_back::plan(cell, &product, graph), ..product })
+    }
+
+    fn explain(&self, output: &str, cell: &Cell) -> Option<Finding> {
+        self.toolchain.explain(output, cell)
+    }
+
+    fn why_not_run(&self, cell: &Cell) -> Option<&'static str> {
+        self.toolchain.why_not_run(cell)
+    }
+
+    fn warnings(&self, output: &str) -> Vec<Finding> {
+        self.toolchain.warnings(output)
+    }
+}

@@ -1,0 +1,141 @@
+//! C and C++ to a wasm module for WASI, with clang. Other builds get the same compiler for bare wasm too.
+
+use std::path::{Path, PathBuf};
+
+use super::cfamily::{self, Compiler};
+use super::kit::{Kit, Offer};
+use super::{Context, Toolchain, native};
+use crate::engine::{Action, Arg, Command, File, Graph};
+use crate::host::{Finder, Remedy};
+use crate::model::{
+    Cell, Code, Failures, Finding, Key, Kind, Limits, Materials, Platform, Product, ToolchainSpec, Variant, wasm_size,
+};
+
+pub static SPEC: ToolchainSpec = ToolchainSpec {
+    name: "wasi",
+    platforms: &[Platform::Wasi],
+    extensions: cfamily::EXTENSIONS,
+    nodes: cfamily::NODES,
+    tools: &["cc", "cxx", "ar"],
+    managed_flags: &[
+        (r"--initial-(memory|heap)\b", Key::HeapInitial),
+        (r"--max-memory\b", Key::HeapMax),
+        (r"--no-growable-memory\b", Key::HeapGrowth),
+        (r"stack-size=", Key::Stack),
+    ],
+    plugin: None,
+};
+
+const ALLOCATORS: [&str; 6] = ["malloc", "calloc", "realloc", "free", "aligned_alloc", "posix_memalign"];
+
+pub struct Wasi(Compiler);
+
+pub fn find(context: &Context, finder: &mut Finder) -> Option<Wasi> {
+    finder.turn_to(SPEC.name);
+    let has_system = context.cell.platform == Platform::Wasi;
+    let target = if has_system { "--target=wasm32-wasi" } else { "--target=wasm32" };
+    let cxx_name = native::cxx_beside(finder.choice("cc").map_or("clang", |cc| &cc.value));
+    let (cc, cxx) = (finder.chosen("cc", "clang"), finder.chosen("cxx", &cxx_name));
+    let (cc, cxx, host) = (cc?, cxx?, finder.host);
+    finder.version(&cc)?;
+    let ask = |question: &str| host.ask(&cc, &[target, question]);
+    let helper = |name: &str| ask(&format!("-print-prog-name={name}")).unwrap_or(name.into());
+    let (ar, linker) = (finder.chosen("ar", &helper("llvm-ar")), finder.program(&helper("wasm-ld")));
+
+    let mut library = |package: &str, questions: &[&str]| {
+        let found = |question: &&str| {
+            ask(question).map(PathBuf::from).filter(|path| path.is_absolute() && host.files.is_file(path))
+        };
+        let files: Option<Vec<_>> = questions.iter().map(found).collect();
+        if files.is_none() {
+            let finding = Finding::error(Code::ToolMissing, format!("{} cannot find {package}", cc.display()));
+            finder.lack(package, finding, Remedy::for_program(package));
+        }
+        files
+    };
+    let libc = has_system.then(|| {
+        library("wasi-libc", &["-print-file-name=crt1-command.o", "-print-file-name=libc.a", "-print-libgcc-file-name"])
+    });
+    let libcxx = (has_system && context.has_cxx()).then(|| library("wasi-libc++", &["-print-file-name=libc++abi.a"]));
+    let mut parts = [libc, libcxx].into_iter().flatten().collect::<Option<Vec<_>>>()?.concat();
+    // When it optimises, clang runs wasm-opt if there is one.
+    parts.extend([linker?].into_iter().chain(host.which(&helper("wasm-opt"))));
+    let driver =
+        |program: &Path| Command::new(&host.tool(program, &parts)).args([target, "-Wno-unused-command-line-argument"]);
+    // WASI's C++ library cannot throw.
+    let cxx = Some(driver(&cxx).arg("-fno-exceptions"));
+    Some(Wasi(Compiler { c: driver(&cc), cxx, ar: Command::new(&host.tool(&ar?, &[])), has_gnu_assembler: false }))
+}
+
+/// For wasm-ld. Without `initial`, the memory starts as small as the data allows.
+pub fn linker_flags(limits: Limits, initial: Option<u64>) -> Vec<String> {
+    let (cap, stack) = (wasm_size(limits.cap), limits.wasm_stack());
+    // With the stack first in memory, an overflow traps rather than overwriting data.
+    let flags = [format!("--max-memory={cap}"), format!("-zstack-size={stack}"), "--stack-first".into()];
+    initial.map(|initial| format!("--initial-memory={}", wasm_size(initial))).into_iter().chain(flags).collect()
+}
+
+/// For clang.
+pub fn device_flags(limits: Limits, variant: Variant) -> String {
+    // The size to which it grows is what a twin measures.
+    format!("-Wl,{}", linker_flags(limits, (variant != Variant::Measuring).then_some(limits.initial)).join(","))
+}
+
+impl Wasi {
+    /// The last flags of a link, and the object that they need.
+    fn link_flags(&self, cell: &Cell, graph: &mut Graph) -> (Vec<String>, Option<File>) {
+        let mut flags = vec![device_flags(cell.limits(), cell.variant)];
+        match cell.platform {
+            Platform::Wasi => flags.extend((!cell.recipe.needs_main()).then(|| "-mexec-model=reactor".into())),
+            _ => flags.push("-nostdlib".into()),
+        }
+        // wasm-opt would drop the names.
+        flags.extend(matches!(cell.variant, Variant::Named | Variant::Leaks).then(|| "-O0".into()));
+        let ledger = (cell.variant == Variant::Leaks).then(|| {
+            flags.push(format!("-Wl,{}", ALLOCATORS.map(|name| format!("--wrap={name}")).join(",")));
+            let compile = self.0.c.clone().args(["-O2", "-fno-builtin", "-c", "ledger.c", "-o", "_ledger.o"]);
+            let source = File::embedded("ledger.c", include_str!("../../toolchains/wasi/ledger.c"));
+            graph.produce(Action::new("compile the ledger".into(), vec![source], &["_ledger.o"], compile.into()))
+        });
+        (flags, ledger)
+    }
+}
+
+impl Toolchain for Wasi {
+    fn plan(
+        &self,
+        cell: &Cell,
+        materials: &Materials,
+        deps: &[&Product],
+        graph: &mut Graph,
+    ) -> Result<Product, Box<Finding>> {
+        let product = self.0.compile(cell, materials, deps, graph);
+        if cell.kind == Kind::Library {
+            return Ok(self.0.archive(cell, product, graph));
+        }
+        let ((command, mut inputs), (flags, ledger)) =
+            (self.0.link(cell, &product, deps), self.link_flags(cell, graph));
+        let name = format!("{}.wasm", cell.target.value);
+        let command = command.args(ledger.iter().map(|ledger| &*ledger.name)).args(flags).args(["-o", &name]);
+        inputs.extend(ledger);
+        let link = Action::new(format!("link {name}{}", cell.variant.purpose()), inputs, &[&name], command.into());
+        Ok(Product { files: vec![graph.produce(link)], ..product })
+    }
+
+    fn explain(&self, output: &str, cell: &Cell) -> Option<Finding> {
+        explain_linker(output, cell)
+    }
+}
+
+pub fn explain_linker(output: &str, cell: &Cell) -> Option<Finding> {
+    Failures::recognise(include_str!("../../toolchains/wasi/build-failures.kdl"), output, cell)
+}
+
+impl Kit for Wasi {
+    fn offer(&self, cell: &Cell, graph: &mut Graph) -> Offer {
+        let (mut offer, (flags, ledger)) = (Offer::of(&self.0, cell), self.link_flags(cell, graph));
+        offer.link_with(ledger);
+        offer.ldflags.extend(flags.into_iter().map(Arg::from));
+        offer
+    }
+}
