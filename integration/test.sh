@@ -16,15 +16,21 @@ if ((${#missing[@]})); then
     "${as_root[@]}" apt-get -q update || echo "some of apt's sources could not be reached" >&2
     "${as_root[@]}" apt-get -q install -y --no-install-recommends "${missing[@]}"
 fi
+if ! rustup target add aarch64-unknown-linux-gnu wasm32-unknown-unknown 2> /dev/null; then
+    # conda-forge's libraries fit only its own compiler.
+    rust=${CARGO_TARGET_DIR:-$PWD/target}/tmp/rust
+    [[ -d $rust ]] || micromamba create --yes --quiet --prefix "$rust" --channel conda-forge \
+        rust=1.93.1 rust-std-aarch64-unknown-linux-gnu rust-std-wasm32-unknown-unknown
+fi
 npm ci --prefix integration --no-audit --no-fund
 
 cargo fmt --check
 cargo clippy --locked --all-targets -- -D warnings
 integration/node_modules/.bin/eslint --config integration/eslint.config.mjs toolchains integration/eslint.config.mjs
 integration/node_modules/.bin/tsc --project integration
-shellcheck .ci/run integration/*.sh
+shellcheck .ci/run integration/*.sh plugins/*/*.sh
 lint_c=(cppcheck --quiet --error-exitcode=1 '--enable=warning,style,portability' --inline-suppr)
-"${lint_c[@]}" integration/example
+"${lint_c[@]}" integration/example plugins
 # These programs lose memory on purpose.
 "${lint_c[@]}" --suppress=memleak --suppress=memleakOnRealloc integration/programs
 # It misreads a call through a statement expression, and the watchers' structures are layouts that others read.

@@ -2,10 +2,10 @@
 //!
 //!     cargo bench --bench memory
 
-#[path = "../tests/lua.rs"]
-mod lua;
 #[allow(dead_code, reason = "the other benchmarks use the rest")]
 mod measure;
+#[path = "../tests/registry.rs"]
+mod registry;
 
 use std::cell::Cell;
 use std::process::{Command, Stdio};
@@ -45,7 +45,8 @@ const CASES: [Case; 4] = [
 
 fn main() {
     let space = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    let (tree, sources, round) = (Tree::for_handheld(space.path()), lua::sources(), Cell::new(0));
+    let (tree, sources, round) =
+        (Tree::for_handheld(space.path()), registry::sources("lua-src", "lua-5.4"), Cell::new(0));
     tree.write("host.c", include_str!("../programs/lua_host.c"));
     println!("| Case | handheld | Peer | Ratio |\n|---|---|---|---|");
     for Case { title, toolchain, device, plain } in CASES {

@@ -55,6 +55,12 @@ impl Project {
         Self { cache: Path::new(KEPT).join("shared cache"), ..Self::new(manifest) }
     }
 
+    /// Takes the Rust that integration/test.sh installs, if the machine's own cannot get other targets.
+    pub fn with_rust(mut self) -> Self {
+        self.env.push(("PATH", format!("{KEPT}/rust/bin:{}", std::env::var("PATH").unwrap()).into()));
+        self
+    }
+
     pub fn manifest(&self, text: &str) {
         self.write("mobile.kdl", text);
         for program in fs::read_dir(Path::new(CHECKOUT).join("integration/programs")).unwrap().map(Result::unwrap) {

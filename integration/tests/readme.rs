@@ -11,7 +11,7 @@ fn the_example_passes_and_fails_as_shown() {
     let cells = project.json("build --install-missing", 0).list("cells");
     assert!(cells.len() == 15 && cells.iter().all(|cell| cell["status"] == "passed"));
 
-    assert_eq!(follow(README, &project, 1), 3);
+    assert_eq!(follow(README, &project), 3);
 }
 
 #[test]
@@ -20,29 +20,54 @@ fn the_page_on_memory_goes_as_shown() {
     let manifest = manifest_in(crash);
     let project = Project::new(manifest);
     project.write("game.c", include_str!("../programs/arcade.c"));
-    assert_eq!(follow(crash, &project, 1), 2);
+    assert_eq!(follow(crash, &project), 2);
     project.manifest(&manifest.replace("until", r#"args "0" "tidy"; until"#));
-    assert_eq!(follow(mended, &project, 0), 2);
+    assert_eq!(follow(mended, &project), 2);
 }
 
 #[test]
 fn the_page_on_aot_goes_as_shown() {
     let (crash, fitting) = include_str!("../../docs/aot.md").split_once("## Measuring").unwrap();
     let project = Project::sharing_cache(manifest_in(crash));
-    assert_eq!((follow(crash, &project, 1), follow(fitting, &project, 0)), (1, 1));
+    assert_eq!((follow(crash, &project), follow(fitting, &project)), (1, 1));
+}
+
+#[test]
+fn the_pages_on_existing_builds_and_plugins_go_as_shown() {
+    let pages = [include_str!("../../docs/existing-builds.md"), include_str!("../../docs/plugins.md")];
+    let mut shown = 0;
+    for section in pages.iter().flat_map(|page| page.split("\n## ")) {
+        let mut project = Project::new("").with_rust();
+        project.write("src/game.c", include_str!("../programs/hoard.c"));
+        for (name, text) in section.split(" title=\"").skip(1).filter_map(|block| block.split_once("\"\n")) {
+            project.write(name, text.split("```").next().unwrap()).sh(&format!("chmod +x {name}"));
+        }
+        // Stand-ins for an NDK, and for a phone that is a folder here.
+        project.script("../bin/aarch64-linux-android21-clang", r#"exec clang "$@" --target=aarch64-linux-gnu"#);
+        project.script(
+            "../bin/adb",
+            r#"here() { printf %s "$1" | sed "s,/data/local/tmp,$(dirname "$0"),g; s,'./_program/,qemu-aarch64 -L /usr/aarch64-linux-gnu &,"; }
+            if [ "$1" = push ]; then cp -r "$2" "$(here "$3")"; else sh -c "$(here "$2")"; fi"#,
+        );
+        let (_, path) = project.env.last_mut().unwrap();
+        *path = format!("{}:{}", project.root.with_file_name("bin").display(), path.display()).into();
+        shown += follow(section, &project);
+    }
+    assert_eq!(shown, 10);
 }
 
 fn manifest_in(page: &str) -> &str {
     page.split("```kdl").nth(1).unwrap().split("```").next().unwrap()
 }
 
-/// Runs each `$ handheld …` of a page, which must print the lines below it. Returns how many there were.
-fn follow(page: &str, project: &Project, exit: i32) -> usize {
+/// Runs each `$ handheld …` of a page, which must print the lines below it, and fail if they show an error.
+/// Returns how many there were.
+fn follow(page: &str, project: &Project) -> usize {
     let (mut lines, mut shown) = (page.lines(), 0);
     while let Some(args) = lines.find_map(|line| line.strip_prefix("$ handheld ")) {
-        let (stdout, _) = project.run(args, exit);
-        let expected = lines.by_ref().take_while(|line| !line.is_empty() && *line != "```");
-        expected.for_each(|line| assert_has(&stdout, line));
+        let expected: Vec<_> = lines.by_ref().take_while(|line| !line.is_empty() && *line != "```").collect();
+        let (stdout, _) = project.run(args, expected.iter().any(|line| line.starts_with("error[")).into());
+        expected.iter().for_each(|line| assert_has(&stdout, line));
         shown += 1;
     }
     shown

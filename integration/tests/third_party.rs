@@ -1,14 +1,14 @@
 //! Programs that other people wrote, unchanged, from the crate registry and from Debian.
 
-use crate::lua;
 use crate::project::Project;
+use crate::registry;
 
 #[test]
 fn lua_runs_as_wasm_and_on_both_arms() {
     let script = "local t = {} for i = 1, 50000 do t[i] = ('%x'):format(i) end table.sort(t) print(#table.concat(t), pcall(error))";
     let body = format!(
         r#"sources "lua_host.c" "{lua}/*.c"; includes "{lua}"; flags "-O1"; run "sort" {{ args "{script}"; expect stdout="195635\tfalse"; }}"#,
-        lua = lua::sources()
+        lua = registry::sources("lua-src", "lua-5.4")
     );
     let project = Project::new(&format!(
         r#"
@@ -36,7 +36,7 @@ fn the_tables_of_both_compilers_agree_with_the_frames_of_lua() {
             device "v8" {{ arch "arm64"; unwind "cfi"; }}
             toolchain "native" {{ cc "{cc}"; }}
             target "lua" toolchain="native" kind="library" {{ sources "{}/*.c"; flags "-O2" "-g"; }}"#,
-            lua::sources()
+            registry::sources("lua-src", "lua-5.4")
         ));
         project.json("build", 0);
         for archive in ["out/v7/lua/liblua.a --tables both", "out/v8/lua/liblua.a"] {
@@ -65,4 +65,29 @@ fn cecil_runs_under_full_aot_on_every_architecture() {
     let report = project.json("build --install-missing", 0);
     assert_eq!(report.statuses(), "count/ipad-2 passed, count/iphone-6 passed, count/simulator passed");
     assert!(project.sh("readelf -h out/ipad-2/count/Mono.Cecil.dll.so").contains("ARM"));
+}
+
+#[test]
+fn bzip2_builds_with_its_own_makefile_and_its_heap_is_fitted() {
+    let target = |name: &str, platform: &str, outputs: &str| {
+        format!(
+            r#"target "{name}" toolchain="external" platform="{platform}" {{
+                command "make" "-C" "bzip2" "bzip2" "CC={{cc}}" "AR={{ar}}" "RANLIB=true" "CFLAGS=-O1 {{cflags}}" "LDFLAGS={{ldflags}}"
+                inputs "bzip2/*"
+                output {outputs}
+                run "pack" {{ args "-9" "-v" "bzip2/sample3.ref"; files "bzip2/sample3.ref"; }}
+            }}
+            "#
+        )
+    };
+    let targets = target("web", "emscripten", r#""bzip2/bzip2" "bzip2/bzip2.wasm""#)
+        + &target("app", "native", r#""bzip2/bzip2""#);
+    let project = Project::new(&format!("device \"nexus-5\" {{ heap max=\"4MiB\"; }}\n{targets}"));
+    project.sh(&format!("cp -r '{}' bzip2", registry::sources("bzip2-sys", "bzip2-1")));
+    project.json("build", 1).list("cells").iter().for_each(|cell| drop(cell.error("heap-exhausted")));
+    for cell in project.json("fit --write", 0).list("cells") {
+        // Its manual gives 7,600 kB for `-9`. In wasm, the stack is a part of it.
+        assert!((7_500_000..8_900_000).contains(&cell.number("/fit/heap.max/needed")), "{cell:?}");
+    }
+    assert_eq!(project.json("build", 0).statuses(), "web/nexus-5 passed, app/nexus-5 passed");
 }

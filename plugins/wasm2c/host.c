@@ -129,11 +129,14 @@ u32 WASI(random_get, u32 bytes, u32 size) {
 
 u32 __real_wasm_rt_grow_memory(wasm_rt_memory_t *memory, u32 pages);
 
-/* The module's own maximum refuses in silence. The same request to malloc shows it to whatever holds the heap. */
+/* The module's own maximum refuses in silence. These are Emscripten's words for it, which handheld knows. */
 u32 __wrap_wasm_rt_grow_memory(wasm_rt_memory_t *memory, u32 pages) {
-    if ((u64)memory->pages + pages > memory->max_pages) {
-        void *volatile asked = malloc(pages < WASM_PAGE ? (size_t)pages * WASM_PAGE : SIZE_MAX / 2);
-        free(asked);
+    static bool has_said;
+    unsigned long long wanted = (u64)memory->pages + pages, limit = memory->max_pages;
+    if (wanted > limit && !has_said) {
+        fprintf(stderr, "Cannot enlarge memory, requested %llu bytes, but the limit is %llu bytes!\n",
+                wanted * WASM_PAGE, limit * WASM_PAGE);
+        has_said = true;
     }
     return __real_wasm_rt_grow_memory(memory, pages);
 }

@@ -38,7 +38,9 @@ struct Draft {
 
 impl Draft {
     fn add(&mut self, wanted: &str, properties: &str, kind: Option<&str>, nodes: Vec<String>) {
-        let plain = wanted.replace(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c), "-");
+        let words =
+            wanted.split(|c: char| !c.is_ascii_alphanumeric() && !"._".contains(c)).filter(|word| !word.is_empty());
+        let plain = words.collect::<Vec<_>>().join("-");
         let base =
             Some(plain.trim_matches(['.', '_', '-'])).filter(|name| (1..90).contains(&name.len())).unwrap_or("app");
         let mut names = [base.to_owned()].into_iter().chain((2..).map(|number| format!("{base}-{number}")));

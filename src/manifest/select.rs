@@ -96,8 +96,16 @@ impl Manifest {
     pub fn dependency(&self, name: &str, dependent: &Cell, overrides: &Layer) -> Cell {
         let target = self.target(name).expect("deps were verified");
         let device = self.device(&dependent.maker().device.value).expect("a cell has a device");
-        let cell = self.cell(target, device, overrides);
-        if cell.kind == Kind::Program { dependent.wrapped(cell) } else { cell.twin(dependent.variant) }
+        if target.kind != Kind::Program {
+            return self.cell(target, device, overrides).twin(dependent.variant);
+        }
+        // A program that is built into another has that one's memory, unless it has its own.
+        let settings = &dependent.maker().settings;
+        let memory =
+            settings.iter().filter(|(key, ..)| matches!(key.node(), "heap" | "stack") && !settings.is_default(*key));
+        let mut device = device.clone();
+        device.layers.push(Layer(memory.map(|(key, value, origin)| (key, value.clone(), origin.clone())).collect()));
+        dependent.wrapped(self.cell(target, &device, overrides))
     }
 
     pub fn select(&self, selection: &Selection) -> Result<Selected, Vec<Finding>> {

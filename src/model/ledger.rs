@@ -51,15 +51,19 @@ impl Site {
     /// Without the frames of the system's libraries, which say how memory was asked for and not who asked.
     pub fn own_frames(&self) -> impl Iterator<Item = &str> {
         let is_of_library = |name: &str| {
-            ["operator new", "operator_new", "std::", "__", "_IO_", "[", "alloc::", "<alloc::", "core::"]
+            ["operator new", "operator_new", "std::", "__", "_IO_", "[", "alloc::", "core::"]
                 .iter()
                 .any(|start| name.starts_with(start))
         };
         self.stack.iter().map(String::as_str).filter(move |name| !is_of_library(&Self::short_name(name)))
     }
 
-    /// A C++ function's name without its result, template arguments and parameters.
+    /// A function's name without its result, template arguments and parameters.
     pub fn short_name(name: &str) -> String {
+        // Rust's `<Type<T> as Trait>::method`.
+        if let Some((owner, method)) = name.strip_prefix('<').and_then(|rest| rest.rsplit_once(">::")) {
+            return format!("{}::{method}", owner.split(['<', ' ']).next().unwrap_or_default());
+        }
         let (mut short, mut depth) = (String::new(), 0);
         for character in name.replace("(anonymous namespace)::", "").chars() {
             match character {

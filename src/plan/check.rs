@@ -60,7 +60,10 @@ pub fn plan(
 ) -> Vec<Check> {
     // A twin is only there to be run.
     let inspections = if cell.variant.has_shipped_bytes() { inspections(cell, product) } else { Vec::new() };
-    let mut checks: Vec<_> = inspections.into_iter().map(|action| add(action, cell, None, graph)).collect();
+    // Nothing else is worth saying of someone else's files if they are not even of the right kind.
+    let offered: Vec<_> = product.read_back.iter().filter(|_| !cell.toolchain.compiles()).cloned().collect();
+    let inspections = inspections.into_iter().map(|action| Action { offered: offered.clone(), ..action });
+    let mut checks: Vec<_> = inspections.map(|action| add(action, cell, None, graph)).collect();
     if let Some(emulator) = emulator {
         let runs = (0..cell.recipe.runs.len()).map(|index| EmulatedRun { emulator: emulator.clone(), index });
         checks.extend(runs.map(|run| of_run(cell, product, materials, run, graph)));

@@ -14,7 +14,8 @@ use crate::inspect::machine::{Flow, Instruction, Isa, Signature};
 use crate::model::{Code, Finding, Key, listing};
 
 /// Compilers and linkers add these without tables, and nothing unwinds through them.
-const EXEMPT: [&str; 9] = [
+const EXEMPT: [&str; 10] = [
+    "init_have_lse_atomics",
     "__clang_call_terminate",
     "_start",
     "_init",

@@ -3,10 +3,10 @@
 //!     cargo bench --bench ninja [-- small large devices lua]
 
 mod copies;
-#[path = "../../tests/lua.rs"]
-mod lua;
 #[path = "../measure.rs"]
 mod measure;
+#[path = "../../tests/registry.rs"]
+mod registry;
 mod wasm;
 
 use copies::Copies;

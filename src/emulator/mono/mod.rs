@@ -80,7 +80,14 @@ impl Emulator for Runtime {
             .args(["--profile=handheld".into(), Arg::in_scratch(&product.files[0].name)]);
         (
             command.args(&run.args),
-            [files, &product.files, &product.system_libraries, std::slice::from_ref(library)].concat(),
+            [
+                files,
+                &product.files,
+                &product.system_libraries,
+                product.read_back.as_slice(),
+                std::slice::from_ref(library),
+            ]
+            .concat(),
         )
     }
 

@@ -16,7 +16,7 @@ use crate::engine::{Action, ActionId, Arg, Command, Ending, File, Graph, Outcome
 use crate::host::{Finder, Qemu};
 use crate::inspect::read_back;
 use crate::model::units::MIB;
-use crate::model::{Cell, Code, Finding, Key, Product, Run, Site, Value, Variant, units};
+use crate::model::{Cell, Code, Failures, Finding, Key, Product, Run, Site, Value, Variant, units};
 
 /// Below the stack lies the watcher's guard, and above it the arguments.
 const AROUND_STACK: u64 = 72 * MIB;
@@ -64,6 +64,14 @@ fn unwatched(what: &str, fix: &str, outcome: &Outcome, cell: &Cell, run: &Run) -
     Observation { causes, ..Observation::of(outcome) }
 }
 
+/// A wasm module that was compiled to native code has a limit of its own, which no watcher sees.
+fn refused_by_module(outcome: &Outcome, cell: &Cell) -> Option<Finding> {
+    let said = outcome.stderr.lines().find(|line| line.contains("Cannot enlarge memory"))?;
+    let mut finding = Failures::recognise(Failures::OF_WASM_RUNS, said, cell)?;
+    finding.fix = finding.fix.map(|fix| fix + "; if the module's own target has a `heap`, raise that");
+    Some(finding)
+}
+
 impl Emulator for Native {
     fn name(&self) -> &str {
         &self.qemu.name
@@ -102,6 +110,7 @@ impl Emulator for Native {
             },
             None => Observation::unwatched(outcome, "it must be built for Linux with glibc, and find its libraries"),
         };
+        seen.causes.extend(refused_by_module(outcome, cell));
         seen.causes.extend((outcome.ending == Ending::Signal(SIGILL)).then(|| sigill::finding("the program")));
         seen
     }

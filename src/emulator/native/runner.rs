@@ -70,6 +70,7 @@ impl Emulator for Runner {
             cell,
             run,
         );
+        seen.causes.extend(super::refused_by_module(outcome, cell));
         if !outcome.succeeded() {
             seen.causes.extend(Failures::recognise(Failures::OF_NATIVE_RUNS, &verdict::printed(outcome), cell));
         }

@@ -37,7 +37,7 @@ const DEBIAN_NODE_MODULES: &str = "/usr/share/nodejs";
 
 /// The linker's map, from which the watcher learns where the program keeps its break and its `errno`.
 const MAP: &str = "_linker.map";
-/// emcc 3.1.6 drops the option `--Map` wherever it can see it.
+/// emcc 3.1.6 drops the option `--Map` wherever it can see it, as in a file that starts a `-Wl,`.
 const MAP_REQUEST: (&str, &str) = ("_map.rsp", "--Map=_linker.map");
 const PRELOADED: &str = "_preloaded";
 
@@ -182,7 +182,7 @@ impl Toolchain for Emscripten {
             self.outputs(cell, &command).iter().map(|ending| format!("{}.{ending}", cell.target.value)).collect();
         let tally = self.tally(cell, graph);
         let command = (command.args(tally.iter().map(|tally| &*tally.name)).args(self.link_flags(cell))).args([
-            &format!("-Wl,@{}", MAP_REQUEST.0),
+            &format!("-Wl,--stack-first,@{}", MAP_REQUEST.0),
             "-o",
             &names[0],
         ]);

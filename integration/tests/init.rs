@@ -1,0 +1,54 @@
+use crate::project::{Project, assert_has};
+
+const MAIN: &str = "#include \"sum.h\"\nint main(void) { return sum(1, -1); }";
+
+fn folder(files: &[(&str, &str)]) -> Project {
+    let project = Project::sharing_cache("").with_rust();
+    project.sh("rm mobile.kdl");
+    files.iter().for_each(|(name, text)| _ = project.write(name, text));
+    project
+}
+
+fn builds(project: &Project, selection: &str) -> String {
+    project.json("init", 0);
+    project.json(&format!("build {selection}"), 0).statuses()
+}
+
+#[test]
+fn c_sources_get_a_target_for_each_main() {
+    let library =
+        [("include/sum.h", "int sum(int, int);"), ("src/my \"sum\".c", "int sum(int a, int b) { return a + b; }")];
+    let project =
+        folder(&[&library[..], &[("src/game.c", MAIN), ("tools/edit.c", MAIN), ("build/old.c", "?")]].concat());
+    let passed = "game/nexus-5 passed, game-web/nexus-5 passed, edit/nexus-5 passed, edit-web/nexus-5 passed";
+    assert_eq!(builds(&project, "-d nexus-5"), passed);
+    assert_eq!(builds(&folder(&library), "-d pixel-8"), "my-project/pixel-8 built, my-project-web/pixel-8 built");
+
+    let before = project.read("mobile.kdl");
+    assert_has(&project.run("init", 2).0, "exists already");
+    assert_eq!(project.read("mobile.kdl"), before);
+    assert_has(&folder(&[("notes.txt", "")]).run("init", 2).0, "found no C");
+}
+
+#[test]
+fn cmake_and_cargo_projects_keep_their_builds() {
+    let lists = "cmake_minimum_required(VERSION 3.16)\r\nproject(Game C)\r\n# add_executable(old m.c)\r\nadd_executable(${PROJECT_NAME} m.c)\r\n";
+    let project = folder(&[("CMakeLists.txt", lists), ("m.c", "int main(void) { return 0; }")]);
+    assert_eq!(builds(&project, "-d iphone-6"), "Game/iphone-6 passed, Game-web/iphone-6 passed");
+    project.settle("build -d iphone-6");
+
+    let project =
+        folder(&[("Cargo.toml", "[package]\nname = \"app\"\nedition = \"2021\""), ("src/main.rs", "fn main() {}")]);
+    assert_has(&builds(&project, ""), "app/iphone-6 passed, ");
+}
+
+#[test]
+fn csharp_gets_the_assemblies_that_it_uses() {
+    let project = folder(&[(
+        "Game.cs",
+        "using System.Linq; class Game { public static int Main(string[] words) => words.Count(); }",
+    )]);
+    project.json("init", 0);
+    assert_has(&project.read("mobile.kdl"), "references \"System.Core\"\n");
+    project.json("build -d pixel-8 --set arch=x86_64 --set cpu=Nehalem", 0);
+}

@@ -1,0 +1,46 @@
+//! `triple` and `runner`, with qemu in a phone's place.
+
+use crate::project::{Project, assert_has};
+
+const RUNNER: &str = r#"exec env "$@""#;
+
+#[test]
+fn a_triple_chooses_the_compiler_and_needs_a_runner_to_pass() {
+    let mut project =
+        Project::one_cell("native", r#"arch "arm64"; triple "aarch64-linux-android21""#, r#"sources "hello.c""#);
+    assert_has(
+        project.json("build", 3).cell("app/d").findings("error", "tool-missing")[0].text("message"),
+        "aarch64-linux-android21-clang",
+    );
+    project.script("ndk/aarch64-linux-android21-clang", r#"exec clang "$@" --target=aarch64-linux-gnu"#);
+    project.env.push(("PATH", format!("{}/ndk:/usr/bin:/bin", project.root.display()).into()));
+    assert_eq!(project.json("build", 0).statuses(), "app/d built");
+    assert_has(
+        project.json("build --require-passed", 1).cell("app/d").error("not-enforced").text("message"),
+        "no `runner`",
+    );
+    project.json("build --set 'runner=qemu-aarch64 -L /usr/aarch64-linux-gnu {program}' --require-passed", 0);
+    assert_has(project.json("check --set arch=armv7", 2).list("findings")[0].text("message"), "not a triple for");
+}
+
+#[test]
+fn a_runner_gets_the_whole_run_and_says_what_it_does_not_hold() {
+    let device = r#"arch "arm64"; aot-only #true; runner "sh" "run.sh" "{env}" "qemu-aarch64" "{program}" "{args}""#;
+    let body = r#"sources "read.c"; run "r" { args "a b.txt"; files "a b.txt"; env QUIET="1" LD_LIBRARY_PATH="/usr/aarch64-linux-gnu/lib"; expect stdout="[one]"; }"#;
+    let project = Project::one_cell(
+        "native",
+        &device.replace(r#""{program}""#, r#""-L" "/usr/aarch64-linux-gnu" "{program}""#),
+        body,
+    );
+    project.write("a b.txt", "one").write("run.sh", RUNNER);
+    let cell = project.json("build", 0).cell("app/d");
+    assert_eq!(
+        (cell.text("emulator"), cell.unenforced().join(" ")),
+        ("runner sh", "heap.max stack aot-only cpu".into())
+    );
+    assert!(project.json("fit", 0).cell("app/d").number("/fit/stack/needed") > 0);
+
+    project.write("run.sh", "echo 'dlopen failed: \"a.so\" program alignment (4096) cannot be smaller than system page size (16384)'; exit 1");
+    assert_eq!(project.json("build", 1).cell("app/d").error("page-alignment").text("fix"), "write `page-size 16384`");
+    assert_has(project.json("check --set 'runner=sh run.sh'", 2).list("findings")[0].text("message"), "{program}");
+}
