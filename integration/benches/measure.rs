@@ -79,3 +79,14 @@ pub fn compare<const N: usize>(rounds: usize, contestants: [&dyn Fn() -> Duratio
 pub fn row(case: &str, ours: Duration, peer: &str, theirs: Duration) {
     println!("| {case} | {ours:.1?} | {peer}: {theirs:.1?} | {:.2} |", ours.div_duration_f64(theirs));
 }
+
+/// The wall time of a command, and its peak memory in MiB.
+#[allow(dead_code, reason = "not every benchmark needs it")]
+pub fn time_and_memory(words: &[&str], exit_code: i32) -> (Duration, f64) {
+    let (figure, output) = (tempfile::NamedTempFile::new().unwrap(), tempfile::tempfile().unwrap());
+    let started = Instant::now();
+    let status =
+        Command::new("time").args(["-q", "-f", "%M", "-o"]).arg(figure.path()).args(words).stdout(output).status();
+    assert_eq!(status.unwrap().code(), Some(exit_code), "{words:?}");
+    (started.elapsed(), fs::read_to_string(figure).unwrap().trim().parse::<f64>().unwrap() / 1024.0)
+}

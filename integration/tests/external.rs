@@ -257,3 +257,18 @@ fn mistakes_are_named_at_their_lines() {
         assert_has(project.json("check", 2).error("manifest").text("message"), mistake);
     }
 }
+
+#[test]
+fn post_can_put_a_script_in_front_of_a_module() {
+    let body = r#"sources "lib.c"; link-flags "-Wl,--export=take"; run "api" { driver "api.js"; }
+        post "sh" "bind.sh" "{input}" "{out}" { output "bound.js" "inner.wasm"; }
+        inputs "bind.sh""#;
+    let project = Project::one_cell("wasi", "", body);
+    project.write("lib.c", "#include <stdlib.h>\nvoid *take(int mib) { return malloc(mib << 20); }");
+    let glue = "const code = new WebAssembly.Module(require('fs').readFileSync(__dirname + '/inner.wasm'));
+        exports.take = new WebAssembly.Instance(code).exports.take;";
+    project.write("bind.sh", format!("cp $1 $2/inner.wasm && echo \"{glue}\" > $2/bound.js"));
+    project.write("api.js", "require(process.argv[2]).take(30);");
+    assert_eq!(project.json("build", 0).cell("app/d")["outputs"][0], "out/d/app/bound.js");
+    project.json("build --set heap.max=24MiB", 1).cell("app/d").error("heap-exhausted");
+}

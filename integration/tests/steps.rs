@@ -165,3 +165,11 @@ fn manifests_in_one_folder_leave_each_others_outputs() {
     project.run("clean", 0);
     assert!(!project.has("out"));
 }
+
+#[test]
+fn a_script_finds_its_way_back_after_cd() {
+    let project =
+        Project::new(r#"step "s" { command "sh" "-c" "mkdir a && cd a && cd .. && echo here > n"; output "n"; }"#);
+    project.json("build", 0);
+    assert_eq!(project.read("out/_steps/s/n"), "here\n");
+}

@@ -142,7 +142,6 @@ u32 __wrap_wasm_rt_grow_memory(wasm_rt_memory_t *memory, u32 pages) {
 }
 
 int main(int argc, char **argv) {
-    struct Z_wasi_snapshot_preview1_instance_t wasi = {argv};
     wasm_rt_init();
     Z_m_init_module();
     wasm_rt_trap_t trap = (wasm_rt_trap_t)wasm_rt_impl_try();
@@ -153,7 +152,7 @@ int main(int argc, char **argv) {
 #ifdef HAS_NO_IMPORTS
     Z_m_instantiate(&instance);
 #else
-    Z_m_instantiate(&instance, &wasi);
+    Z_m_instantiate(&instance, &(struct Z_wasi_snapshot_preview1_instance_t){argv});
 #endif
     Z_mZ__start(&instance);
     return 0;

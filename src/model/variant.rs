@@ -31,6 +31,10 @@ impl Variant {
         matches!(self, Self::Shipped | Self::Stepped)
     }
 
+    pub fn keeps_names(self) -> bool {
+        matches!(self, Self::Named | Self::Leaks)
+    }
+
     /// Sets a twin's actions apart from the cell's own, as in "link game.js to measure it".
     pub fn purpose(self) -> &'static str {
         match self {

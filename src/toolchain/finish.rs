@@ -5,7 +5,7 @@ use super::kit::{self, OUT};
 use crate::engine::{Action, Arg, Command, Dir, File, FilePath, Graph};
 use crate::host::{Finder, Program};
 use crate::inspect::read_back;
-use crate::model::{Cell, Finding, Materials, Placeholder, Platform, Post, Product, Variant};
+use crate::model::{Cell, Finding, Materials, Placeholder, Platform, Post, Product};
 
 struct Finished {
     toolchain: Box<dyn Toolchain>,
@@ -59,10 +59,9 @@ impl Toolchain for Finished {
         graph: &mut Graph,
     ) -> Result<Product, Box<Finding>> {
         let mut product = self.toolchain.plan(cell, materials, deps, graph)?;
-        // What only changes a file would take the names out of it.
-        let keeps_names = matches!(cell.variant, Variant::Named | Variant::Leaks);
         for (post, program) in cell.recipe.posts.iter().zip(&self.programs) {
-            if !(keeps_names && post.outputs.is_empty()) {
+            // What only changes a file would take the names out of it.
+            if !(cell.variant.keeps_names() && post.outputs.is_empty()) {
                 apply(post, program, cell, materials, &mut product.files, graph);
             }
         }

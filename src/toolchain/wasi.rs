@@ -58,7 +58,7 @@ pub fn find(context: &Context, finder: &mut Finder) -> Option<Wasi> {
     });
     let libcxx = (has_system && context.has_cxx()).then(|| library("wasi-libc++", &["-print-file-name=libc++abi.a"]));
     let mut parts = [libc, libcxx].into_iter().flatten().collect::<Option<Vec<_>>>()?.concat();
-    // When it optimises, clang runs wasm-opt if there is one.
+    // In another's link, clang may run wasm-opt.
     parts.extend([linker?].into_iter().chain(host.which(&helper("wasm-opt"))));
     let driver =
         |program: &Path| Command::new(&host.tool(program, &parts)).args([target, "-Wno-unused-command-line-argument"]);
@@ -89,8 +89,8 @@ impl Wasi {
             Platform::Wasi => flags.extend((!cell.recipe.needs_main()).then(|| "-mexec-model=reactor".into())),
             _ => flags.push("-nostdlib".into()),
         }
-        // wasm-opt would drop the names.
-        flags.extend(matches!(cell.variant, Variant::Named | Variant::Leaks).then(|| "-O0".into()));
+        // Or clang would run wasm-opt wherever that happens to be installed, and it drops the names.
+        flags.extend((cell.toolchain.compiles() || cell.variant.keeps_names()).then(|| "-O0".into()));
         let ledger = (cell.variant == Variant::Leaks).then(|| {
             flags.push(format!("-Wl,{}", ALLOCATORS.map(|name| format!("--wrap={name}")).join(",")));
             let compile = self.0.c.clone().args(["-O2", "-fno-builtin", "-c", "ledger.c", "-o", "_ledger.o"]);

@@ -50,7 +50,7 @@ fn ninja_file(sources: &[String], compiler: &str, objects_are_shared: bool) -> S
 pub fn lua(root: &Path) {
     let ours = Tree::for_handheld(&root.join("handheld"));
     let [separate, shared, ccache] = ["separate", "shared", "ccache"].map(|name| Tree::for_ninja(&root.join(name)));
-    let files = fs::read_dir(crate::registry::sources()).unwrap().map(Result::unwrap);
+    let files = fs::read_dir(crate::registry::sources("lua-src", "lua-5.4")).unwrap().map(Result::unwrap);
     let files = files.map(|file| (file.file_name().into_string().unwrap(), fs::read(file.path()).unwrap()));
     let files: Vec<_> =
         files.chain([("host.c".into(), include_bytes!("../../programs/lua_host.c").to_vec())]).collect();

@@ -97,7 +97,7 @@ impl Watched {
             ..Usage::default()
         };
         if cell.variant == Variant::Shipped && self.started {
-            (usage.memory, usage.grows) = (Some(self.memory), Some(self.grows));
+            (usage.memory, usage.grows) = (Some(self.memory), (!grows_unseen(cell)).then_some(self.grows));
         }
         let Some(gauge) = &self.gauge else { return usage };
         let highest_break = gauge.tally.as_ref().map_or(0, |tally| tally.highest_break);
@@ -138,14 +138,12 @@ impl Watched {
             |test: &dyn Fn(u64, u64) -> bool| usage.stack.zip(stack_size).is_some_and(|(peak, size)| test(peak, size));
         let is_mostly_used = is_used(&|peak, size| peak > size / 2 && !cell.is_wasm());
         let saw_no_memory = usage.asked.is_none() && self.gauge.as_ref().is_some_and(|gauge| gauge.saw_no_memory);
-        // JavaScript cannot see a module's own `memory.grow` fail.
-        let grows_unseen = cell.platform != Platform::Emscripten && cell.wasm_engine() != WasmEngine::Embedded;
         let doubts = Doubts {
             stack: may_be_overflow
                 || is_mostly_used
                 || is_used(&|peak, size| peak + 4 * NULL_ZONE > size)
                 || run.driver.is_some(),
-            heap: saw_no_memory || grows_unseen,
+            heap: saw_no_memory || grows_unseen(cell),
         };
 
         let mut causes = self.blind_spots(cell, run, saw_no_memory);
@@ -219,6 +217,11 @@ impl Watched {
         };
         Site::merge(sites.into_iter().map(site))
     }
+}
+
+/// JavaScript does not see a module's own `memory.grow`, nor that it failed.
+fn grows_unseen(cell: &Cell) -> bool {
+    cell.platform != Platform::Emscripten && cell.wasm_engine() != WasmEngine::Embedded
 }
 
 /// Raising a setting is no help to a module that was linked with less than it. `overflowed` is the stack's real size.

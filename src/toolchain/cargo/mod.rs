@@ -11,9 +11,7 @@ use super::kit::{self, Foreign, Offer};
 use super::{Context, Toolchain, wasi};
 use crate::engine::{Action, Arg, Command, Depfile, Dir, File, FilePath, Graph, Tool};
 use crate::host::{CARGO_VARIABLES, Finder, Rust};
-use crate::model::{
-    Arch, Cell, Finding, Kind, Materials, Placeholder, Platform, Product, ToolchainSpec, Variant, for_shell,
-};
+use crate::model::{Arch, Cell, Finding, Kind, Materials, Placeholder, Platform, Product, ToolchainSpec, for_shell};
 use crate::unwind::Tables;
 use job::Job;
 use package::Chosen;
@@ -78,7 +76,7 @@ impl Cargo {
         let for_linker = cell.recipe.link_flags.iter().chain(&for_linker).filter(|_| cell.kind != Kind::Library);
         let mut flags = cell.recipe.flags.clone();
         flags.extend(for_linker.map(|flag| format!("-Clink-arg={flag}")));
-        flags.extend(matches!(cell.variant, Variant::Named | Variant::Leaks).then(|| "-Cstrip=none".into()));
+        flags.extend(cell.variant.keeps_names().then(|| "-Cstrip=none".into()));
         if cell.platform == Platform::Native {
             flags.extend(Tables::required(&cell.settings).map(|_| "-Cforce-unwind-tables".into()));
             flags.extend((cell.kind == Kind::Shared).then(|| format!("-Clink-arg=-Wl,-soname,{}", file_name(cell))));

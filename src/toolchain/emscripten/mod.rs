@@ -116,8 +116,7 @@ impl Emscripten {
     /// The last flags of a link.
     fn link_flags(&self, cell: &Cell) -> Vec<String> {
         // Below -O2, the link inlines nothing.
-        let keeps_names = matches!(cell.variant, Variant::Named | Variant::Leaks);
-        let for_names = ["-O1", "--profiling-funcs", "--closure=0"].into_iter().filter(|_| keeps_names);
+        let for_names = ["-O1", "--profiling-funcs", "--closure=0"].into_iter().filter(|_| cell.variant.keeps_names());
         let writes_memory_apart = !cell.is_wasm() && self.is_before("3.1.55");
         let for_one_file = ["--memory-init-file", "0"].into_iter().filter(|_| writes_memory_apart);
         let own = for_names.chain(for_one_file).map(String::from);

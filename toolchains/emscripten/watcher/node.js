@@ -18,7 +18,8 @@
   const makeWasi = () => {
     const { WASI } = require('node:wasi');
     const [args, env] = [[options.program, ...options.args], options.env];
-    const wasi = new WASI({ version: 'preview1', args, env, preopens: { '.': '.' } });
+    const settings = { version: 'preview1', args, env, preopens: { '.': '.' } };
+    const wasi = new WASI(settings);
     return Object.assign(wasi, { wasiImport: { ...wasi.wasiImport, proc_exit: process.exit } });
   };
 

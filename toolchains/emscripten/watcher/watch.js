@@ -1,4 +1,4 @@
-// Runs Emscripten's output or a bare module, unchanged, and reports what it saw from outside. It is the same on every engine.
+// Runs Emscripten's output or a bare module, unchanged, and reports what it saw. It is the same on every engine.
 /* global Clock, Gauge, Ledger */
 /* exported Watcher */
 
