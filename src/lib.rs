@@ -14,6 +14,7 @@ mod model;
 mod plan;
 #[path = "../plugins/mod.rs"]
 mod plugins;
+mod profile;
 mod report;
 mod toolchain;
 mod unwind;

@@ -65,6 +65,18 @@ fn whatever_cargo_reads_makes_it_run_again() {
     project.write("rust/size/n.txt", "1").settle("build");
     project.write("rust/size/n.txt", "64").json("build", 1);
 
+    let watching = r#"fn main() {
+        println!("cargo:rerun-if-changed=../.size\ncargo:rerun-if-changed=../sizes");
+        let large = std::fs::exists("../.size").unwrap() || std::fs::read_dir("../sizes").unwrap().count() > 1;
+        std::fs::write(std::env::var("OUT_DIR").unwrap() + "/n", if large { "64" } else { "1" }).unwrap();
+    }"#;
+    project.write("rust/size/build.rs", watching).write("rust/sizes/first", "");
+    for late in ["rust/.size", "rust/sizes/second"] {
+        project.settle("build");
+        project.write(late, "").json("build", 1);
+        project.sh(&format!("rm {late}"));
+    }
+
     project.sh("rm rust/size/build.rs && cp first.rs rust/size/src/lib.rs");
     project.settle("build");
     project

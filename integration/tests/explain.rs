@@ -48,7 +48,7 @@ fn explain_names_the_input_flag_or_tool_that_changed() {
 fn a_dry_run_says_what_would_run_and_changes_nothing() {
     let project = project();
     let report = project.json("build --dry-run", 0);
-    assert_eq!((report.ran(), report.list("explanations").len(), report.statuses().as_str()), (0, 7, "app/d skipped"));
+    assert_eq!((report.ran(), report.list("explanations").len(), report.statuses().as_str()), (0, 8, "app/d skipped"));
     assert!(!project.has("out") && !project.cache.exists());
 
     project.json("build", 0);
@@ -129,7 +129,7 @@ fn the_graph_keeps_names_as_text() {
     let project = project();
     let drawn = project.sh("$HANDHELD graph | dot -Tsvg");
     assert_has(&drawn, ">a &quot;b&quot; &lt;c&gt;.in<");
-    assert_eq!((drawn.matches("class=\"node\"").count(), drawn.matches("class=\"edge\"").count()), (9, 8));
+    assert_eq!((drawn.matches("class=\"node\"").count(), drawn.matches("class=\"edge\"").count()), (10, 10));
     assert_has(&project.run("graph --format mermaid", 0).0, "f0([\"a #34;b#34; #60;c#62;.in\"])\n    f0 --> a0\n");
     assert!(!project.has("out"));
 }

@@ -272,3 +272,27 @@ fn post_can_put_a_script_in_front_of_a_module() {
     assert_eq!(project.json("build", 0).cell("app/d")["outputs"][0], "out/d/app/bound.js");
     project.json("build --set heap.max=24MiB", 1).cell("app/d").error("heap-exhausted");
 }
+
+#[test]
+fn a_shared_library_is_found_by_the_name_that_it_gives() {
+    let manifest = |output: &str, flags: &str| {
+        format!(
+            r#"device "d" {{ arch "arm64"; }}
+            target "lib" toolchain="external" platform="native" kind="shared" {{
+                command "sh" "-c" "$CC $CFLAGS -shared two.c $LDFLAGS {flags} -o {output}"; inputs "two.c"; output "{output}"
+            }}
+            target "ours" toolchain="native" {{ sources "main.c"; deps "lib"; }}
+            target "theirs" toolchain="external" platform="native" {{ command "make" "main"; inputs "main.*"; output "main"; deps "lib"; }}"#
+        )
+    };
+    let project = Project::new(&manifest("libtwo.so", ""));
+    project
+        .write("two.c", "int two(void) { return 2; }")
+        .write("main.c", "int two(void); int main(void) { return two() - 2; }");
+    project.write("main.o", "left by another build");
+    project.json("build", 0);
+    project.manifest(&manifest("libtwo.so", "-Wl,-soname,libtwo.so.1"));
+    assert_has(project.json("build", 1).cell("lib/d").error("action-failed").text("message"), "look for `libtwo.so.1`");
+    project.manifest(&manifest("libtwo.so.1", "-Wl,-soname,libtwo.so.1"));
+    project.json("build", 0);
+}

@@ -196,7 +196,7 @@ fn a_static_program_is_not_held_but_its_twin_can_fail_it() {
     project.json("build --set heap.max=16MiB", 1).cell("app/d").error("heap-exhausted");
     project.write("hidden.rsp", "-static");
     project.manifest(&project.read("mobile.kdl").replace("-static", "@hidden.rsp"));
-    assert_has(project.json("build", 1).cell("app/d").error("unexpected-exit").text("message"), "gave no report");
+    assert_eq!(project.json("build", 0).cell("app/d").unenforced(), ["heap.max", "stack"]);
 }
 
 #[test]

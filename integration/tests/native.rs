@@ -49,7 +49,7 @@ fn a_failed_library_fails_its_dependents() {
     assert_eq!(project.json("build", 1).statuses(), "lib/d failed, app/d failed");
     let report = project.json("build app", 1);
     assert_has(report.cell("app/d").error("action-failed").text("message"), "compile lib.c");
-    assert_eq!(report["actions"]["blocked"], 5);
+    assert_eq!(report["actions"]["blocked"], 6);
 }
 
 #[test]

@@ -112,3 +112,20 @@ fn a_plugin_that_misbehaves_is_named_with_what_it_did() {
         assert_eq!(finding["line"], 2);
     }
 }
+
+#[test]
+fn each_wasm2c_target_gives_the_module_its_own_limits() {
+    let target = |name, limits| {
+        format!(
+            r#"target "{name}" toolchain="wasm2c" platform="native" {{ deps "module"; {limits}; run "r" {{ args "300"; }}; }}"#
+        )
+    };
+    let project = Project::new(&format!(
+        r#"device "d" {{ arch "x86_64"; }}; plugin "wasm2c"; target "module" toolchain="wasi" {{ sources "descend.c"; }}; {}; {}"#,
+        target("roomy", r#"heap max="4MiB""#),
+        target("tight", r#"stack "128KiB""#)
+    ));
+    let report = project.json("build", 1);
+    assert_eq!(report.statuses(), "module/d passed, roomy/d passed, tight/d failed");
+    report.cell("tight/d").error("stack-overflow");
+}

@@ -60,13 +60,14 @@ fn manifest_in(page: &str) -> &str {
     page.split("```kdl").nth(1).unwrap().split("```").next().unwrap()
 }
 
-/// Runs each `$ handheld …` of a page, which must print the lines below it, and fail if they show an error.
+/// Runs each `$ handheld …` of a page, which must print the lines below it, and fail if they show an error or a leak.
 /// Returns how many there were.
 fn follow(page: &str, project: &Project) -> usize {
     let (mut lines, mut shown) = (page.lines(), 0);
     while let Some(args) = lines.find_map(|line| line.strip_prefix("$ handheld ")) {
         let expected: Vec<_> = lines.by_ref().take_while(|line| !line.is_empty() && *line != "```").collect();
-        let (stdout, _) = project.run(args, expected.iter().any(|line| line.starts_with("error[")).into());
+        let (stdout, _) = project
+            .run(args, expected.iter().any(|line| line.starts_with("error[") || line.contains("growing")).into());
         expected.iter().for_each(|line| assert_has(&stdout, line));
         shown += 1;
     }

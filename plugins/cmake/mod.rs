@@ -42,6 +42,8 @@ pub fn plan(request: &Value) -> Result<Value, Value> {
                 _ => "x86_64",
             };
             options.extend(["-DCMAKE_SYSTEM_NAME=Linux".into(), format!("-DCMAKE_SYSTEM_PROCESSOR={processor}")]);
+            // As on Android, a shared library is one file with one name.
+            options.push("-DCMAKE_PLATFORM_NO_VERSIONED_SONAME=ON".into());
             ("cmake", &["cmake", "make"])
         }
         Some("wasi") => {

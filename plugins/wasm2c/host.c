@@ -146,6 +146,10 @@ int main(int argc, char **argv) {
     Z_m_init_module();
     wasm_rt_trap_t trap = (wasm_rt_trap_t)wasm_rt_impl_try();
     if (trap) {
+#ifdef STACK_POINTER
+        /* The stack is first in memory, and grows down past 0. */
+        if ((s32)instance.STACK_POINTER < 0) fputs("Stack overflow detected.\n", stderr);
+#endif
         fprintf(stderr, "the module trapped: %s\n", wasm_rt_strerror(trap));
         return 1;
     }

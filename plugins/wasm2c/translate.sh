@@ -8,6 +8,9 @@ if ! grep -q Z_m_instance_t module.h; then
     exit 1
 fi
 grep -q '^/\* import:' module.h || echo '#define HAS_NO_IMPORTS' >> module.h
+# The linker makes the stack pointer the first variable.
+pointer=$(sed -n 's/^  u32 \(w2c_[A-Za-z0-9_]*\);$/\1/p' module.h | head -n 1)
+[ -z "$pointer" ] || echo "#define STACK_POINTER $pointer" >> module.h
 prefix=$(dirname "$(command -v wasm2c)")/..
 for name in wasm-rt.h wasm-rt-impl.h wasm-rt-impl.c; do
     for folder in src/wasm2c share/wabt/wasm2c include; do

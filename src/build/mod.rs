@@ -3,6 +3,7 @@
 mod activity;
 mod doctor;
 mod judge;
+mod launch;
 mod prepared;
 mod project;
 mod session;
@@ -10,13 +11,13 @@ mod session;
 use std::sync::Arc;
 
 pub use doctor::{Diagnosis, doctor};
+pub use launch::{Ready, launch};
 pub use prepared::survey;
 pub use project::Project;
 
-use crate::emulator;
-use crate::engine::{Ending, Event, Files, Jobs, Policy, Snapshot, Workspace};
+use crate::engine::{Event, Files, Jobs, Policy, Snapshot, Workspace};
 use crate::manifest::Selection;
-use crate::model::{Cell, Code, Counts, Finding, Kind, Report, Run, listing};
+use crate::model::{Cell, Code, Counts, Finding, Report};
 use crate::plan::Goal;
 use prepared::Prepared;
 use session::{Recast, Session};
@@ -106,46 +107,6 @@ pub fn rehearse(
 /// The cells that a request selects.
 pub fn cells(project: &Project, request: &Request) -> Result<Vec<Arc<Cell>>, Vec<Finding>> {
     Ok(Prepared::load(project, &project.files()?, &request.selection)?.selected.cells)
-}
-
-/// Builds one cell, and runs it on this terminal. The report says why that was not possible.
-pub fn launch(
-    project: &Project,
-    request: &Request,
-    args: Vec<String>,
-    progress: &dyn Progress,
-) -> Result<Ending, Box<Report>> {
-    let refuse = |findings: Vec<Finding>| Box::new(findings.into());
-    let session = Session::run(project, request, Goal::Launch, Policy::default(), None, progress).map_err(refuse)?;
-    let report = session.workspace.release_after(|| judge::report(&session, false));
-    let planned = &session.plan.cells[session.plan.selected[0]];
-    if let Some(why) = planned.build.as_ref().and_then(|build| build.why_not_run) {
-        return Err(refuse(vec![Finding::error(Code::BadInput, format!("it cannot be run: {why}"))]));
-    }
-    let ready = planned.build.as_ref().and_then(|build| Some((build, build.emulator.as_ref()?)));
-    let Some((build, emulator)) = ready.filter(|_| report.exit_code() == 0) else { return Err(report.into()) };
-    // What only drivers run does nothing by itself.
-    let runs = &planned.cell.recipe.runs;
-    let driver = runs[0].driver.clone().filter(|_| runs.iter().all(|run| run.driver.is_some()));
-    let run = Run { args, driver, ..Run::plain(&planned.cell.target.place) };
-    let action = emulator::action(&**emulator, &build.product, &planned.cell, &run, &[]);
-    let outcome = session.workspace.run_attached(&action, &session.results);
-    session.workspace.trim_cache();
-    Ok(emulator.observe(&outcome.map_err(fault).map_err(refuse)?, &planned.cell, &run).ending)
-}
-
-/// Why these cells are not the one program that `run` needs.
-fn unfit_to_launch(cells: &[Arc<Cell>]) -> Option<Finding> {
-    let refusal = |message: String| Finding::error(Code::BadInput, message);
-    match cells {
-        [] => Some(refusal("a step is not a program".into())),
-        [cell, ..] if cell.kind != Kind::Program => Some(refusal(format!("\"{}\" is a library", cell.target.value))),
-        [cell] => cell.obstacle().map(refusal),
-        _ => {
-            let devices = listing(cells.iter().map(|cell| &cell.device.value));
-            Some(refusal("`run` needs exactly one device".into()).fix(format!("choose one of {devices} with `-d`")))
-        }
-    }
 }
 
 pub fn clean(project: &Project, progress: &dyn Progress) -> Result<(), Vec<Finding>> {

@@ -63,7 +63,7 @@ impl Session {
             let fix = "declare a `device` and a `target`, or name a built-in device with `-d`";
             return Err(vec![Finding::error(Code::BadInput, "nothing is selected to be built").fix(fix)]);
         }
-        if let Some(refusal) = super::unfit_to_launch(&prepared.selected.cells).filter(|_| goal == Goal::Launch) {
+        if let Some(refusal) = super::launch::unfit(&prepared.selected.cells).filter(|_| goal == Goal::Launch) {
             return Err(vec![refusal]);
         }
         let workspace = match policy.dry_run {

@@ -2,7 +2,7 @@ use clap::Args;
 use serde_json::json;
 
 use super::Answer;
-use super::options::Overrides;
+use super::options::{Overrides, named};
 use crate::build::{self, Project, Request};
 use crate::manifest::Selection;
 use crate::model::{Code, Finding, Named};
@@ -23,14 +23,10 @@ pub struct Flags {
     #[arg(short, long)]
     device: String,
     /// emcc, mono, cc, msbuild or unity [default: the one for the target's platform]
-    #[arg(long, required_unless_present = "target", value_parser = format)]
+    #[arg(long, required_unless_present = "target", value_parser = named::<Format>)]
     format: Option<Format>,
     #[command(flatten)]
     overrides: Overrides,
-}
-
-fn format(text: &str) -> Result<Format, String> {
-    Format::parse(text).map_err(|problem| problem.fix)
 }
 
 impl Flags {

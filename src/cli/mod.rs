@@ -16,6 +16,7 @@ mod inspect;
 mod internal;
 mod leaks;
 mod options;
+mod profile;
 mod run;
 mod unwind;
 
@@ -58,6 +59,7 @@ enum Command {
     Run(run::Run),
     Fit(fit::Fit),
     Leaks(leaks::Leaks),
+    Profile(profile::ProfileCommand),
     Unwind(unwind::UnwindCommand),
     Inspect(inspect::Inspect),
     Diagnose(diagnose::Diagnose),
@@ -143,6 +145,7 @@ pub fn main() -> ExitCode {
         Command::Build(build) => Ok(build.execute(project, cli.json)),
         Command::Fit(fit) => Ok(fit.execute(project)),
         Command::Leaks(leaks) => Ok(leaks.execute(project)),
+        Command::Profile(profile) => profile.execute(project, cli.json),
         Command::Unwind(unwind) => unwind.execute(project),
         Command::Inspect(inspect) => project.and_then(|project| inspect.execute(&project)),
         Command::Diagnose(diagnose) => project.and_then(|project| diagnose.execute(&project)),

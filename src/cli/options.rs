@@ -6,7 +6,12 @@ use clap::Args;
 
 use crate::build::Request;
 use crate::manifest::Selection;
-use crate::model::{Finding, Layer};
+use crate::model::{Finding, Layer, Named};
+
+/// Reads an option's value.
+pub fn named<T: Named>(text: &str) -> Result<T, String> {
+    T::parse(text).map_err(|problem| problem.fix)
+}
 
 #[derive(Args)]
 pub struct Overrides {

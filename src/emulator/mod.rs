@@ -10,7 +10,7 @@ mod wasm;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use verdict::judge;
+pub use verdict::{judge, printed};
 pub use wasm::interpret;
 
 use crate::engine::{Action, ActionId, Command, Ending, File, Graph, Outcome};

@@ -173,8 +173,16 @@ pub enum Dir {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Depfile {
     pub name: FilePath,
-    /// Whether all that it lists were files. GNU's assembler and linker list other things too.
-    pub is_exact: bool,
+    pub lists: Listed,
+}
+
+#[derive(Clone, Copy, PartialEq, Debug, Serialize, Deserialize)]
+pub enum Listed {
+    Files,
+    /// As GNU's assembler and linker do, which list other things too.
+    FilesAmongWords,
+    /// Files, folders whose entries count, and files that count by being absent.
+    Paths,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -180,6 +180,12 @@ impl Files {
         self.blob(path).ok().map(|blob| blob.digest)
     }
 
+    /// That of the names in it.
+    pub(super) fn digest_of_folder(&self, path: &str) -> Option<Digest> {
+        let names = || Digest::of_value(&self.list(path).keys().collect::<std::collections::BTreeSet<_>>());
+        self.stat(path).is_ok_and(|found| found.is_dir()).then(names)
+    }
+
     /// Empty, for a folder that is not there.
     pub fn list(&self, folder: &str) -> Listing {
         let list = || {

@@ -26,7 +26,7 @@ mod store;
 mod upkeep;
 mod workspace;
 
-pub use action::{Accept, Action, Arg, Artifact, Builtin, Command, Depfile, Dir, File, Tool, Work};
+pub use action::{Accept, Action, Arg, Artifact, Builtin, Command, Depfile, Dir, File, Listed, Tool, Work};
 pub use depfile::prerequisites;
 pub use digest::Digest;
 pub use files::Files;
@@ -35,7 +35,7 @@ pub use jobs::Jobs;
 pub use outcome::{Ending, Outcome};
 pub use path::FilePath;
 pub use perform::Finished;
-pub use process::{capture, fixed_environment, inherited};
+pub use process::{capture, capture_while, fixed_environment, inherited};
 pub use schedule::{Event, Policy, Results};
 pub use snapshot::Snapshot;
 pub use store::Store;

@@ -73,7 +73,14 @@ pub fn run_attached(command: &Command, scratch: &Scratch) -> io::Result<Ending> 
     child.wait().map(ending)
 }
 
-pub fn run(command: &Command, project: &Path, scratch: &Scratch, make_flags: Option<&OsStr>) -> io::Result<Outcome> {
+/// `supervise` runs the process, which is ready to start.
+pub fn run(
+    command: &Command,
+    project: &Path,
+    scratch: &Scratch,
+    make_flags: Option<&OsStr>,
+    supervise: impl FnOnce(&mut process::Command) -> io::Result<Outcome>,
+) -> io::Result<Outcome> {
     let link = (command.dir == Dir::Tree).then(|| scratch.link()).transpose()?;
     let (dir, way_to_scratch) = match &link {
         Some(link) => (scratch.path(), &*link.work),
@@ -89,7 +96,7 @@ pub fn run(command: &Command, project: &Path, scratch: &Scratch, make_flags: Opt
         };
         process.envs(inherited(&command.inherited)).envs(make_flags.map(|flags| ("MAKEFLAGS", flags)));
     });
-    let mut outcome = capture(process.stdin(Stdio::null()), command.timeout)?;
+    let mut outcome = supervise(process.stdin(Stdio::null()))?;
     // The scratch folder is gone by the time that anyone reads this.
     for folder in link.iter().map(|link| &*link.work).chain([scratch.path()]) {
         let path = format!("{}/", folder.display());
@@ -100,6 +107,16 @@ pub fn run(command: &Command, project: &Path, scratch: &Scratch, make_flags: Opt
 
 /// Runs a process to its end, or to its time limit, and keeps what it prints.
 pub fn capture(process: &mut process::Command, timeout: Option<Duration>) -> io::Result<Outcome> {
+    capture_while(process, timeout, &mut |_| true)
+}
+
+/// The same, but it is ended as if out of time once `goes_on` is false. That gets each new piece of stdout, and is
+/// asked now and then in any case.
+pub fn capture_while(
+    process: &mut process::Command,
+    timeout: Option<Duration>,
+    goes_on: &mut dyn FnMut(&[u8]) -> bool,
+) -> io::Result<Outcome> {
     process.process_group(0).stdout(Stdio::piped()).stderr(Stdio::piped());
     if timeout.is_some() {
         // It may never end by itself, so it must not outlive a handheld that is killed.
@@ -113,7 +130,7 @@ pub fn capture(process: &mut process::Command, timeout: Option<Duration>) -> io:
     let pid = Pid::from_child(&child);
     let group = Group::of(pid);
     let mut streams = [Capture::new(child.stdout.take()), Capture::new(child.stderr.take())];
-    let in_time = follow(pid, &mut streams, timeout.map(|limit| started + limit));
+    let in_time = follow(pid, &mut streams, timeout.map(|limit| started + limit), goes_on);
     if !matches!(in_time, Ok(true)) {
         group.end();
     }
@@ -152,7 +169,12 @@ fn has_ended(pid: Pid, options: WaitIdOptions) -> rustix::io::Result<bool> {
 }
 
 /// Reads the child's output until it ends, without reaping it. False if the deadline came first.
-fn follow(pid: Pid, streams: &mut [Capture; 2], deadline: Option<Instant>) -> io::Result<bool> {
+fn follow(
+    pid: Pid,
+    streams: &mut [Capture; 2],
+    deadline: Option<Instant>,
+    goes_on: &mut dyn FnMut(&[u8]) -> bool,
+) -> io::Result<bool> {
     let mut pause = Duration::from_micros(100);
     loop {
         let open = streams.iter().any(|stream| stream.pipe.is_some());
@@ -166,9 +188,10 @@ fn follow(pid: Pid, streams: &mut [Capture; 2], deadline: Option<Instant>) -> io
             while read_ready(streams, Duration::ZERO)? && Instant::now() < give_up {}
             return Ok(true);
         }
-        if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+        if !goes_on(&streams[0].latest) || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
             return Ok(false);
         }
+        streams[0].latest.clear();
         pause = if open { pause } else { PATIENCE.min(pause * 2) };
         read_ready(streams, if open { PATIENCE } else { pause })?;
     }
@@ -194,11 +217,14 @@ struct Capture {
     head: Vec<u8>,
     tail: VecDeque<u8>,
     dropped: usize,
+    /// What the last read gave.
+    latest: Vec<u8>,
 }
 
 impl Capture {
     fn new(pipe: Option<impl Into<OwnedFd>>) -> Self {
-        Self { pipe: pipe.map(|pipe| File::from(pipe.into())), head: Vec::new(), tail: VecDeque::new(), dropped: 0 }
+        let (head, tail, dropped, latest) = Default::default();
+        Self { pipe: pipe.map(|pipe| File::from(pipe.into())), head, tail, dropped, latest }
     }
 
     fn read(&mut self) -> io::Result<()> {
@@ -208,6 +234,7 @@ impl Capture {
         if count == 0 {
             self.pipe = None;
         }
+        buffer[..count].clone_into(&mut self.latest);
         let (head, tail) = buffer[..count].split_at(count.min(KEPT - self.head.len()));
         self.head.extend(head);
         self.tail.extend(tail);

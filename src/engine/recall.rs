@@ -77,7 +77,11 @@ impl Workspace {
         task: &'a Task,
         discovered: &'a Discovered,
     ) -> impl Iterator<Item = (String, &'static str)> + 'a {
-        let now = |path: &str| task.offered_digest(path).or_else(|| self.files.digest(path.as_ref()));
+        let now = |path: &str| {
+            task.offered_digest(path)
+                .or_else(|| self.files.digest(path.as_ref()))
+                .or_else(|| self.files.digest_of_folder(path))
+        };
         let edited = discovered.files.iter().filter(move |(path, digest)| now(path) != *digest);
         let rivals = std::iter::once_with(|| self.rivals(&task.node.action, &discovered.files)).flatten();
         let appeared = rivals.filter(|rival| !discovered.rivals.contains(rival));
@@ -93,7 +97,8 @@ impl Workspace {
     /// Nothing, after an edit in mid-run: nobody knows which contents the tool saw.
     pub(super) fn discover(&self, task: &Task, read: Vec<String>, started: FileTime) -> Option<Discovered> {
         let now = |path: &str| {
-            task.offered_digest(path).or_else(|| Some(self.files.current_blob(path.as_ref()).ok()?.digest))
+            let of_file = || Some(self.files.current_blob(path.as_ref()).ok()?.digest);
+            task.offered_digest(path).or_else(of_file).or_else(|| self.files.digest_of_folder(path))
         };
         let files: Vec<_> =
             read.into_iter().map(|path| (now(&path), path)).map(|(digest, path)| (path, digest)).collect();

@@ -9,7 +9,9 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::perform::{Resolved, Task};
 use super::scratch::Scratch;
-use super::{Action, Artifact, Command, Depfile, Dir, Ending, File, FilePath, Outcome, Results, Work, Workspace};
+use super::{
+    Action, Artifact, Command, Depfile, Dir, Ending, File, FilePath, Listed, Outcome, Results, Work, Workspace,
+};
 use super::{codec, depfile, process, rivals};
 
 const REPORT_LIMIT: u64 = 64 << 20;
@@ -22,21 +24,22 @@ impl Workspace {
         let (action, tool) = (&task.node.action, &command.tool.name);
         let (mut scratch, mut read) = self.stage(command, action, task.inputs.iter().chain(&task.offered))?;
         let make_flags = command.shares_jobs.then_some(&*self.jobs.flags);
-        let mut outcome =
-            process::run(command, self.root(), &scratch, make_flags).with_context(|| format!("cannot run {tool}"))?;
+        let supervise = |process: &mut _| process::capture(process, command.timeout);
+        let mut outcome = process::run(command, self.root(), &scratch, make_flags, supervise)
+            .with_context(|| format!("cannot run {tool}"))?;
         let disk = rustix::fs::statvfs(scratch.temporary())?;
         let is_full = disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < NEARLY_FULL;
         ensure!(!is_full, "the disk that holds the cache is full; `handheld cache trim --to SIZE` makes room");
         outcome.report = read_report(command, &scratch);
 
-        for Depfile { name, is_exact } in command.depfiles.iter().filter(|_| outcome.succeeded()) {
+        for &Depfile { ref name, lists } in command.depfiles.iter().filter(|_| outcome.succeeded()) {
             let text = fs::read_to_string(scratch.path().join(name));
             let text = text.with_context(|| format!("{tool} did not list the files that it read"))?;
-            let unescaped = depfile::lines(&text).filter(|_| !is_exact);
+            let unescaped = depfile::lines(&text).filter(|_| lists == Listed::FilesAmongWords);
             for path in depfile::prerequisites(&text).into_iter().chain(unescaped) {
-                match self.root().join(&path).is_file() {
+                match lists == Listed::Paths || self.root().join(&path).is_file() {
                     true => read.extend(self.as_discovered(path, command, task, &scratch)?),
-                    false if *is_exact => {
+                    false if lists == Listed::Files => {
                         self.disturb();
                         bail!("{path} was removed while it was being read");
                     }
@@ -113,6 +116,22 @@ impl Workspace {
             }
         }
         Ok((scratch, in_place))
+    }
+
+    /// Makes ready a command whose inputs are built, for `supervise` to run. Nothing is cached.
+    pub fn run_supervised(
+        &self,
+        action: &Action,
+        results: &Results,
+        supervise: impl FnOnce(&mut std::process::Command) -> std::io::Result<Outcome>,
+    ) -> Result<Outcome> {
+        let Work::Spawn(command) = &action.work else { bail!("{} is not a command", action.label) };
+        let (scratch, _) = self.stage(command, action, self.resolve_all(&action.inputs, results)?.iter())?;
+        let outcome = process::run(command, self.root(), &scratch, None, supervise);
+        Ok(Outcome {
+            report: read_report(command, &scratch),
+            ..outcome.with_context(|| format!("cannot run {}", command.tool.name))?
+        })
     }
 
     /// Runs a command whose inputs are built, on this process's terminal. Nothing is cached, and nothing that it prints is kept.

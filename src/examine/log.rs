@@ -79,12 +79,18 @@ impl Reading<'_> {
         let sight =
             |(failure, regex): &(Failure, Regex)| Some((regex.find(text)?, failure.sight(regex, text, self.settings)?));
         let Some((words, sighting)) = self.failures.iter().find_map(sight) else { return };
+        let has_figures = sighting.needed.or(sighting.limit).is_some();
         let finding = self.advise(sighting);
         let is_same = |known: &Finding| {
             (known.code, &known.setting, &known.symbol) == (finding.code, &finding.setting, &finding.symbol)
         };
-        if let Some((_, repeats, last)) = self.found.iter_mut().find(|(known, ..)| is_same(known)) {
+        if let Some((known, repeats, last)) = self.found.iter_mut().find(|(known, ..)| is_same(known)) {
             (*repeats, *last) = (*repeats + u64::from(*last != line), line);
+            let proposed =
+                |finding: &Finding| finding.advice.as_ref().and_then(|advice| advice.proposed).unwrap_or(u64::MAX);
+            if has_figures && proposed(&finding) > proposed(known) {
+                (known.fix, known.advice) = (finding.fix, finding.advice);
+            }
         } else if self.found.len() < MOST_FINDINGS {
             let plain = |part: &str| part.replace(char::is_control, " ");
             let before = plain(&text[text.floor_char_boundary(words.start().saturating_sub(CONTEXT))..words.start()]);

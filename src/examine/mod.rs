@@ -59,13 +59,14 @@ pub fn annotate(path: &Path, output: Option<&Path>, tables: Tables) -> Result<An
         .and_then(|bytes| tables.annotate(&name, &bytes))
         .map_err(|error| vec![refusal(&name, &error)])?;
     if let Some(output) = output {
-        replace(output, &annotated.bytes).map_err(|error| vec![refusal(output.display(), &error)])?;
+        replace(output, |file| Ok(file.write_all(&annotated.bytes)?))
+            .map_err(|error| vec![refusal(output.display(), &error)])?;
     }
     Ok(annotated)
 }
 
-/// In one step, as it may be the input.
-fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
+/// Writes a file in one step, as it may be the input.
+pub fn replace(path: &Path, write: impl FnOnce(&mut std::fs::File) -> Result<()>) -> Result<()> {
     use std::os::unix::fs::PermissionsExt;
 
     let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
@@ -73,7 +74,7 @@ fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
     let usual = std::fs::Permissions::from_mode(0o666);
     let mut file =
         tempfile::Builder::new().permissions(usual).tempfile_in(path.parent().context("it is not a file")?)?;
-    file.write_all(bytes)?;
+    write(file.as_file_mut())?;
     file.persist(path)?;
     Ok(())
 }

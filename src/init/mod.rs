@@ -7,6 +7,7 @@ use std::fs;
 use std::io::{ErrorKind, Write};
 
 use crate::build::Project;
+use crate::host::{Finder, Host};
 use crate::model::{Code, Finding};
 
 const HEAD: &str = r#"// `handheld build` builds each target for each device, and runs it under that device's limits.
@@ -86,11 +87,17 @@ pub fn write(project: &Project) -> Result<Vec<String>, Vec<Finding>> {
     if root.join(file).symlink_metadata().is_ok() {
         return Err(exists());
     }
+    let (files, blocks) = (project.files()?, Default::default());
+    let host = Host::new(&files, &project.tools);
+    let mut finder = Finder::new(&host, &blocks);
     let draft = match () {
-        () if root.join("Cargo.toml").is_file() => projects::cargo(project)?,
-        () if root.join("CMakeLists.txt").is_file() => projects::cmake(root),
-        () => sources::draft(root),
+        () if root.join("Cargo.toml").is_file() => projects::cargo(root, &mut finder),
+        () if root.join("CMakeLists.txt").is_file() => projects::cmake(root, &mut finder),
+        () => Some(sources::draft(root)),
     };
+    let draft = draft.ok_or_else(|| {
+        finder.missing.into_iter().map(|missing| missing.finding).chain(finder.refusals).collect::<Vec<_>>()
+    })?;
     if draft.targets.is_empty() {
         let message =
             "found no C, C++ or C# sources, and no Cargo.toml or CMakeLists.txt that names a program or library";

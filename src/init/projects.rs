@@ -1,41 +1,33 @@
 //! Targets for a project that has a build system already.
 
-use std::collections::BTreeMap;
+use std::fs;
 use std::path::Path;
+use std::process::{Command, Stdio};
 
 use cargo_metadata::MetadataCommand;
-use regex::Regex;
+use serde::Deserialize;
 
 use super::sources::{self, Needs};
 use super::{Draft, node, quoted};
-use crate::build::Project;
-use crate::host::{Finder, Host, Rust};
+use crate::host::{Finder, Rust};
 use crate::model::{Code, Finding};
 
 /// More would make a long manifest, and are most often tests and examples.
 const MOST_PROGRAMS: usize = 3;
 
-pub fn cargo(project: &Project) -> Result<Draft, Vec<Finding>> {
-    let (files, root, blocks) = (project.files()?, &project.locations.root, BTreeMap::new());
-    let host = Host::new(&files, &project.tools);
-    let mut finder = Finder::new(&host, &blocks);
-    let Some(rust) = Rust::find(&mut finder, root) else {
-        return Err(finder.missing.into_iter().map(|missing| missing.finding).collect());
-    };
-    let mut command = MetadataCommand::new();
-    let workspace =
-        command.cargo_path(&rust.cargo).env("RUSTC", &rust.rustc).current_dir(root).no_deps().exec().map_err(
-            |error| {
-                vec![
-                    Finding::error(Code::BadInput, "Cargo cannot read Cargo.toml")
-                        .quoting(&error.to_string())
-                        .fix("mend what it reports"),
-                ]
-            },
-        )?;
+fn unreadable(message: &str, error: &dyn std::fmt::Display) -> Finding {
+    Finding::error(Code::BadInput, message).quoting(&error.to_string()).fix("mend what it reports")
+}
+
+/// Nothing, if `finder` has a reason.
+pub fn cargo(root: &Path, finder: &mut Finder) -> Option<Draft> {
+    let rust = Rust::find(finder, root)?;
+    let read =
+        MetadataCommand::new().cargo_path(&rust.cargo).env("RUSTC", &rust.rustc).current_dir(root).no_deps().exec();
+    let workspace = finder.accept(read.map_err(|error| unreadable("Cargo cannot read Cargo.toml", &error)))?;
 
     let mut draft = Draft::default();
-    let mut has = |target| rust.require_target(&mut finder, target).is_some();
+    let mut has = |target| rust.require_target(finder, target).is_some();
     let (has_wasm, arm) = (
         has("wasm32-unknown-unknown"),
         [("arch:arm64", "aarch64-unknown-linux-gnu"), ("arch:armv7", "armv7-unknown-linux-gnueabihf")],
@@ -83,47 +75,60 @@ pub fn cargo(project: &Project) -> Result<Draft, Vec<Finding>> {
             );
         }
     }
-    Ok(draft)
+    Some(draft)
 }
 
-/// Only CMake could say for certain what it builds. This reads the plain cases.
-pub fn cmake(root: &Path) -> Draft {
-    let pattern = |text: &str| Regex::new(text).expect("it is valid");
-    let (comment, project) = (pattern(r"#.*"), pattern(r#"(?i)\bproject\s*\(\s*"?([\w.+-]+)"#));
-    let added = pattern(r#"(?i)\badd_(executable|library)\s*\(\s*"?([\w.+${}-]+)"?\s*(\w*)"#);
-    let (all, mut project_name, mut found) = (sources::files(root), String::new(), Vec::new());
-    let mut lists: Vec<_> = all.iter().filter(|path| path.file_name() == "CMakeLists.txt").collect();
-    lists.sort_by_key(|path| path.matches('/').count());
-    for list in lists {
-        let text = comment.replace_all(&sources::read(root, list), "").into_owned();
-        project_name = project.captures(&text).map_or(project_name, |named| named[1].into());
-        for target in added
-            .captures_iter(&text)
-            .filter(|target| !["ALIAS", "IMPORTED", "INTERFACE", "OBJECT", "MODULE"].contains(&&target[3]))
-        {
-            let name =
-                target[2].replace("${PROJECT_NAME}", &project_name).replace("${CMAKE_PROJECT_NAME}", &project_name);
-            let kind = target[1].eq_ignore_ascii_case("library").then_some(if &target[3] == "SHARED" {
-                "shared"
-            } else {
-                "library"
-            });
-            found.extend((!name.contains('$')).then_some((name, kind)));
-        }
-    }
+/// What CMake's file API says of a target.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct CmakeTarget {
+    name: String,
+    #[serde(rename = "type")]
+    kind: String,
+    name_on_disk: Option<String>,
+}
+
+/// Configures the project for this machine, in a temporary folder.
+fn cmake_targets(cmake: &Path, root: &Path) -> anyhow::Result<Vec<CmakeTarget>> {
+    let build = tempfile::tempdir()?;
+    let api = build.path().join(".cmake/api/v1");
+    fs::create_dir_all(api.join("query"))?;
+    fs::write(api.join("query/codemodel-v2"), "")?;
+    let output = Command::new(cmake).arg("-S").arg(root).arg("-B").arg(build.path()).stdin(Stdio::null()).output()?;
+    anyhow::ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let replies = fs::read_dir(api.join("reply"))?
+        .flatten()
+        .filter(|reply| reply.file_name().as_encoded_bytes().starts_with(b"target-"));
+    replies.map(|reply| Ok(serde_json::from_slice(&fs::read(reply.path())?)?)).collect()
+}
+
+pub fn cmake(root: &Path, finder: &mut Finder) -> Option<Draft> {
+    let found = cmake_targets(&finder.program("cmake")?, root)
+        .map_err(|error| unreadable("CMake cannot configure the project", &error));
+    let mut targets = finder.accept(found)?;
+    let is_aside =
+        |name: &str| ["test", "example", "bench", "demo"].iter().any(|word| name.to_lowercase().contains(word));
+    targets.retain(|target| target.name_on_disk.is_some() && target.kind != "MODULE_LIBRARY");
+    targets.sort_by_key(|target| (target.kind != "EXECUTABLE", is_aside(&target.name), target.name.clone()));
     let mut draft = Draft { preamble: vec![node("plugin", ["cmake"])], targets: Vec::new() };
-    let Some((name, kind)) = found.iter().find(|(_, kind)| kind.is_none()).or(found.first()) else { return draft };
-    let output = match *kind {
-        None => name.clone(),
-        Some("shared") => format!("lib{name}.so"),
-        Some(_) => format!("lib{name}.a"),
-    };
-    let needs = Needs::of(all.iter().filter(|path| sources::is_c(path)).map(|path| (path, sources::read(root, path))));
-    for (platform, suffix) in
-        needs.platforms().into_iter().filter(|(platform, _)| *kind != Some("shared") || *platform == "native")
-    {
-        let nodes = vec![node("project", ["."]), node("targets", [&**name]), node("output", [&*output])];
-        draft.add(&format!("{name}{suffix}"), &format!(r#"toolchain="cmake" platform="{platform}""#), *kind, nodes);
+    let Some((first, others)) = targets.split_first() else { return Some(draft) };
+    let kind = [("STATIC_LIBRARY", "library"), ("SHARED_LIBRARY", "shared")]
+        .into_iter()
+        .find(|(theirs, _)| first.kind == *theirs);
+    let built: Vec<_> =
+        [first].into_iter().chain(others.iter().filter(|other| other.kind == "SHARED_LIBRARY")).collect();
+    let nodes = vec![
+        node("project", ["."]),
+        node("targets", built.iter().map(|target| &*target.name)),
+        node("output", built.iter().filter_map(|target| target.name_on_disk.as_deref())),
+    ];
+    let all = sources::files(root);
+    let mut needs =
+        Needs::of(all.iter().filter(|path| sources::is_c(path)).map(|path| (path, sources::read(root, path))));
+    needs.system |= built.iter().any(|target| target.kind == "SHARED_LIBRARY");
+    for (platform, suffix) in needs.platforms() {
+        let properties = format!(r#"toolchain="cmake" platform="{platform}""#);
+        draft.add(&format!("{}{suffix}", first.name), &properties, kind.map(|(_, ours)| ours), nodes.clone());
     }
-    draft
+    Some(draft)
 }

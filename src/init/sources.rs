@@ -51,7 +51,7 @@ fn pattern(text: &str) -> Regex {
 /// What ties sources to one platform.
 pub struct Needs {
     browser: bool,
-    system: bool,
+    pub system: bool,
 }
 
 impl Needs {

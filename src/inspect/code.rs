@@ -1,6 +1,7 @@
 //! The functions of an ELF file and their instructions.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 
 use anyhow::Result;
 use object::{
@@ -101,6 +102,10 @@ impl<'a> Code<'a> {
 
     /// Nothing, for code that cannot be read: that of x86_64, or of armv7 once it is stripped of its mapping symbols.
     pub fn instructions(&self, section: usize) -> Result<Option<Vec<Instruction>>> {
+        self.instructions_in(section, 0..u64::MAX)
+    }
+
+    pub fn instructions_in(&self, section: usize, wanted: Range<u64>) -> Result<Option<Vec<Instruction>>> {
         let header = self.file.section_by_index(SectionIndex(section))?;
         let (bytes, base) = (header.data()?, header.address());
         let mut marks: Vec<_> =
@@ -122,7 +127,10 @@ impl<'a> Code<'a> {
         let mut all = Vec::new();
         for (index, &(start, mode)) in marks.iter().enumerate() {
             let end = marks.get(index + 1).map_or(base.saturating_add(bytes.len() as u64), |next| next.0);
-            all.extend(machine::decode(mode, slice(start, end).unwrap_or_default(), start, &literal)?);
+            let (start, end) = (start.max(wanted.start), end.min(wanted.end));
+            if start < end {
+                all.extend(machine::decode(mode, slice(start, end).unwrap_or_default(), start, &literal)?);
+            }
         }
         for instruction in &mut all {
             match (&mut instruction.flow, relocated.get(&instruction.address)) {

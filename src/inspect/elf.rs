@@ -91,6 +91,24 @@ pub fn require_arch(name: &str, file: &object::File, arch: Arch) -> Result<()> {
     Ok(())
 }
 
+/// The name under which a shared library's users will look for it, if it gives one.
+pub fn soname(file: &object::File) -> Option<String> {
+    fn read<Header: FileHeader>(file: &ElfFile<Header>) -> Option<String> {
+        let (endian, sections) = (file.endian(), file.elf_section_table());
+        let (entries, link) = sections.dynamic(endian, file.data()).ok()??;
+        let entry = entries.iter().find(|entry| entry.tag(endian) == elf::DT_SONAME)?;
+        Some(
+            String::from_utf8_lossy(entry.string(endian, sections.strings(endian, file.data(), link).ok()?).ok()?)
+                .into(),
+        )
+    }
+    match file {
+        object::File::Elf32(file) => read(file),
+        object::File::Elf64(file) => read(file),
+        _ => None,
+    }
+}
+
 /// False for a program that is linked statically.
 pub fn has_loader(file: &object::File) -> bool {
     fn asks<Header: FileHeader>(file: &ElfFile<Header>) -> bool {

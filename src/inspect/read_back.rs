@@ -83,6 +83,9 @@ impl Builtin for ReadBack {
                     !is_program || (file.kind() != ObjectKind::Relocatable && file.entry() != 0),
                     "it is no program; give the target a `kind`"
                 );
+                if let Some(soname) = elf::soname(&file).filter(|soname| !is_program && soname != first.file_name()) {
+                    bail!("its users would look for `{soname}`; give that file as the first `output`");
+                }
                 Ok(if elf::has_loader(&file) { Vec::new() } else { STATIC.into() })
             }
             Self::Module => {

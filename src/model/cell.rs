@@ -94,6 +94,7 @@ impl Cell {
         // Someone else's link may have left out what jsc needs.
         let may_need_node = recipe.uses_threads() || recipe.has_driver() || !self.toolchain.compiles();
         match settings.wasm_engine() {
+            _ if self.variant.profile_mode().is_some() => WasmEngine::Node,
             // The ledger reads V8's call stacks, and only node has WASI.
             WasmEngine::Chromium if self.platform != Platform::Wasi => WasmEngine::Chromium,
             _ if self.variant == Variant::Leaks => WasmEngine::Node,

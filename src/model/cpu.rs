@@ -32,6 +32,11 @@ impl Arch {
         self.triple().split('-').next().unwrap_or_default()
     }
 
+    /// The size of a pointer.
+    pub fn word(self) -> usize {
+        if self == Self::Armv7 { 4 } else { 8 }
+    }
+
     pub fn is_that_of(self, triple: &str) -> bool {
         let is_arm64 = triple.starts_with("aarch64") || triple.starts_with("arm64");
         match self {

@@ -30,7 +30,7 @@ pub use finding::{Advice, Code, Finding, Severity};
 pub use key::{Key, Unwind, Value};
 pub use ledger::{History, Site};
 pub use place::{CATALOGUE, Located, Place};
-pub use product::{Assembly, HeaderFolder, Materials, Product, Sysroot};
+pub use product::{Assembly, HeaderFolder, Materials, Product, Sysroot, is_shared};
 pub use recipe::{Allow, Package, PluginNode, Post, Preload, Recipe, Reference, Run, Until, Words};
 pub use report::{Activity, CellReport, Counts, Report, Span, Status, StepReport};
 pub use settings::{Layer, Origin, Settings};
@@ -38,7 +38,7 @@ pub use step::{Input, Pattern, Step};
 pub use template::{Placeholder, Template, for_shell};
 pub use toolchain::{Platform, ToolChoices, ToolchainSpec};
 pub use usage::{Fit, MemoryMap, Parts, Proposal, Stepped, Usage};
-pub use variant::{Limits, Variant, wasm_size};
+pub use variant::{Limits, ProfileMode, Variant, wasm_size};
 pub use words::{Named, Problem, listing, nearest, unknown};
 
 /// Reads one of the tables under `toolchains/`.

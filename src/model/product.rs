@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use crate::engine::{Command, File, FilePath, Tool};
+use crate::engine::{Arg, Command, File, FilePath, Tool};
 
 #[derive(Clone, Debug)]
 pub struct HeaderFolder {
@@ -50,6 +50,8 @@ pub struct Product {
     pub files: Vec<File>,
     /// What the watcher of a run needs of the toolchain. It is not published.
     pub for_watcher: Option<File>,
+    /// For a profile of a module that keeps no names: nearly the same one, with them.
+    pub named_module: Option<File>,
     /// What the finished files say of themselves, for the emulator. There is none if they do not suit the device.
     pub read_back: Option<File>,
     /// The project's own objects before linking, named for their sources; and the files that others made.
@@ -74,7 +76,23 @@ pub struct Product {
 impl Product {
     /// The native program or library itself, and the libraries beside it.
     pub fn native_code(&self) -> Vec<File> {
-        let is_library = |file: &&File| file.name.file_name().split('.').skip(1).any(|part| part == "so");
-        self.files[..1].iter().chain(self.files[1..].iter().filter(is_library)).cloned().collect()
+        self.files[..1].iter().chain(self.files[1..].iter().filter(|file| is_shared(file))).cloned().collect()
     }
+
+    /// A library's file among a link's inputs, and how the linker is told of it. `path` gives a name's argument.
+    pub fn for_linker(&self, path: impl Fn(&str, &str) -> Arg) -> (File, Vec<Arg>) {
+        let name = self.files[0].name.file_name();
+        let file = self.files[0].named(&format!("_libraries/{name}"));
+        // Named by its path, a shared library without a soname would be looked for at that path.
+        let args = match is_shared(&file) {
+            true => vec![path("-L", "_libraries"), format!("-l:{name}").into()],
+            false => vec![path("", &file.name)],
+        };
+        (file, args)
+    }
+}
+
+/// Like `libz.so` or `libz.so.1`.
+pub fn is_shared(file: &File) -> bool {
+    file.name.file_name().split('.').skip(1).any(|part| part == "so")
 }

@@ -2,7 +2,7 @@
 //! A twin may explain or fail a cell, never pass one.
 
 use super::units::{GIB, MIB, WASM_PAGE};
-use super::{Cell, Key, Layer, Origin, Platform, Settings, Value};
+use super::{Cell, Key, Layer, Named, Origin, Platform, Settings, Value};
 
 /// What a twin has more of stack.
 const STACK_LIFT: u64 = 16 * MIB;
@@ -24,24 +24,50 @@ pub enum Variant {
     Leaks,
     /// The very same bytes, run under a debugger.
     Stepped,
+    /// The very same bytes, run under a profiler.
+    Sampled,
+    /// Reports each call and each return.
+    Traced,
+    /// A program that a plugin builds into another, and that never reaches the device as it is.
+    Wrapped,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum ProfileMode {
+    Sample,
+    Trace,
+}
+
+impl Named for ProfileMode {
+    const WHAT: &str = "mode";
+    const NAMES: &[(&str, Self)] = &[("sample", Self::Sample), ("trace", Self::Trace)];
 }
 
 impl Variant {
     pub fn has_shipped_bytes(self) -> bool {
-        matches!(self, Self::Shipped | Self::Stepped)
+        matches!(self, Self::Shipped | Self::Stepped | Self::Sampled)
     }
 
     pub fn keeps_names(self) -> bool {
-        matches!(self, Self::Named | Self::Leaks)
+        matches!(self, Self::Named | Self::Leaks | Self::Traced)
+    }
+
+    pub fn profile_mode(self) -> Option<ProfileMode> {
+        match self {
+            Self::Sampled => Some(ProfileMode::Sample),
+            Self::Traced => Some(ProfileMode::Trace),
+            _ => None,
+        }
     }
 
     /// Sets a twin's actions apart from the cell's own, as in "link game.js to measure it".
     pub fn purpose(self) -> &'static str {
         match self {
-            Self::Shipped | Self::Stepped => "",
+            Self::Shipped | Self::Stepped | Self::Sampled | Self::Wrapped => "",
             Self::Named => " with names",
             Self::Measuring => " to measure it",
             Self::Leaks => " to trace its allocations",
+            Self::Traced => " to trace its calls",
         }
     }
 }
@@ -90,16 +116,22 @@ impl Cell {
         let cap = || Value::Size(LIFTED_CAP);
         let lifted = [(Key::MemoryLimit, cap()), (Key::HeapMax, cap()), (Key::HeapGrowth, Value::Flag(true))];
         let lifted = Layer(lifted.map(|(key, value)| (key, value, Origin::Default)).into());
-        match self.variant {
-            Variant::Measuring => Self { settings: program.settings.overridden([&lifted]), ..program },
-            _ => program,
-        }
+        let settings =
+            program.settings.overridden([&lifted].into_iter().filter(|_| self.variant == Variant::Measuring));
+        Self { settings, ..program.twin(Variant::Wrapped) }
+    }
+
+    /// Whether a module's memory starts as small as its data allows. The size to which it grows is what a twin measures,
+    /// and one that is wrapped shares the cap with the program around it.
+    pub fn starts_small(&self) -> bool {
+        self.variant == Variant::Measuring
+            || (self.variant == Variant::Wrapped && self.settings.is_default(Key::HeapInitial))
     }
 
     /// False where Emscripten writes JavaScript. That has the same heap, but its functions do not keep their frames.
     pub fn is_wasm(&self) -> bool {
         self.maker().settings.wasm_features().is_some()
-            || self.variant == Variant::Leaks
+            || matches!(self.variant, Variant::Leaks | Variant::Traced)
             || self.platform != Platform::Emscripten
     }
 
@@ -115,8 +147,8 @@ impl Cell {
         let lift = if self.platform.is_wasm() { STACK_LIFT + WASM_PAGE } else { 0 };
         let roomy = Limits { initial: initial + lift, cap: cap + lift, stack: stack + STACK_LIFT, lift, ..own };
         match self.variant {
-            Variant::Shipped | Variant::Named | Variant::Stepped => own,
-            Variant::Leaks => roomy,
+            Variant::Shipped | Variant::Named | Variant::Stepped | Variant::Sampled | Variant::Wrapped => own,
+            Variant::Leaks | Variant::Traced => roomy,
             Variant::Measuring => {
                 let initial = initial.max(LIFTED_INITIAL + stack) + lift;
                 Limits { initial, cap: LIFTED_CAP.max(2 * cap).max(initial), growth: true, ..roomy }

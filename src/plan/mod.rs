@@ -71,7 +71,13 @@ impl Build {
     /// The actions that make its files, and what its runs need beside.
     pub fn producers(&self) -> impl Iterator<Item = ActionId> {
         let for_runs = self.product.for_watcher.iter().filter(|_| self.emulator.is_some());
-        self.product.files.iter().chain(&self.product.read_back).chain(for_runs).filter_map(File::producer)
+        self.product
+            .files
+            .iter()
+            .chain(&self.product.read_back)
+            .chain(&self.product.named_module)
+            .chain(for_runs)
+            .filter_map(File::producer)
     }
 }
 
@@ -89,15 +95,15 @@ impl Planner<'_> {
         for (name, device) in &selected.steps {
             self.add_step(name, device.as_deref(), &mut plan);
         }
-        // By target and device, and whether it is another cell than the one that could be selected.
-        let mut indices: HashMap<(String, String, bool), usize> = HashMap::new();
+        // By target and device; and for one that differs from the cell that could be selected, by whom it is for.
+        let mut indices: HashMap<(String, String, Option<String>), usize> = HashMap::new();
         for root in &selected.cells {
-            let own_key = (root.target.value.clone(), root.device.value.clone(), false);
+            let own_key = (root.target.value.clone(), root.device.value.clone(), None);
             let mut pending = vec![(own_key.clone(), root.clone())];
             while let Some((key, cell)) = pending.last().cloned() {
                 let dep_key = |dep: &Located<String>| {
                     let is_apart = cell.variant != Variant::Shipped || self.manifest.is_program(&dep.value);
-                    (dep.value.clone(), cell.maker().device.value.clone(), is_apart)
+                    (dep.value.clone(), cell.maker().device.value.clone(), is_apart.then(|| root.name()))
                 };
                 let direct: Vec<_> = cell.maker().recipe.deps.iter().map(dep_key).collect();
                 if let Some(absent) = direct.iter().find(|dep| !indices.contains_key(dep)) {
@@ -106,9 +112,7 @@ impl Planner<'_> {
                     continue;
                 }
                 let deps = link_order(direct.iter().map(|dep| indices[dep]), &plan);
-                // A program that a plugin turns into another never reaches the device as it is.
-                let is_checked = !(key.2 && cell.kind == Kind::Program);
-                indices.entry(key).or_insert_with(|| self.add_cell(cell, deps, is_checked, &mut plan));
+                indices.entry(key).or_insert_with(|| self.add_cell(cell, deps, &mut plan));
                 pending.pop();
             }
             plan.selected.push(indices[&own_key]);
@@ -138,7 +142,7 @@ impl Planner<'_> {
         }
     }
 
-    fn add_cell(&self, cell: Arc<Cell>, deps: Vec<usize>, is_checked: bool, plan: &mut Plan) -> usize {
+    fn add_cell(&self, cell: Arc<Cell>, deps: Vec<usize>, plan: &mut Plan) -> usize {
         // A library's settings have not been checked for a device that only its dependent selects.
         let mut problems: Vec<_> =
             [cell.maker(), &cell].iter().flat_map(|each| each.settings.problems()).filter(Finding::is_error).collect();
@@ -157,7 +161,7 @@ impl Planner<'_> {
                 planned.materials.run_files = self.materials(&cell, plan).run_files;
             }
             if planned.problems.is_empty() && self.goal != Goal::Check {
-                planned.build = self.build(&mut planned, is_checked, plan);
+                planned.build = self.build(&mut planned, plan);
             }
         }
         plan.cells.push(planned);
@@ -203,7 +207,7 @@ impl Planner<'_> {
         }
     }
 
-    fn build(&self, planned: &mut Planned, is_checked: bool, plan: &mut Plan) -> Option<Build> {
+    fn build(&self, planned: &mut Planned, plan: &mut Plan) -> Option<Build> {
         let Planned { cell, materials, problems, .. } = planned;
         let dependency = |&index: &usize| {
             let Planned { cell, materials, build, .. } = &plan.cells[index];
@@ -217,6 +221,7 @@ impl Planner<'_> {
         };
         let mut finder = Finder::new(self.host, &self.manifest.tools);
         let toolchain = toolchain::find(&context, &mut finder);
+        let is_checked = cell.variant != Variant::Wrapped;
         let is_program = is_checked && cell.kind == Kind::Program;
         let why_not_run =
             toolchain.as_ref().and_then(|toolchain| toolchain.why_not_run(cell)).or(emulator::why_none(cell));

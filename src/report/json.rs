@@ -127,7 +127,7 @@ pub(super) fn place(place: Option<&Place>) -> Value {
     place.map_or(Value::Null, |place| json!({ "file": place.file, "line": place.line }))
 }
 
-pub(super) fn merged(first: Value, second: Value) -> Value {
+pub fn merged(first: Value, second: Value) -> Value {
     Value::Object(fields(first).into_iter().chain(fields(second)).collect())
 }
 

@@ -10,6 +10,7 @@ mod gauge;
 pub mod graph;
 pub mod json;
 pub mod leaks;
+pub mod profile;
 mod progress;
 mod table;
 pub mod text;

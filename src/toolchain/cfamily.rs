@@ -1,6 +1,6 @@
 //! What the C, C++ and assembly toolchains share: compiling, archiving, and the inputs of a link.
 
-use crate::engine::{Action, Arg, Command, Depfile, Dir, File, FilePath, Graph};
+use crate::engine::{Action, Arg, Command, Depfile, Dir, File, FilePath, Graph, Listed};
 use crate::model::{Cell, Materials, Product, Variant};
 
 /// Those of every toolchain that compiles C.
@@ -88,16 +88,25 @@ impl Context {
         let is_for_make = |flag: &&String| flag.starts_with("-MM") || flag.starts_with("-Wp,-M");
         flags.extend(recipe.flags.iter().filter(|flag| !is_for_make(flag)).map(locate));
         flags.extend(twin_flags(cell).map(Arg::from));
-        let purpose = if cell.variant == Variant::Leaks { cell.variant.purpose() } else { "" };
+        let purpose = if twin_flags(cell).next().is_some() { cell.variant.purpose() } else { "" };
         Self { flags, inputs, generated_headers, header_folders, purpose }
     }
 }
 
-/// For the ledger, each function of the source has a frame, which can be unwound.
+/// What a twin's compiles have more.
 pub fn twin_flags(cell: &Cell) -> impl Iterator<Item = &'static str> {
-    ["-fno-inline", "-fno-optimize-sibling-calls", "-funwind-tables"]
-        .into_iter()
-        .filter(|_| cell.variant == Variant::Leaks)
+    let flags: &[_] = match cell.variant {
+        // So that each function of the source has a frame, which can be unwound.
+        Variant::Leaks => &["-fno-inline", "-fno-optimize-sibling-calls", "-funwind-tables"],
+        // Hooks that the program defines itself get other names, and are never called.
+        Variant::Traced => &[
+            "-finstrument-functions",
+            "-D__cyg_profile_func_enter=own_profile_func_enter",
+            "-D__cyg_profile_func_exit=own_profile_func_exit",
+        ],
+        _ => &[],
+    };
+    flags.iter().copied()
 }
 
 /// The folders in which raw flags make the compiler look.
@@ -188,12 +197,15 @@ impl Compiler {
     /// The objects, the libraries and the user's flags. The caller adds the device's flags last, so that they win.
     pub fn link(&self, cell: &Cell, own: &Product, deps: &[&Product]) -> (Command, Vec<File>) {
         let products = || [own].into_iter().chain(deps.iter().copied());
-        let libraries = deps.iter().map(|dep| dep.files[0].named(&format!("_libraries/{}", dep.files[0].name)));
-        let mut inputs: Vec<_> = link_names(&own.objects).into_iter().chain(libraries).collect();
+        let (libraries, named): (Vec<_>, Vec<_>) =
+            deps.iter().map(|dep| dep.for_linker(|flag, path| format!("{flag}{path}").into())).unzip();
+        let mut inputs = link_names(&own.objects);
         let command = (self.driver(products().any(|product| product.has_cxx)))
             .args(inputs.iter().map(|input| &*input.name))
+            .args(named.concat())
             .args(cell.recipe.flags.iter().filter(|flag| !flag.starts_with("-std=")))
             .args(products().flat_map(|product| &product.link_flags));
+        inputs.extend(libraries);
         for input in products().flat_map(|product| &product.link_inputs) {
             if !inputs.contains(input) {
                 inputs.push(input.clone());
@@ -211,15 +223,15 @@ fn link_names(objects: &[File]) -> Vec<File> {
 }
 
 fn list_headers(command: Command) -> Command {
-    with_depfile(command.args(["-MD", "-MF"]), "headers.d", true)
+    with_depfile(command.args(["-MD", "-MF"]), "headers.d", Listed::Files)
 }
 
 fn list_assembler_files(command: Command) -> Command {
-    with_depfile(command.args(["-pipe", "-Xassembler", "--MD", "-Xassembler"]), "assembler.d", false)
+    with_depfile(command.args(["-pipe", "-Xassembler", "--MD", "-Xassembler"]), "assembler.d", Listed::FilesAmongWords)
 }
 
-fn with_depfile(mut command: Command, name: &str, is_exact: bool) -> Command {
+fn with_depfile(mut command: Command, name: &str, lists: Listed) -> Command {
     command.dir = Dir::Project;
-    command.depfiles.push(Depfile { name: FilePath::new(name), is_exact });
+    command.depfiles.push(Depfile { name: FilePath::new(name), lists });
     command.arg(Arg::in_scratch(name))
 }

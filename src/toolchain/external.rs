@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::kit::{self, Foreign, OUT};
-use super::{Context, Toolchain};
+use super::{Context, Toolchain, cfamily};
 use crate::engine::{Action, File, FilePath, Graph};
 use crate::host::{Finder, Program};
 use crate::model::{Cell, Finding, Materials, Placeholder, Product, ToolchainSpec};
@@ -56,8 +56,10 @@ impl Toolchain for External {
         let script = self.program.iter().flat_map(|program| program.file.clone());
         let mut inputs =
             kit::each_once(kit::inputs_of(cell, materials).into_iter().chain(script).chain(offer.inputs).collect());
-        // What an earlier build left in the project must not pass for this one's output.
-        inputs.retain(|input| !outputs.contains(&input.name));
+        // What an earlier build left in the project must not pass for this one's work.
+        let sources = inputs.iter().filter(|input| cfamily::EXTENSIONS.contains(&input.name.extension()));
+        let objects: foldhash::HashSet<_> = sources.map(|source| format!("{}.o", source.name.stem())).collect();
+        inputs.retain(|input| !outputs.contains(&input.name) && !objects.contains(input.name.file_name()));
         let label = format!("run the command of {}{}", cell.target.value, cell.variant.purpose());
         let action =
             Action { outputs, estimate: Duration::from_secs(4), ..Action::new(label, inputs, &[], command.into()) };

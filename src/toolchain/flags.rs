@@ -2,9 +2,7 @@
 
 use super::{emscripten, mono, native, wasi};
 use crate::model::units::MIB;
-use crate::model::{
-    Key, Kind, LEAST_MONO_HEAP, Limits, Named, POOLS, Platform, Problem, Settings, Value, Variant, wasm_size,
-};
+use crate::model::{Key, Kind, LEAST_MONO_HEAP, Limits, Named, POOLS, Platform, Problem, Settings, Value, wasm_size};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Format {
@@ -55,9 +53,7 @@ pub fn of(settings: &Settings, format: Format, target: Option<(Platform, Kind)>)
             let flags = emscripten::device_flags(settings, limits, settings.wasm_features().is_some());
             (flags, [&HEAP[..], &[Key::Stack, Key::Browser]].concat())
         }
-        Format::Cc if is_module => {
-            (vec![wasi::device_flags(limits, Variant::Shipped)], [&HEAP[..3], &[Key::Stack]].concat())
-        }
+        Format::Cc if is_module => (vec![wasi::device_flags(limits, false)], [&HEAP[..3], &[Key::Stack]].concat()),
         Format::Cc if settings.arch().is_none() => {
             return Err(Problem::new("the device has no `arch`, so it takes no native code", "try `--format emcc`"));
         }

@@ -19,12 +19,9 @@ pub trait Kit: Toolchain {
     fn offer(&self, cell: &Cell, graph: &mut Graph) -> Offer;
 
     fn offer_libraries(&self, offer: &mut Offer, deps: &[&Product]) {
-        let libraries = deps.iter().filter(|dep| matches!(dep.files[0].name.extension(), "a" | "so"));
-        for library in libraries {
-            let file = library.files[0].named(&format!("_libraries/{}", library.files[0].name));
-            offer
-                .libraries
-                .extend([Arg::in_scratch(&file.name)].into_iter().chain(library.link_flags.iter().map(Arg::from)));
+        for library in deps {
+            let (file, args) = library.for_linker(|flag, path| Arg::Scratch(flag.into(), format!("/{path}")));
+            offer.libraries.extend(args.into_iter().chain(library.link_flags.iter().map(Arg::from)));
             offer.inputs.extend([file].into_iter().chain(library.link_inputs.iter().cloned()));
         }
     }

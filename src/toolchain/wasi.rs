@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::cfamily::{self, Compiler};
 use super::kit::{Kit, Offer};
-use super::{Context, Toolchain, native};
+use super::{Context, Toolchain, native, watcher};
 use crate::engine::{Action, Arg, Command, File, Graph};
 use crate::host::{Finder, Remedy};
 use crate::model::{
@@ -76,15 +76,14 @@ pub fn linker_flags(limits: Limits, initial: Option<u64>) -> Vec<String> {
 }
 
 /// For clang.
-pub fn device_flags(limits: Limits, variant: Variant) -> String {
-    // The size to which it grows is what a twin measures.
-    format!("-Wl,{}", linker_flags(limits, (variant != Variant::Measuring).then_some(limits.initial)).join(","))
+pub fn device_flags(limits: Limits, starts_small: bool) -> String {
+    format!("-Wl,{}", linker_flags(limits, (!starts_small).then_some(limits.initial)).join(","))
 }
 
 impl Wasi {
     /// The last flags of a link, and the object that they need.
     fn link_flags(&self, cell: &Cell, graph: &mut Graph) -> (Vec<String>, Option<File>) {
-        let mut flags = vec![device_flags(cell.limits(), cell.variant)];
+        let mut flags = vec![device_flags(cell.limits(), cell.starts_small())];
         match cell.platform {
             Platform::Wasi => flags.extend((!cell.recipe.needs_main()).then(|| "-mexec-model=reactor".into())),
             _ => flags.push("-nostdlib".into()),
@@ -97,7 +96,7 @@ impl Wasi {
             let source = File::embedded("ledger.c", include_str!("../../toolchains/wasi/ledger.c"));
             graph.produce(Action::new("compile the ledger".into(), vec![source], &["_ledger.o"], compile.into()))
         });
-        (flags, ledger)
+        (flags, ledger.or_else(|| watcher::hooks(cell, &self.0.c, graph)))
     }
 }
 

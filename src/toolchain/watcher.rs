@@ -1,37 +1,60 @@
-//! Compiles the library that is loaded before a native program, or before Mono, to watch it.
+//! Compiles the library that is loaded before a native program, or before Mono, to watch or to profile it.
 
 use crate::engine::{Action, Command, File, Graph};
+use crate::model::{Cell, Platform, Variant};
 
 const LIBRARY: &str = "_watcher.so";
 
 /// The files as one, so that the compiler can inline across them.
 macro_rules! joined {
-    ($($name:literal),*) => { concat!($(include_str!(concat!("../../toolchains/native/watcher/", $name)),)*) };
+    ($folder:literal: $($name:literal),*) => { concat!($(include_str!(concat!("../../toolchains/", $folder, "/", $name)),)*) };
 }
 
-#[derive(Clone, Copy)]
-pub enum Watcher {
-    Native,
-    WithLedger,
-    Mono,
+fn profiler_header() -> File {
+    File::embedded("profiler.h", joined!("profiler": "profiler.h"))
 }
 
-impl Watcher {
-    /// `cc` is the C compiler for the device.
-    pub fn plan(self, cc: &Command, graph: &mut Graph) -> File {
-        let (name, source, flags): (_, _, &[_]) = match self {
-            Self::Native => ("the watcher", joined!("process.c", "until.c", "heap.c", "mappings.c", "stacks.c"), &[]),
-            Self::WithLedger => (
-                "the watcher with its ledger",
-                joined!("process.c", "until.c", "heap.c", "mappings.c", "stacks.c", "ledger.c"),
-                &["-DKEEPS_LEDGER", "-funwind-tables", "-shared-libgcc"],
-            ),
-            Self::Mono => ("the watcher of Mono", joined!("process.c", "until.c", "../../mono/watcher.c"), &[]),
-        };
-        let command = (cc.clone().args(flags.iter().copied()))
-            .args(["-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-builtin", "-fno-plt", "-U_FORTIFY_SOURCE"])
-            .args(["-U_FILE_OFFSET_BITS", "-U_TIME_BITS", "-Wl,-z,now", "watcher.c", "-o", LIBRARY]);
-        let inputs = vec![File::embedded("watcher.c", source), File::embedded("watcher.h", joined!("watcher.h"))];
-        graph.produce(Action::new(format!("compile {name}"), inputs, &[LIBRARY], command.into()))
-    }
+/// `cc` is the C compiler for the device.
+pub fn plan(cell: &Cell, cc: &Command, graph: &mut Graph) -> File {
+    let (name, source, flags): (_, _, &[_]) = match (cell.platform, cell.variant) {
+        (Platform::Mono, Variant::Sampled) => ("the profiler of Mono", joined!("profiler": "channel.c", "mono.c"), &[]),
+        (Platform::Mono, _) => {
+            ("the watcher of Mono", joined!("native/watcher": "process.c", "until.c", "../../mono/watcher.c"), &[])
+        }
+        (_, Variant::Sampled) => ("the sampler", joined!("profiler": "channel.c", "sampler.c"), &["-funwind-tables"]),
+        (_, Variant::Traced) => ("the tracer", joined!("profiler": "channel.c", "tracer.c"), &[]),
+        (_, Variant::Leaks) => (
+            "the watcher with its ledger",
+            joined!("native/watcher": "process.c", "until.c", "heap.c", "mappings.c", "stacks.c", "ledger.c"),
+            &["-DKEEPS_LEDGER", "-funwind-tables", "-shared-libgcc"],
+        ),
+        _ => {
+            ("the watcher", joined!("native/watcher": "process.c", "until.c", "heap.c", "mappings.c", "stacks.c"), &[])
+        }
+    };
+    let command = (cc.clone().args(flags.iter().copied()))
+        .args(["-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-builtin", "-fno-plt", "-U_FORTIFY_SOURCE"])
+        .args(["-U_FILE_OFFSET_BITS", "-U_TIME_BITS", "-Wl,-z,now", "watcher.c", "-o", LIBRARY]);
+    let header = match cell.variant.profile_mode() {
+        Some(_) => profiler_header(),
+        None => File::embedded("watcher.h", joined!("native/watcher": "watcher.h")),
+    };
+    graph.produce(Action::new(
+        format!("compile {name}"),
+        vec![File::embedded("watcher.c", source), header],
+        &[LIBRARY],
+        command.into(),
+    ))
+}
+
+/// The object through which a traced twin reports its calls.
+pub fn hooks(cell: &Cell, cc: &Command, graph: &mut Graph) -> Option<File> {
+    (cell.variant == Variant::Traced).then(|| {
+        let is_relocatable = cell.platform == Platform::Native || cell.recipe.all_flags().any(|flag| flag == "-fPIC");
+        let has_threads = cell.platform == Platform::Emscripten && cell.recipe.uses_threads();
+        let command = (cc.clone().args(is_relocatable.then_some("-fPIC")).args(has_threads.then_some("-pthread")))
+            .args(["-O2", "-c", "hooks.c", "-o", "_hooks.o"]);
+        let inputs = vec![File::embedded("hooks.c", joined!("profiler": "hooks.c")), profiler_header()];
+        graph.produce(Action::new("compile the hooks".into(), inputs, &["_hooks.o"], command.into()))
+    })
 }

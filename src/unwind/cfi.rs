@@ -94,12 +94,11 @@ impl Frames {
             let has = |letter| augmentations.get(&frame.cie().offset()).is_some_and(|letters| letters.contains(letter));
             let key = if has(&b'B') { Signature::KeyB } else { Signature::KeyA };
             // The frame of a signal is no function's.
-            while let Some(isa) = Isa::of(file).filter(|_| !has(&b'S')) {
-                let Ok(Some(row)) = program.next_row() else { break };
+            while let Some(row) = program.next_row().ok().flatten().filter(|_| !has(&b'S')) {
                 let return_column = frame.cie().return_address_register();
                 let read = match row.register(return_column) {
                     Some(RegisterRule::Undefined) => Row::NoCaller,
-                    _ => rule_of(isa, row, return_column, key).map_or(Row::Unreadable, Row::Rule),
+                    _ => rule_of(Isa::of(file), row, return_column, key).map_or(Row::Unreadable, Row::Rule),
                 };
                 rows.push((row.start_address().wrapping_sub(frame.initial_address()), read));
             }
@@ -133,16 +132,33 @@ impl Frames {
     }
 }
 
-fn rule_of(isa: Isa, row: &UnwindTableRow<usize>, return_column: gimli::Register, key: Signature) -> Option<Rule> {
+/// x86_64 has no `Isa`, as its code is not read. Its return address has this column.
+pub const X86_64_RETURN: Register = 16;
+const X86_64_KEPT: [Register; 6] = [3, 6, 12, 13, 14, 15];
+
+fn rule_of(
+    isa: Option<Isa>,
+    row: &UnwindTableRow<usize>,
+    return_column: gimli::Register,
+    key: Signature,
+) -> Option<Rule> {
     let core = |register: gimli::Register| u8::try_from(register.0).ok().filter(|&register| register < D8);
     let &CfaRule::RegisterAndOffset { register, offset } = row.cfa() else { return None };
-    let mut rule = Rule { base: core(register)?, offset: offset.try_into().ok()?, ..Rule::at_entry(isa) };
-    let is_signed = isa == Isa::Arm64 && row.register(gimli::AArch64::RA_SIGN_STATE) == Some(RegisterRule::Constant(1));
-    rule.signature = is_signed.then_some(key);
-    for register in isa.kept().chain([isa.lr()]) {
-        let column = if register == isa.lr() { return_column } else { gimli::Register(dwarf_number(isa, register)) };
+    let is_signed =
+        isa == Some(Isa::Arm64) && row.register(gimli::AArch64::RA_SIGN_STATE) == Some(RegisterRule::Constant(1));
+    let mut rule = Rule {
+        base: core(register)?,
+        offset: offset.try_into().ok()?,
+        moved: Vec::new(),
+        signature: is_signed.then_some(key),
+    };
+    let kept = isa.into_iter().flat_map(Isa::kept).chain(X86_64_KEPT.into_iter().filter(|_| isa.is_none()));
+    let lr = isa.map_or(X86_64_RETURN, Isa::lr);
+    for register in kept.chain([lr]) {
+        let own = gimli::Register(isa.map_or(register.into(), |isa| dwarf_number(isa, register)));
+        let column = if register == lr { return_column } else { own };
         // gcc describes a double on armv7 as two singles, which are numbered from 64.
-        let low_half = (isa == Isa::Arm && register >= D8).then(|| gimli::Register(64 + 2 * (column.0 - 256)));
+        let low_half = (isa == Some(Isa::Arm) && register >= D8).then(|| gimli::Register(64 + 2 * (column.0 - 256)));
         let place = match row.register(column).or_else(|| row.register(low_half?)) {
             None | Some(RegisterRule::SameValue) => Place::Register(core(column).unwrap_or(register)),
             Some(RegisterRule::Offset(offset)) => Place::Slot(offset.try_into().ok()?),
@@ -151,7 +167,7 @@ fn rule_of(isa: Isa, row: &UnwindTableRow<usize>, return_column: gimli::Register
         };
         rule.moved.extend((place != Place::Register(register)).then_some((register, place)));
     }
-    (rule.place(isa.lr()) != Place::Lost).then_some(rule)
+    (rule.place(lr) != Place::Lost).then_some(rule)
 }
 
 /// What turns one row into the next: one `.cfi_` directive.

@@ -12,6 +12,7 @@ mod paths;
 mod proof;
 mod relocation;
 pub mod verify;
+pub mod walk;
 
 use std::fmt;
 use std::sync::Arc;

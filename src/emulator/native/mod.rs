@@ -64,11 +64,14 @@ fn unwatched(what: &str, fix: &str, outcome: &Outcome, cell: &Cell, run: &Run) -
     Observation { causes, ..Observation::of(outcome) }
 }
 
-/// A wasm module that was compiled to native code has a limit of its own, which no watcher sees.
+/// A wasm module that was compiled to native code has limits of its own, which no watcher sees.
 fn refused_by_module(outcome: &Outcome, cell: &Cell) -> Option<Finding> {
-    let said = outcome.stderr.lines().find(|line| line.contains("Cannot enlarge memory"))?;
+    let said = outcome
+        .stderr
+        .lines()
+        .find(|line| line.contains("Cannot enlarge memory") || line.contains("Stack overflow detected."))?;
     let mut finding = Failures::recognise(Failures::OF_WASM_RUNS, said, cell)?;
-    finding.fix = finding.fix.map(|fix| fix + "; if the module's own target has a `heap`, raise that");
+    finding.fix = finding.fix.map(|fix| fix + "; if the module's own target has that setting, raise it there");
     Some(finding)
 }
 
@@ -108,7 +111,13 @@ impl Emulator for Native {
                 doubts: Doubts { stack: true, heap: true },
                 ..unwatched("a static program", "link it without `-static`", outcome, cell, run)
             },
-            None => Observation::unwatched(outcome, "it must be built for Linux with glibc, and find its libraries"),
+            None if outcome.stderr.contains("cannot open shared object file") => Observation::unwatched(
+                outcome,
+                "list that library in `output` or `deps`, under the name that it asks for",
+            ),
+            None => {
+                Observation::unwatched(outcome, "it must be built for Linux with glibc; otherwise it needs a `runner`")
+            }
         };
         seen.causes.extend(refused_by_module(outcome, cell));
         seen.causes.extend((outcome.ending == Ending::Signal(SIGILL)).then(|| sigill::finding("the program")));

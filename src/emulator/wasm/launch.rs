@@ -86,6 +86,7 @@ impl Launcher {
             "untilFrames": run.awaited_frames(),
             "untilStdout": run.awaited_text(),
             "keepsLedger": cell.variant == Variant::Leaks,
+            "profile": cell.variant.profile_mode().map(Named::name),
             "copes": cell.copes_with_refusal(),
         })
         .to_string();
@@ -99,7 +100,7 @@ impl Launcher {
                     .args((cell.platform == Platform::Wasi).then_some("--no-warnings"))
                     .arg(Arg::in_scratch("_watch.cjs"))
                     .arg(options),
-                vec![File::embedded("_watch.cjs", watcher!("memory", "clock", "ledger", "watch", "node"))],
+                vec![File::embedded("_watch.cjs", watcher!("memory", "clock", "ledger", "profiler", "watch", "node"))],
             ),
             WasmEngine::Jsc => (
                 (command.args((!self.has_jit).then_some("--useJIT=false"))).args([

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::emulator::{Doubts, Observation, broken_limits, not_enforced};
 use crate::engine::{Ending, Outcome};
-use crate::inspect::elf::demangle;
+use crate::inspect::wasm::readable;
 use crate::model::units::{self, WASM_PAGE};
 use crate::model::{
     Cell, Code, Failures, Finding, History, Key, Parts, Platform, Run, Site, Usage, Variant, WasmEngine, wasm_size,
@@ -252,9 +252,5 @@ fn functions(trace: &str, module: &str) -> Vec<String> {
         .iter()
         .rposition(|name| ALLOCATORS.contains(&name.trim_start_matches("__wrap_")))
         .map_or(0, |allocator| allocator + 1);
-    let readable = |name: &&str| match *name {
-        "__original_main" | "__main_argc_argv" | "__main_void" => "main".into(),
-        name => demangle(name),
-    };
-    names[callers..].iter().map(readable).collect()
+    names[callers..].iter().map(|name| readable(name)).collect()
 }

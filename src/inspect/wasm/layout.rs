@@ -12,7 +12,7 @@ pub struct Layout {
     pub initialised: u64,
 }
 
-fn constant(expression: &ConstExpr) -> Option<u64> {
+pub(super) fn constant(expression: &ConstExpr) -> Option<u64> {
     let Operator::I32Const { value } = expression.get_operators_reader().read().ok()? else { return None };
     Some(u64::from(value as u32))
 }

@@ -1,6 +1,7 @@
 //! A finished wasm module: the memory that it declares, and the features that it uses.
 
 mod layout;
+mod names;
 mod outline;
 
 use std::collections::HashMap;
@@ -11,6 +12,7 @@ use wasmparser::types::{EntityType, Types};
 use wasmparser::{Parser, Payload, ValType, Validator, WasmFeatures};
 
 pub use layout::Layout;
+pub use names::{Names, readable};
 use outline::Outline;
 
 use super::Inspector;

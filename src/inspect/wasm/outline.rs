@@ -10,9 +10,9 @@ use super::feature_set;
 
 #[derive(Default)]
 pub struct Outline {
-    imported_functions: u32,
+    pub imported_functions: u32,
     bodies: Vec<Range<u64>>,
-    names: HashMap<u32, String>,
+    pub names: HashMap<u32, String>,
     pub grows_by_itself: bool,
 }
 

@@ -76,10 +76,15 @@ pub fn build(job: &str, scratch: &Path) -> Result<()> {
     let built = run_cargo(&job, &root, &target)?;
     fs::copy(&built, scratch.join(OUTPUT))?;
     let listed = fs::read_to_string(built.with_extension("d")).context("Cargo did not list the files that it read")?;
-    // A build script can name a folder.
-    let entries = prerequisites(&listed).into_iter().flat_map(walkdir::WalkDir::new).flatten();
-    let files = entries.filter(|entry| entry.path().is_file()).map(|entry| relative(&root, entry.path()));
-    let read: Vec<_> = files.filter(|path| !path.is_inside(&job.out)).collect();
+    // A build script can name a folder, or a file that is not there.
+    let is_source = |path: &Path| !path.starts_with(root.join(&job.out));
+    let below = |path: &String| {
+        let entries =
+            walkdir::WalkDir::new(path).min_depth(1).into_iter().filter_entry(|entry| is_source(entry.path()));
+        entries.flatten().map(walkdir::DirEntry::into_path).chain([PathBuf::from(path)]).collect::<Vec<_>>()
+    };
+    let paths = prerequisites(&listed).iter().flat_map(below).map(|path| relative(&root, &path)).collect::<Vec<_>>();
+    let read: Vec<_> = paths.into_iter().filter(|path| is_source(&root.join(path))).collect();
     let escaped = read.iter().map(|path| path.replace(' ', "\\ ").replace('#', "\\#").replace('$', "$$"));
     fs::write(scratch.join(DEPFILE), format!("{OUTPUT}: {}\n", escaped.collect::<Vec<_>>().join(" ")))?;
     sources.files.extend(read.into_iter().map(|path| (path.clone(), (digest(&path), started))));

@@ -9,7 +9,7 @@ pub use job::build;
 
 use super::kit::{self, Foreign, Offer};
 use super::{Context, Toolchain, wasi};
-use crate::engine::{Action, Arg, Command, Depfile, Dir, File, FilePath, Graph, Tool};
+use crate::engine::{Action, Arg, Command, Depfile, Dir, File, FilePath, Graph, Listed, Tool};
 use crate::host::{CARGO_VARIABLES, Finder, Rust};
 use crate::model::{Arch, Cell, Finding, Kind, Materials, Placeholder, Platform, Product, ToolchainSpec, for_shell};
 use crate::unwind::Tables;
@@ -148,7 +148,7 @@ impl Toolchain for Cargo {
                 command = command.env(&format!("{name}_{target}"), for_shell(offer.values(placeholder)));
             }
         }
-        let depfiles = vec![Depfile { name: FilePath::new(job::DEPFILE), is_exact: true }];
+        let depfiles = vec![Depfile { name: FilePath::new(job::DEPFILE), lists: Listed::Paths }];
         let command = Command { dir: Dir::Project, shares_jobs: true, depfiles, ..command };
         let inputs = self.chosen.files.iter().map(File::source).chain(materials.inputs.iter().cloned()).collect();
         let label = format!("build {} with Cargo{}", file_name(cell), cell.variant.purpose());

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::cfamily::{self, Compiler};
 use super::kit::{Kit, Offer};
-use super::{Context, Toolchain};
+use super::{Context, Toolchain, watcher};
 use crate::engine::{Action, Arg, Command, Digest, File, Graph};
 use crate::host::{Finder, emscripten_configuration};
 use crate::model::units::{GIB, WASM_PAGE};
@@ -123,6 +123,11 @@ impl Emscripten {
         own.chain(device_flags(&cell.settings, cell.limits(), cell.is_wasm())).collect()
     }
 
+    /// The object that a twin is linked with.
+    fn instrument(&self, cell: &Cell, graph: &mut Graph) -> Option<File> {
+        self.tally(cell, graph).or_else(|| watcher::hooks(cell, &self.compiler.c, graph))
+    }
+
     /// The object that counts a twin's allocations.
     fn tally(&self, cell: &Cell, graph: &mut Graph) -> Option<File> {
         matches!(cell.variant, Variant::Measuring | Variant::Leaks).then(|| {
@@ -179,14 +184,19 @@ impl Toolchain for Emscripten {
         inputs.push(File::embedded(MAP_REQUEST.0, MAP_REQUEST.1));
         let names: Vec<_> =
             self.outputs(cell, &command).iter().map(|ending| format!("{}.{ending}", cell.target.value)).collect();
-        let tally = self.tally(cell, graph);
-        let command = (command.args(tally.iter().map(|tally| &*tally.name)).args(self.link_flags(cell))).args([
+        let instrument = self.instrument(cell, graph);
+        let command = (command.args(instrument.iter().map(|object| &*object.name)).args(self.link_flags(cell))).args([
             &format!("-Wl,--stack-first,@{}", MAP_REQUEST.0),
             "-o",
             &names[0],
         ]);
-        inputs.extend(tally);
+        inputs.extend(instrument);
         let outputs: Vec<_> = names.iter().map(String::as_str).chain([MAP]).collect();
+        let module = names.iter().find(|name| name.ends_with(".wasm")).filter(|_| cell.variant == Variant::Sampled);
+        let named_module = module.map(|module| {
+            let (label, command) = (format!("link {} with names", names[0]), command.clone().arg("--profiling-funcs"));
+            graph.produce(Action::new(label, inputs.clone(), &[module], command.into()))
+        });
         let link =
             Action::new(format!("link {}{}", names[0], cell.variant.purpose()), inputs, &outputs, command.into());
         let link = graph.add(Action { estimate: Duration::from_secs(2), ..link });
@@ -194,12 +204,12 @@ impl Toolchain for Emscripten {
         let mut files = graph.outputs(link);
         let lacks_bulk_memory =
             cell.settings.wasm_features().is_some_and(|features| !features.contains(&"bulk-memory"));
-        if lacks_bulk_memory && !self.is_before("4") && cell.variant == Variant::Shipped {
+        if lacks_bulk_memory && !self.is_before("4") && cell.variant.has_shipped_bytes() {
             let modules = files.iter_mut().filter(|file| file.name.extension() == "wasm");
             modules.for_each(|module| *module = data_count::remove(module, graph));
         }
         let linked_objects = [&product].iter().chain(deps).flat_map(|each| each.objects.clone()).collect();
-        Ok(Product { for_watcher: files.pop(), files, linked_objects, ..product })
+        Ok(Product { for_watcher: files.pop(), files, linked_objects, named_module, ..product })
     }
 
     fn explain(&self, output: &str, cell: &Cell) -> Option<Finding> {
@@ -211,7 +221,7 @@ impl Kit for Emscripten {
     fn offer(&self, cell: &Cell, graph: &mut Graph) -> Offer {
         let mut offer = Offer::of(&self.compiler, cell);
         offer.ldflags.splice(..0, default_flags(cell, false));
-        offer.link_with(self.tally(cell, graph));
+        offer.link_with(self.instrument(cell, graph));
         offer.ldflags.extend(self.link_flags(cell).into_iter().map(Arg::from));
         offer
     }

@@ -6,8 +6,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::kit::{Kit, Offer};
-use super::watcher::Watcher;
-use super::{Context, Toolchain, native};
+use super::{Context, Toolchain, native, watcher};
 use crate::engine::{Action, Arg, Command, File, Graph, Tool};
 use crate::host::{Finder, Mono, Qemu};
 use crate::model::{
@@ -102,7 +101,7 @@ impl MonoToolchain {
         Product {
             files,
             assemblies,
-            for_watcher: self.cc.as_ref().map(|cc| Watcher::Mono.plan(cc, graph)),
+            for_watcher: self.cc.as_ref().map(|cc| watcher::plan(cell, cc, graph)),
             system_libraries: deps.iter().flat_map(|dep| dep.system_libraries.clone()).take(1).collect(),
             ..Product::default()
         }

@@ -6,12 +6,12 @@ use std::path::Path;
 
 use super::cfamily::{self, Compiler};
 use super::kit::{Kit, Offer};
-use super::watcher::Watcher;
-use super::{Context, Toolchain};
-use crate::engine::{Action, Arg, Command, Depfile, File, FilePath, Graph, Tool};
+use super::{Context, Toolchain, watcher};
+use crate::engine::{Action, Arg, Command, Depfile, File, FilePath, Graph, Listed, Tool};
 use crate::host::Finder;
 use crate::model::{
     Arch, Cell, Failures, Finding, Key, Kind, Materials, Platform, Product, Settings, Sysroot, ToolchainSpec, Variant,
+    is_shared,
 };
 use crate::unwind::Tables;
 pub(super) use driver::cxx_beside;
@@ -128,13 +128,14 @@ pub fn link_flags(settings: &Settings) -> Vec<String> {
 fn suits(variant: Variant, flag: &Arg) -> bool {
     match &*flag.to_string() {
         "-static" | "--static" | "-static-pie" => variant.has_shipped_bytes(),
-        "-s" | "-Wl,-s" | "-Wl,--strip-all" => variant != Variant::Leaks,
+        "-s" | "-Wl,-s" | "-Wl,--strip-all" => !variant.keeps_names(),
         _ => true,
     }
 }
 
 fn shared_libraries(deps: &[&Product]) -> Vec<File> {
-    deps.iter().map(|dep| dep.files[0].clone()).filter(|file| file.name.extension() == "so").collect()
+    let all = deps.iter().flat_map(|dep| &dep.files).filter(|file| is_shared(file));
+    super::kit::each_once(all.map(|file| file.named(file.name.file_name())).collect())
 }
 
 fn sysroot(finder: &Finder, libc: &Path, arch: Arch) -> Sysroot {
@@ -149,7 +150,6 @@ fn sysroot(finder: &Finder, libc: &Path, arch: Arch) -> Sysroot {
 impl Native {
     /// Adds what a program or shared library needs to be run.
     fn runnable(&self, cell: &Cell, mut product: Product, deps: &[&Product], graph: &mut Graph) -> Product {
-        let watcher = if cell.variant == Variant::Leaks { Watcher::WithLedger } else { Watcher::Native };
         let is_watched = cell.kind == Kind::Program && cell.variant != Variant::Stepped && self.sysroot.is_some();
         let has_cxx = product.has_cxx || deps.iter().any(|dep| dep.has_cxx);
         let cxx_runtime = self.cxx_runtime.iter().filter(|_| has_cxx).map(|path| File::source(path).named(CXX_RUNTIME));
@@ -158,7 +158,7 @@ impl Native {
             linked_objects: [&product].iter().chain(deps).flat_map(|each| each.objects.clone()).collect(),
             system_libraries: cxx_runtime.collect(),
             files: product.files,
-            for_watcher: is_watched.then(|| watcher.plan(&self.plain_cc, graph)),
+            for_watcher: is_watched.then(|| watcher::plan(cell, &self.plain_cc, graph)),
             sysroot: self.sysroot.clone(),
             includes: product.includes,
             objects: product.objects,
@@ -183,7 +183,10 @@ impl Toolchain for Native {
         if cell.kind == Kind::Library {
             return Ok(self.compiler.archive(cell, product, graph));
         }
-        let (mut command, inputs) = self.compiler.link(cell, &product, deps);
+        let (command, mut inputs) = self.compiler.link(cell, &product, deps);
+        let hooks = watcher::hooks(cell, &self.plain_cc, graph);
+        let mut command = command.args(hooks.iter().map(|hooks| &*hooks.name));
+        inputs.extend(hooks);
         command.args.splice(..0, stack_flag(&cell.settings).map(Arg::from));
         command.args.retain(|flag| suits(cell.variant, flag));
         let mut name = cell.target.value.clone();
@@ -196,7 +199,7 @@ impl Toolchain for Native {
         }
         // Phones' own toolchains link the maths library without being asked.
         command = command.args(["-Wl,--as-needed", "-lm", "-Wl,--dependency-file=_link.d"]);
-        command.depfiles.push(Depfile { name: FilePath::new("_link.d"), is_exact: false });
+        command.depfiles.push(Depfile { name: FilePath::new("_link.d"), lists: Listed::FilesAmongWords });
         // In a folder of its own, as an input may have a folder of the program's name.
         let output = format!("_linked/{name}");
         command = command.args([&page_flag(&cell.settings), "-o", &output]);
@@ -215,8 +218,9 @@ impl Toolchain for Native {
 }
 
 impl Kit for Native {
-    fn offer(&self, cell: &Cell, _graph: &mut Graph) -> Offer {
+    fn offer(&self, cell: &Cell, graph: &mut Graph) -> Offer {
         let mut offer = Offer::of(&self.compiler, cell);
+        offer.link_with(watcher::hooks(cell, &self.plain_cc, graph));
         if self.compiler.cxx.is_none() {
             // Or `make` would take this machine's own.
             offer.cxx = Some(Command::new(&Tool::among_inputs(&self.cxx_name)));

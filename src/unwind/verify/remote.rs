@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::engine::Ending;
 use crate::inspect::machine::Isa;
+use crate::unwind::walk::little_endian;
 
 const SIGTRAP: u8 = 5;
 
@@ -25,10 +26,6 @@ pub enum Stop {
 
 fn from_hex(text: &str) -> Option<Vec<u8>> {
     (0..text.len() / 2).map(|at| u8::from_str_radix(text.get(2 * at..2 * at + 2)?, 16).ok()).collect()
-}
-
-fn little_endian(bytes: &[u8]) -> u64 {
-    bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
 }
 
 impl Remote {

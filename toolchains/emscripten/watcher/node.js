@@ -1,5 +1,5 @@
 //     node WATCHER OPTIONS [ARGUMENT...]
-/* global globals, Watcher */
+/* global globals, Sampler, Tracer, Watcher */
 {
   const fs = require('node:fs');
   const path = require('node:path');
@@ -14,6 +14,9 @@
   const { setImmediate, setTimeout } = globalThis;
   const { log, error } = console;
   const exit = process.exit.bind(process);
+
+  const profiler = options.profile && new { sample: Sampler, trace: Tracer }[options.profile]();
+  globals.handheldProfiler = profiler;
 
   const makeWasi = () => {
     const { WASI } = require('node:wasi');
@@ -36,6 +39,7 @@
       later: (task, delay) => void (delay > 0 ? setTimeout(task, delay) : setImmediate(task)),
       wasi: options.platform === 'wasi' ? makeWasi : undefined,
       end(report, code) {
+        profiler?.end();
         fs.writeFileSync(locate(options.report), report);
         exit(code);
       },

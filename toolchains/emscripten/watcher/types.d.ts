@@ -17,6 +17,7 @@ interface Options {
   untilStdout: string | null;
   /** Whether the program is a twin that reports each allocation. */
   keepsLedger: boolean;
+  profile: 'sample' | 'trace' | null;
   /** Whether the ledger goes on after an allocation has been refused. */
   copes: boolean;
 }

@@ -104,7 +104,7 @@ class Watcher {
         table[key] = this.watchResizes(original, isResizerNamed);
       }
     }
-    if (!this.isEmscripten) return this.withLedger(imports);
+    if (!this.isEmscripten) return this.forTwins(imports);
     // Closure renames the loop's function along with this import's.
     this.hasMainLoop ||= functions.some(({ original }) => /emscripten_set_main_loop/.test(original.name));
     if (globals.ENV) Object.assign(globals.ENV, this.options.env);
@@ -114,18 +114,19 @@ class Watcher {
   }
 
   /**
-   * What toolchains/wasi/ledger.c imports.
+   * Adds what a twin for WASI imports.
    *
    * @param {Imports | undefined} imports
    */
-  withLedger(imports) {
-    const { ledger } = this;
-    const handheld = ledger && {
-      hold: (/** @type {number} */ block, /** @type {number} */ size) => ledger.hold(block, size >>> 0),
-      release: (/** @type {number} */ block) => ledger.release(block),
+  forTwins(imports) {
+    const [{ ledger }, profiler] = [this, globals.handheldProfiler];
+    const handheld = {
+      hold: (/** @type {number} */ block, /** @type {number} */ size) => ledger?.hold(block, size >>> 0),
+      release: (/** @type {number} */ block) => ledger?.release(block),
       refuse: (/** @type {number} */ size) => this.refuse(this.gauge.size + (size >>> 0)),
+      call: (/** @type {number} */ word) => profiler.call(word),
     };
-    return handheld ? { ...imports, handheld } : imports;
+    return ledger || profiler ? { ...imports, handheld } : imports;
   }
 
   /**

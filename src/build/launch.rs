@@ -1,0 +1,113 @@
+//! Builds one program, for a command that starts it by itself.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::session::{Recast, Session};
+use super::{Progress, Project, Request, fault, judge};
+use crate::emulator::{self, Emulator};
+use crate::engine::{Action, Ending, File, Outcome, Policy};
+use crate::model::{Cell, Code, Finding, Kind, Product, Report, Run, listing};
+use crate::plan::{Goal, Planned};
+
+/// A program that has been built, with its emulator.
+pub struct Ready {
+    session: Session,
+    emulator: Arc<dyn Emulator>,
+    /// Of the build.
+    pub report: Report,
+}
+
+impl Ready {
+    /// The report says why that was not possible. With `recast`, nothing is published.
+    pub fn new(
+        project: &Project,
+        request: &Request,
+        recast: Option<Recast>,
+        progress: &dyn Progress,
+    ) -> Result<Self, Box<Report>> {
+        let session =
+            Session::run(project, request, Goal::Launch, Policy::default(), recast, progress).map_err(Report::from)?;
+        let report = session.workspace.release_after(|| judge::report(&session, false));
+        let build = session.plan.cells[session.plan.selected[0]].build.as_ref();
+        if let Some(why) = build.and_then(|build| build.why_not_run) {
+            return Err(Report::from(vec![Finding::error(Code::BadInput, format!("it cannot be run: {why}"))]).into());
+        }
+        match build.and_then(|build| build.emulator.clone()).filter(|_| report.exit_code() == 0) {
+            Some(emulator) => Ok(Self { session, emulator, report }),
+            None => Err(report.into()),
+        }
+    }
+
+    fn planned(&self) -> &Planned {
+        &self.session.plan.cells[self.session.plan.selected[0]]
+    }
+
+    pub fn cell(&self) -> &Cell {
+        &self.planned().cell
+    }
+
+    pub fn product(&self) -> &Product {
+        &self.planned().build.as_ref().expect("it was built").product
+    }
+
+    pub fn emulator(&self) -> &dyn Emulator {
+        &*self.emulator
+    }
+
+    pub fn read(&self, file: &File) -> Result<Vec<u8>> {
+        self.session.workspace.read(file, &self.session.results)
+    }
+
+    /// That of one of the cell's runs.
+    pub fn action(&self, run: usize) -> Action {
+        let (cell, files) = (self.cell(), &self.planned().materials.run_files[run]);
+        emulator::action(self.emulator(), self.product(), cell, &cell.recipe.runs[run], files)
+    }
+
+    pub fn run_supervised(
+        &self,
+        action: &Action,
+        supervise: impl FnOnce(&mut std::process::Command) -> std::io::Result<Outcome>,
+    ) -> Result<Outcome> {
+        let outcome = self.session.workspace.run_supervised(action, &self.session.results, supervise);
+        self.session.workspace.trim_cache();
+        outcome
+    }
+}
+
+/// Runs one cell on this terminal.
+pub fn launch(
+    project: &Project,
+    request: &Request,
+    args: Vec<String>,
+    progress: &dyn Progress,
+) -> Result<Ending, Box<Report>> {
+    let ready = Ready::new(project, request, None, progress)?;
+    let (cell, session) = (ready.cell(), &ready.session);
+    // What only drivers run does nothing by itself.
+    let driver = cell.recipe.runs[0].driver.clone().filter(|_| !cell.recipe.needs_main());
+    let run = Run { args, driver, ..Run::plain(&cell.target.place) };
+    let action = emulator::action(ready.emulator(), ready.product(), cell, &run, &[]);
+    let outcome = session.workspace.run_attached(&action, &session.results);
+    session.workspace.trim_cache();
+    Ok(ready.emulator.observe(&outcome.map_err(fault).map_err(Report::from)?, cell, &run).ending)
+}
+
+/// Why these cells are not one program.
+pub(super) fn unfit(cells: &[Arc<Cell>]) -> Option<Finding> {
+    let refusal = |message: String| Finding::error(Code::BadInput, message);
+    match cells {
+        [] => Some(refusal("a step is not a program".into())),
+        [cell, ..] if cell.kind != Kind::Program => Some(refusal(format!("\"{}\" is a library", cell.target.value))),
+        [cell] => cell.obstacle().map(refusal),
+        _ => {
+            let devices = listing(cells.iter().map(|cell| &cell.device.value));
+            Some(
+                refusal("this command needs exactly one device".into())
+                    .fix(format!("choose one of {devices} with `-d`")),
+            )
+        }
+    }
+}

@@ -1,0 +1,162 @@
+use std::io::{ErrorKind, IsTerminal};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::{Args, Subcommand};
+
+use super::options::{Building, named};
+use super::{Answer, usage};
+use crate::build::Project;
+use crate::model::{Finding, ProfileMode, Report, units};
+use crate::profile::export::{self, Format};
+use crate::profile::{self, LEAST_SIZE, Options, Profile};
+use crate::report::{self, Reporter, json, text};
+
+/// Show where a program's time goes on an emulated device
+#[derive(Args)]
+#[command(
+    args_conflicts_with_subcommands = true,
+    subcommand_negates_reqs = true,
+    after_help = "Examples:
+  handheld profile game -d nexus-5
+  handheld profile game -d nexus-5 --mode trace --duration 5s -o game.profile
+  handheld profile report game.profile --format svg -o game.svg"
+)]
+pub struct ProfileCommand {
+    #[command(subcommand)]
+    read: Option<Read>,
+    /// The program
+    #[arg(required = true)]
+    target: Option<String>,
+    /// The device; not needed if the target has only one
+    #[arg(short, long)]
+    device: Option<String>,
+    /// sample: the shipped bytes, a thousand times a second. trace: a twin, with every call
+    #[arg(long, default_value = "sample", value_parser = named::<ProfileMode>)]
+    mode: ProfileMode,
+    /// The `run` block; not needed if the target has only one
+    #[arg(long, value_name = "NAME")]
+    run: Option<String>,
+    /// End the recording at this size
+    #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = size)]
+    max_size: u64,
+    /// End the recording after this long
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    duration: Option<Duration>,
+    /// Start the recording after this long
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    delay: Option<Duration>,
+    #[command(flatten)]
+    export: Export,
+    #[command(flatten)]
+    building: Building,
+}
+
+#[derive(Subcommand)]
+enum Read {
+    /// Read a recording; needs no manifest
+    Report {
+        #[arg(id = "recording", value_name = "FILE")]
+        recording: PathBuf,
+        #[command(flatten)]
+        export: Export,
+    },
+}
+
+#[derive(Args)]
+struct Export {
+    /// Export it as speedscope, pprof, folded or svg
+    #[arg(long, value_parser = named::<Format>)]
+    format: Option<Format>,
+    /// Where to write the recording, or with --format the export [default: out/_profiles/, or stdout]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+fn size(text: &str) -> Result<u64, String> {
+    let size = units::parse_size(text).map_err(|problem| problem.fix)?;
+    Some(size)
+        .filter(|&size| size >= LEAST_SIZE)
+        .ok_or(format!("a recording needs at least {}", units::size(LEAST_SIZE)))
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    units::parse_duration(text).map_err(|problem| problem.fix)
+}
+
+impl Export {
+    fn check(&self, as_json: bool) -> Result<(), Vec<Finding>> {
+        let is_binary_on_terminal = self.format == Some(Format::Pprof) && std::io::stdout().is_terminal();
+        match self.format.is_some() && self.output.is_none() && (as_json || is_binary_on_terminal) {
+            true => Err(usage("the export cannot go to stdout here; name a file with `-o`")),
+            false => Ok(()),
+        }
+    }
+
+    fn answer(&self, recording: &Path, mut report: Report) -> Result<Answer, Vec<Finding>> {
+        let cannot = |what: &str, path: &Path, error: anyhow::Error| {
+            usage(format!("cannot {what} {}: {error:#}", path.display()))
+        };
+        let profile = Profile::read(recording).map_err(|error| cannot("read", recording, error))?;
+        match report.cells.first_mut() {
+            Some(cell) => cell.add(profile.warnings()),
+            None => report.findings.extend(profile.warnings()),
+        }
+        let findings = text::findings(&report);
+        let of_build = if report.cells.is_empty() { serde_json::Value::Null } else { json::build(&report, false) };
+        let json = json::merged(of_build, report::profile::json(&profile, recording));
+        let text = report::profile::text(&profile, recording);
+        match (self.format, &self.output) {
+            (Some(format), Some(path)) => {
+                let written = crate::examine::replace(path, |file| export::write(&profile, format, file));
+                written.map_err(|error| cannot("write", path, error))?;
+            }
+            (Some(format), None) => {
+                let is_closed = |error: &anyhow::Error| {
+                    error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
+                };
+                let written = export::write(&profile, format, std::io::stdout().lock());
+                written.or_else(|error| {
+                    if is_closed(&error) { Ok(()) } else { Err(cannot("write", "the export".as_ref(), error)) }
+                })?;
+                return Ok(Answer {
+                    report,
+                    json,
+                    text: String::new(),
+                    aside: findings + report::profile::ending(&profile),
+                });
+            }
+            _ => {}
+        }
+        let gap = if findings.is_empty() { "" } else { "\n" };
+        Ok(Answer { report, json, text: format!("{text}{gap}{findings}"), aside: String::new() })
+    }
+}
+
+impl ProfileCommand {
+    pub(super) fn execute(self, project: Result<Project, Vec<Finding>>, as_json: bool) -> Result<Answer, Vec<Finding>> {
+        if let Some(Read::Report { recording, export }) = self.read {
+            if export.format.is_none() && export.output.is_some() {
+                return Err(usage("`-o` names an export here, so it needs `--format`"));
+            }
+            return export.check(as_json).and_then(|()| export.answer(&recording, Report::default()));
+        }
+        self.export.check(as_json)?;
+        let request = self.building.request(self.target.unwrap_or_default(), self.device.into_iter().collect())?;
+        let path = self.export.output.clone().filter(|_| self.export.format.is_none());
+        let (mode, run, max_size, duration) = (self.mode, self.run, self.max_size, self.duration);
+        let options = Options { mode, run, max_size, delay: self.delay.unwrap_or_default(), duration, path };
+        match profile::record(&project?, &request, &options, &Reporter::new()) {
+            Ok((report, path)) => {
+                let here = std::env::current_dir().unwrap_or_default();
+                self.export.answer(path.strip_prefix(here).unwrap_or(&path), report)
+            }
+            Err(report) => Ok(Answer {
+                json: json::build(&report, false),
+                text: text::findings(&report),
+                aside: String::new(),
+                report: *report,
+            }),
+        }
+    }
+}

@@ -1,0 +1,88 @@
+/* Gives each thread a slot for its calls, reads the clock for it, and sends the slot when it is full. */
+#include "profiler.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+#include <time.h>
+
+/* No function has these addresses. Each is followed by the microseconds since the start. */
+enum { TIME_SPENT, TIME_SKIPPED };
+#define CAPACITY (sizeof((struct slot *)0)->words / sizeof(uintptr_t))
+/* For an event, and the times around it. */
+#define RESERVE 8
+
+static struct slot *slots, nowhere;
+static uint64_t threads, began;
+static pthread_key_t thread_end;
+static PER_THREAD struct slot *own;
+static PER_THREAD bool has_ended;
+
+static uint64_t microseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000ull + now.tv_nsec / 1000;
+}
+
+static void note_time(struct slot *slot, uintptr_t kind) {
+    slot->words[slot->used] = kind;
+    slot->words[slot->used + 1] = microseconds() - began;
+    slot->used += 2;
+}
+
+static void send_calls(struct slot *slot) {
+    if (slot != &nowhere) tell(CALLS, slot->thread, slot->words, slot->used * sizeof *slot->words, NULL, 0);
+    slot->used = 0;
+}
+
+static void end_thread(void *record) {
+    struct slot *slot = record;
+    note_time(slot, TIME_SPENT);
+    send_calls(slot);
+    has_ended = true;
+    slot->stop = 0;
+    __atomic_store_n(&slot->thread, 0, __ATOMIC_RELEASE);
+}
+
+static void leave_slots(void) {
+    mmap(slots, SLOTS * sizeof *slots, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+}
+
+/* The program's own constructors may run before ours. */
+void start(void) {
+    if (slots) return;
+    began = microseconds();
+    slots = mmap(NULL, SLOTS * sizeof *slots, PROT_READ | PROT_WRITE, MAP_SHARED, SLOTS_FILE, 0);
+    pthread_key_create(&thread_end, end_thread);
+    pthread_atfork(NULL, NULL, leave_slots);
+}
+
+static struct slot *take_slot(void) {
+    uint64_t thread = __atomic_add_fetch(&threads, 1, __ATOMIC_RELAXED);
+    for (struct slot *slot = slots; slots != MAP_FAILED && slot < slots + SLOTS; slot++) {
+        if (!__atomic_compare_exchange_n(&slot->thread, &(uint64_t){0}, thread, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED)) continue;
+        pthread_setspecific(thread_end, slot);
+        note_time(slot, TIME_SKIPPED);
+        return slot;
+    }
+    return &nowhere;
+}
+
+/* hooks.c calls it for its first event on a thread, and whenever the slot has reached its `stop`. */
+EXPORT struct slot *handheld_slot(void) {
+    int saved_errno = errno;
+    start();
+    if (!own || has_ended) own = take_slot(), has_ended = false;
+    if (own == &nowhere) nowhere.used = 0;
+    note_time(own, TIME_SPENT);
+    if (own->used + RESERVE >= CAPACITY) {
+        send_calls(own);
+        note_time(own, TIME_SKIPPED);
+    }
+    own->stop = CAPACITY - RESERVE;
+    errno = saved_errno;
+    return own;
+}
+
+__attribute__((destructor)) static void after_main(void) {
+    if (own && !has_ended) handheld_slot();
+}
