@@ -41,9 +41,13 @@ fn cmake_and_cargo_projects_keep_their_builds() {
         if(TESTS)\nadd_executable(a a.c)\nendif()\nadd_executable(game m.c)\ntarget_link_libraries(game sum)\n\
         set_target_properties(game PROPERTIES OUTPUT_NAME play)";
     let sum = [("sum.h", "int sum(int, int);"), ("sum.c", "int sum(int a, int b) { return a + b; }")];
-    assert_eq!(builds(&folder(&[("CMakeLists.txt", lists), ("m.c", MAIN), sum[0], sum[1]]), "-d pixel-8"), "game/pixel-8 passed");
+    assert_eq!(
+        builds(&folder(&[("CMakeLists.txt", lists), ("m.c", MAIN), sum[0], sum[1]]), "-d pixel-8"),
+        "game/pixel-8 passed"
+    );
 
-    let project = folder(&[("Cargo.toml", "[package]\nname = \"app\"\nedition = \"2021\""), ("src/main.rs", "fn main() {}")]);
+    let project =
+        folder(&[("Cargo.toml", "[package]\nname = \"app\"\nedition = \"2021\""), ("src/main.rs", "fn main() {}")]);
     assert_has(&builds(&project, ""), "app/iphone-6 passed, ");
 }
 

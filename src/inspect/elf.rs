@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use object::read::elf::{Dyn, ElfFile, FileHeader, ProgramHeader};
-use object::{Architecture, Object, ObjectSegment, ObjectSymbol, SymbolKind, elf};
+use object::{Architecture, Object, ObjectSection, ObjectSegment, ObjectSymbol, SymbolKind, elf};
 use serde::Serialize;
 
 use super::Inspector;
@@ -136,20 +136,27 @@ impl Functions {
         let symbols = file.symbols().chain(file.dynamic_symbols());
         let defined = symbols.filter(|symbol| is_function(symbol) && symbol.section_index().is_some());
         let entry = |symbol: object::Symbol| {
-            Some((code_address(file, &symbol), symbol.is_global(), symbol.size(), symbol.name().ok()?.to_owned()))
+            let (start, section) = (code_address(file, &symbol), file.section_by_index(symbol.section_index()?).ok()?);
+            let rest = section.address().saturating_add(section.size()).saturating_sub(start);
+            Some((
+                start,
+                symbol.is_global(),
+                Some(symbol.size()).filter(|&size| size > 0).unwrap_or(rest),
+                symbol.name().ok()?.to_owned(),
+            ))
         };
         let mut functions: Vec<_> = defined.filter_map(entry).collect();
         functions.sort();
         Self(functions)
     }
 
-    /// The one that holds an address. One without a size reaches to the next.
+    /// The one that holds an address. One without a size reaches to the next, within its section.
     pub fn at(&self, address: u64) -> Option<String> {
         let (start, _, size, name) = self.0[..self.0.partition_point(|function| function.0 <= address)].last()?;
         // gcc names its copies of a function like `draw.constprop.0`.
         let original =
             if rustc_demangle::try_demangle(name).is_ok() { name } else { name.split('.').next().unwrap_or(name) };
-        (*size == 0 || address - start < *size).then(|| demangle(original))
+        (address - start < *size).then(|| demangle(original))
     }
 }
 

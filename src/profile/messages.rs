@@ -121,6 +121,7 @@ impl Session {
             .and_then(|rest| rest.trim_end_matches(']').parse().ok());
         let name = match self.own.arch {
             // Its ways between native and managed code are no methods of the program.
+            Some(_) if given.contains("__icall_wrapper") => None,
             Some(_) if given.starts_with("(wrapper ") => {
                 given.strip_prefix("(wrapper managed-to-native) ").map(managed_name)
             }

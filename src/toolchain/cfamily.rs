@@ -1,7 +1,7 @@
 //! What the C, C++ and assembly toolchains share: compiling, archiving, and the inputs of a link.
 
 use crate::engine::{Action, Arg, Command, Depfile, Dir, File, FilePath, Graph, Listed};
-use crate::model::{Cell, Materials, Product, Variant};
+use crate::model::{Cell, Materials, Platform, Product, Variant};
 
 /// Those of every toolchain that compiles C.
 pub const EXTENSIONS: &[&str] = &["c", "cc", "cpp", "cxx", "c++", "C"];
@@ -87,14 +87,16 @@ impl Context {
         // These would cut our own depfile short.
         let is_for_make = |flag: &&String| flag.starts_with("-MM") || flag.starts_with("-Wp,-M");
         flags.extend(recipe.flags.iter().filter(|flag| !is_for_make(flag)).map(locate));
-        flags.extend(twin_flags(cell).map(Arg::from));
-        let purpose = if twin_flags(cell).next().is_some() { cell.variant.purpose() } else { "" };
+        let (for_twin, header) = twin_flags(cell);
+        let purpose = if for_twin.is_empty() { "" } else { cell.variant.purpose() };
+        flags.extend(for_twin);
+        let inputs = inputs.into_iter().chain(header).collect();
         Self { flags, inputs, generated_headers, header_folders, purpose }
     }
 }
 
-/// What a twin's compiles have more.
-pub fn twin_flags(cell: &Cell) -> impl Iterator<Item = &'static str> {
+/// What a twin's compiles have more, and the header that those flags name.
+pub fn twin_flags(cell: &Cell) -> (Vec<Arg>, Option<File>) {
     let flags: &[_] = match cell.variant {
         // So that each function of the source has a frame, which can be unwound.
         Variant::Leaks => &["-fno-inline", "-fno-optimize-sibling-calls", "-funwind-tables"],
@@ -106,7 +108,14 @@ pub fn twin_flags(cell: &Cell) -> impl Iterator<Item = &'static str> {
         ],
         _ => &[],
     };
-    flags.iter().copied()
+    let mut flags: Vec<Arg> = flags.iter().map(|&flag| flag.into()).collect();
+    let hooks = (cell.variant == Variant::Traced && cell.platform == Platform::Wasi).then(|| {
+        let level = cell.recipe.flags.iter().rfind(|flag| flag.starts_with("-O"));
+        flags.extend(level.is_none_or(|level| level == "-O0").then(|| "-O1".into()));
+        flags.extend(["-include".into(), Arg::in_scratch("_hooks.h")]);
+        File::embedded("_hooks.h", include_str!("../../toolchains/profiler/wasi-hooks.h"))
+    });
+    (flags, hooks)
 }
 
 /// The folders in which raw flags make the compiler look.

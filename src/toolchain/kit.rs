@@ -65,13 +65,15 @@ impl Offer {
         let recipe = &cell.recipe;
         let both = || device.iter().cloned().chain(recipe.flags.iter().map(Arg::from));
         let defines = recipe.defines.iter().map(|define| format!("-D{define}").into());
+        let (for_twin, header) = cfamily::twin_flags(cell);
         let no_paths = Arg::Scratch("-ffile-prefix-map=".into(), "=.".into());
         Self {
             cc: Some(bare(&compiler.c)),
             cxx: compiler.cxx.as_ref().map(bare),
             ar: Some(compiler.ar.clone()),
-            cflags: both().chain(defines).chain(cfamily::twin_flags(cell).map(Arg::from)).chain([no_paths]).collect(),
+            cflags: both().chain(defines).chain(for_twin).chain([no_paths]).collect(),
             ldflags: both().chain(recipe.link_flags.iter().map(Arg::from)).collect(),
+            inputs: header.into_iter().collect(),
             ..Self::default()
         }
     }

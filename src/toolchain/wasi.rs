@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::cfamily::{self, Compiler};
 use super::kit::{Kit, Offer};
-use super::{Context, Toolchain, native, watcher};
+use super::{Context, Toolchain, native};
 use crate::engine::{Action, Arg, Command, File, Graph};
 use crate::host::{Finder, Remedy};
 use crate::model::{
@@ -96,7 +96,7 @@ impl Wasi {
             let source = File::embedded("ledger.c", include_str!("../../toolchains/wasi/ledger.c"));
             graph.produce(Action::new("compile the ledger".into(), vec![source], &["_ledger.o"], compile.into()))
         });
-        (flags, ledger.or_else(|| watcher::hooks(cell, &self.0.c, graph)))
+        (flags, ledger)
     }
 }
 

@@ -5,15 +5,18 @@
 #define HOOK __attribute__((weak, visibility("hidden"), no_instrument_function))
 #define INLINE static inline __attribute__((always_inline, no_instrument_function))
 
-#ifdef __wasm__
 #ifdef __EMSCRIPTEN__
 #include <emscripten.h>
+
 EM_JS(void, handheld_call, (uintptr_t word), {
     if (globalThis['handheldProfiler']) globalThis['handheldProfiler']['call'](word);
 })
-#else
-__attribute__((import_module("handheld"), import_name("call"))) void handheld_call(uintptr_t word);
-#endif
+
+/* Each hook is given its caller, which Emscripten would look up in a stack trace. */
+__attribute__((weak)) void *emscripten_return_address(int level) {
+    (void)level;
+    return NULL;
+}
 
 /* The address is an index into the table of functions. */
 INLINE void note(const void *function, bool is_entry) {

@@ -1,10 +1,8 @@
 /* A library that is loaded before a program, and tells handheld where its time goes. src/profile/messages.rs listens. */
 #pragma once
 #define _GNU_SOURCE
-#ifndef __wasm__
 #include <dlfcn.h>
 #include <pthread.h>
-#endif
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>

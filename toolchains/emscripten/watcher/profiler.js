@@ -83,7 +83,7 @@ class Sampler {
 class Tracer {
   static SPENT = 0;
   static SKIPPED = 1;
-  static MILLISECONDS_OF_A_TICK = 0.25;
+  static MILLISECONDS_OF_A_TICK = 0.02;
   static MILLISECONDS_OF_A_BATCH = 100;
   words = new Uint32Array(16_000);
   used = 0;
