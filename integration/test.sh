@@ -26,11 +26,11 @@ npm ci --prefix integration --no-audit --no-fund
 
 cargo fmt --check
 cargo clippy --locked --all-targets -- -D warnings
-integration/node_modules/.bin/eslint --config integration/eslint.config.mjs toolchains integration/eslint.config.mjs
+integration/node_modules/.bin/eslint --config integration/eslint.config.mjs toolchains integration/{readers,*.mjs}
 integration/node_modules/.bin/tsc --project integration
 shellcheck .ci/run integration/*.sh plugins/*/*.sh
 lint_c=(cppcheck --quiet --error-exitcode=1 '--enable=warning,style,portability' --inline-suppr)
-"${lint_c[@]}" integration/example plugins
+"${lint_c[@]}" integration/example integration/benches plugins
 # These programs lose memory on purpose.
 "${lint_c[@]}" --suppress=memleak --suppress=memleakOnRealloc integration/programs
 # It misreads a call through a statement expression, and the watchers' structures are layouts that others read.

@@ -36,7 +36,16 @@ impl Tree {
     }
 
     fn run(&self, wrapper: &[&str], args: &str) -> Duration {
-        let mut words = wrapper.iter().copied().chain([self.program]).chain(args.split_whitespace()).chain(["-j2"]);
+        self.run_words(wrapper.iter().copied().chain([self.program]).chain(args.split_whitespace()).chain(["-j2"]))
+    }
+
+    /// `$HANDHELD` is the program.
+    #[allow(dead_code, reason = "not every benchmark needs it")]
+    pub fn shell(&self, line: &str) -> Duration {
+        self.run_words(["env", &format!("HANDHELD={}", self.program), "sh", "-c", line].into_iter())
+    }
+
+    fn run_words<'a>(&self, mut words: impl Iterator<Item = &'a str>) -> Duration {
         let mut command = Command::new(words.next().unwrap());
         command.args(words).current_dir(&self.root).stdout(Stdio::null()).stderr(Stdio::null());
         command.env("HANDHELD_CACHE_DIR", self.root.join(".cache")).env("CCACHE_DIR", self.root.join(".cache"));

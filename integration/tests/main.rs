@@ -20,6 +20,7 @@ mod manifest;
 mod mono;
 mod native;
 mod plugins;
+mod profile;
 mod project;
 mod random_builds;
 mod readme;

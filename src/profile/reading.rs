@@ -17,6 +17,8 @@ const MOST_CALLERS: usize = 1 << 20;
 const MOST_OPEN_CALLS: usize = 1 << 22;
 const MOST_BYTES_OF_NAMES: usize = 64 << 20;
 const MOST_WARNINGS: usize = 10;
+/// Functions that together lose less of the samples get no warning.
+const NEGLIGIBLE: f64 = 0.01;
 
 /// Times are in microseconds.
 #[derive(Default)]
@@ -239,6 +241,12 @@ impl Profile {
                 "write `unwind \"auto\" annotate=#true`; for a library from elsewhere, see `handheld unwind annotate`";
             Finding::warning(Code::UnwindMissing, message).symbol(name).setting(Key::Unwind).fix(fix)
         };
+        let mut rest = stops.iter().fold(0, |sum: u64, function| sum.saturating_add(function.lost));
+        stops.retain(|function| {
+            let matters = self.share(rest) >= NEGLIGIBLE;
+            rest = rest.saturating_sub(function.lost);
+            matters
+        });
         stops.into_iter().take(MOST_WARNINGS).map(warning).collect()
     }
 }

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
@@ -42,6 +43,49 @@ static volatile bool is_ending;
 void start(void) {
 }
 
+/* Mono's walk of a stack may allocate, and would wait for ever for a lock that its own thread holds. */
+static PER_THREAD volatile bool is_allocating;
+
+#define ALLOCATOR(name, parameters, arguments)      \
+    void *__libc_##name parameters;                 \
+    EXPORT void *name parameters {                  \
+        is_allocating = true;                       \
+        void *result = __libc_##name arguments;     \
+        is_allocating = false;                      \
+        return result;                              \
+    }
+ALLOCATOR(malloc, (size_t size), (size))
+ALLOCATOR(calloc, (size_t count, size_t size), (count, size))
+ALLOCATOR(realloc, (void *block, size_t size), (block, size))
+
+void __libc_free(void *block);
+
+EXPORT void free(void *block) {
+    is_allocating = true;
+    __libc_free(block);
+    is_allocating = false;
+}
+
+#ifdef __x86_64__
+static void (*handlers[NSIG])(int, siginfo_t *, void *);
+
+/* qemu 7.2 enters a handler with its stack out of line. */
+__attribute__((force_align_arg_pointer)) static void in_line(int signal, siginfo_t *cause, void *context) {
+    handlers[signal](signal, cause, context);
+    __asm__ volatile("");
+}
+
+EXPORT int sigaction(int signal, const struct sigaction *action, struct sigaction *old) {
+    if (signal < SIGRTMIN || signal >= NSIG || !action || !(action->sa_flags & SA_SIGINFO)) {
+        return REAL(sigaction)(signal, action, old);
+    }
+    struct sigaction wrapped = *action;
+    handlers[signal] = action->sa_sigaction;
+    wrapped.sa_sigaction = in_line;
+    return REAL(sigaction)(signal, &wrapped, old);
+}
+#endif
+
 static uint64_t own_microseconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
@@ -59,6 +103,7 @@ static int add_frame(void *method, void *domain, void *code, int offset, void *d
 static void on_sample(void *unused, const uint8_t *address, const void *context) {
     (void)unused, (void)address;
     static PER_THREAD uint64_t last;
+    if (is_allocating) return;
     int saved_errno = errno;
     struct sample sample = {.weight = own_microseconds() - last};
     if (last && sample.weight > 1000000 / FREQUENCY / 4) mono_stack_walk_async_safe(add_frame, context, &sample);
