@@ -16,11 +16,16 @@ if ((${#missing[@]})); then
     "${as_root[@]}" apt-get -q update || echo "some of apt's sources could not be reached" >&2
     "${as_root[@]}" apt-get -q install -y --no-install-recommends "${missing[@]}"
 fi
+kept=${CARGO_TARGET_DIR:-$PWD/target}/tmp
+from_conda() {
+    [[ -d $kept/$1 ]] || micromamba create --yes --quiet --prefix "$kept/$1" --channel conda-forge "${@:2}"
+}
+command -v actionlint > /dev/null || from_conda actionlint actionlint
+python3 -m venv "$kept/python"
+"$kept/python/bin/pip" install --quiet --disable-pip-version-check check-jsonschema
 if ! rustup target add aarch64-unknown-linux-gnu wasm32-unknown-unknown 2> /dev/null; then
     # conda-forge's libraries fit only its own compiler.
-    rust=${CARGO_TARGET_DIR:-$PWD/target}/tmp/rust
-    [[ -d $rust ]] || micromamba create --yes --quiet --prefix "$rust" --channel conda-forge \
-        rust=1.93.1 rust-std-aarch64-unknown-linux-gnu rust-std-wasm32-unknown-unknown
+    from_conda rust rust=1.93.1 rust-std-aarch64-unknown-linux-gnu rust-std-wasm32-unknown-unknown
 fi
 npm ci --prefix integration --no-audit --no-fund
 
@@ -28,7 +33,7 @@ cargo fmt --check
 cargo clippy --locked --all-targets -- -D warnings
 integration/node_modules/.bin/eslint --config integration/eslint.config.mjs toolchains integration/{readers,*.mjs}
 integration/node_modules/.bin/tsc --project integration
-shellcheck .ci/run integration/*.sh plugins/*/*.sh
+shellcheck .ci/run integration/{.,ci}/*.sh plugins/*/*.sh
 lint_c=(cppcheck --quiet --error-exitcode=1 '--enable=warning,style,portability' --inline-suppr)
 "${lint_c[@]}" integration/example integration/benches plugins
 # These programs lose memory on purpose.

@@ -64,3 +64,73 @@ fn every_command_has_an_example_and_usage_errors_are_json_too() {
         assert_eq!(project.json(args, 2).list("findings")[0]["code"], "bad-input");
     }
 }
+
+#[test]
+fn verbose_shows_commands_that_a_shell_can_repeat_and_quiet_shows_no_progress() {
+    let project = Project::one_cell(
+        "native",
+        r#"arch "arm64""#,
+        r#"sources "say.c"; defines "WORDS=\"it's $HOME\""; run "r" { args "a b" ""; }"#,
+    );
+    project.write(
+        "say.c",
+        "#include <stdio.h>\n#warning old\nint main(int n, char **a) { printf(\"%s|%s|%d\", WORDS, a[1], n); }",
+    );
+    let (_, stderr) = project.run("build -v", 0);
+    let lines: Vec<_> = stderr.lines().filter(|line| line.starts_with("  (cd ")).collect();
+    assert_eq!(lines.len(), 4, "{stderr}");
+    assert_eq!(lines.iter().map(|line| project.sh(&format!("cd / && {line}"))).collect::<String>(), "it's $HOME|a b|3");
+    assert_has(&stderr, "#warning old");
+
+    let (stdout, stderr) = project.run("build -q --rerun", 0);
+    assert!(stdout.contains("1 passed") && stderr.is_empty(), "{stderr}");
+    project.run("clean", 0);
+    assert!(!project.has("out"));
+}
+
+#[test]
+fn it_suits_shells_and_pipes() {
+    let project = Project::one_cell("native", r#"arch "arm64""#, r#"sources "hello.c""#);
+    project.write("complete.sh", project.run("completions bash", 0).0);
+    let completed = "bash -c '. ./complete.sh; COMP_WORDS=(handheld mat); COMP_CWORD=1; _handheld handheld mat handheld; echo $COMPREPLY'";
+    assert_eq!(project.sh(completed), "matrix\n");
+
+    let on_terminal = |env: &str| {
+        project.sh(&format!("env -u NO_COLOR TERM=xterm {env} script -qec '\"$HANDHELD\" -q build' /dev/null"))
+    };
+    assert!(on_terminal("").contains('\x1b') && !on_terminal("NO_COLOR=1").contains('\x1b'));
+
+    for args in ["build --rerun -v", "devices --all", "completions zsh", "matrix --format gitlab", "graph", "--help"] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let status = project.command(args).stderr(writer.try_clone().unwrap()).stdout(writer).status().unwrap();
+        assert_eq!(status.code(), Some(0), "{args}");
+    }
+}
+
+#[test]
+fn check_warns_of_what_has_no_effect_and_devices_shows_differences_first() {
+    let project = Project::new(
+        r#"device "a" { arch "arm64"; tags "new"; stack "64KiB"; }
+        device "b" extends="a" { stack "128KiB"; }
+        device "spare" { arch "armv7"; }
+        target "part" toolchain="native" kind="library" {
+            sources "shade.c"; devices "a"
+            on "b" { defines "FOR_A_DEPENDENT"; }
+        }
+        target "app" toolchain="native" {
+            sources "hello.c"; deps "part"
+            devices "tag:new" "tablet-*"
+            on "arch:armv7" { defines "NEVER"; }
+            on "tag:new" "!a" "!b" { defines "NOR_THIS"; }
+        }"#,
+    );
+    let warnings = project.json("check", 0).findings("warning", "manifest");
+    let lines: Vec<_> = warnings.iter().map(|warning| warning.number("/line") as usize).collect();
+    assert_eq!(lines, ["tablet", "NEVER", "NOR_THIS", "spare"].map(|text| project.line_of(text)));
+
+    let (text, _) = project.run("devices a b", 0);
+    let second: Vec<_> = text.lines().nth(1).unwrap().split_whitespace().collect();
+    assert_eq!(second, ["stack", "64KiB", "(mobile.kdl:1)", "128KiB", "(mobile.kdl:2)"]);
+    assert!(text.find("the same") < text.find("arch"));
+}

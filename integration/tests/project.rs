@@ -61,6 +61,15 @@ impl Project {
         self
     }
 
+    /// Takes the checkers of CI files that integration/test.sh installs.
+    pub fn with_checkers(mut self) -> Self {
+        self.env.push((
+            "PATH",
+            format!("{KEPT}/python/bin:{KEPT}/actionlint/bin:{}", std::env::var("PATH").unwrap()).into(),
+        ));
+        self
+    }
+
     pub fn manifest(&self, text: &str) {
         self.write("mobile.kdl", text);
         for program in fs::read_dir(Path::new(CHECKOUT).join("integration/programs")).unwrap().map(Result::unwrap) {
@@ -108,6 +117,7 @@ impl Project {
         command.current_dir(&self.root).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command.env("HANDHELD_CACHE_DIR", &self.cache).env("HANDHELD_TOOLS_DIR", Path::new(KEPT).join("tools"));
         command.env("HANDHELD", HANDHELD).env_remove("MAKEFLAGS").env_remove("CARGO_MAKEFLAGS");
+        command.env_remove("GITHUB_ACTIONS");
         command.envs(self.env.iter().cloned());
         command
     }
@@ -180,7 +190,7 @@ impl Report {
         self[field].as_str().unwrap_or_else(|| panic!("no {field} in {}", self.0))
     }
 
-    fn name(&self) -> String {
+    pub fn name(&self) -> String {
         format!("{}/{}", self.text("target"), self.text("device"))
     }
 

@@ -12,7 +12,7 @@ pub fn of(session: &Session) -> Activity {
         name: name.into(),
         start: started - origin,
         end: ended - origin,
-        reason: None,
+        ..Span::default()
     };
     let action = |&id: &ActionId| match results.attempt(id) {
         Some(attempt) => Some(Span {

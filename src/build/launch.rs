@@ -29,7 +29,7 @@ impl Ready {
     ) -> Result<Self, Box<Report>> {
         let session =
             Session::run(project, request, Goal::Launch, Policy::default(), recast, progress).map_err(Report::from)?;
-        let report = session.workspace.release_after(|| judge::report(&session, false));
+        let report = session.workspace.release_after(|| judge::report(&session, &Default::default()));
         let build = session.plan.cells[session.plan.selected[0]].build.as_ref();
         if let Some(why) = build.and_then(|build| build.why_not_run) {
             return Err(Report::from(vec![Finding::error(Code::BadInput, format!("it cannot be run: {why}"))]).into());

@@ -11,6 +11,7 @@ mod session;
 use std::sync::Arc;
 
 pub use doctor::{Diagnosis, doctor};
+pub use judge::{Baseline, Judging};
 pub use launch::{Ready, launch};
 pub use prepared::survey;
 pub use project::Project;
@@ -33,15 +34,14 @@ pub struct Request {
 pub struct Options {
     pub goal: Goal,
     pub policy: Policy,
-    pub require_passed: bool,
-    /// Whether the report is to say what ran, and when.
-    pub timed: bool,
+    pub judging: Judging,
 }
 
 /// Whoever shows how a build is getting on.
 pub trait Progress: Sync {
     fn event(&self, event: Event);
     fn say(&self, line: &str);
+    fn shows_commands(&self) -> bool;
     /// Called before anything else takes the terminal.
     fn finish(&self);
 }
@@ -58,13 +58,8 @@ pub fn build(
     progress: &dyn Progress,
 ) -> Result<Report, Vec<Finding>> {
     let (policy, selection) = (options.policy, &request.selection);
-    let asked = (
-        &selection.targets,
-        &selection.devices,
-        selection.overrides.assignments(),
-        options.goal,
-        options.require_passed,
-    );
+    let asked =
+        (&selection.targets, &selection.devices, selection.overrides.assignments(), options.goal, &options.judging);
     let place = (project.manifest_file()?, &project.tools.to_string_lossy(), crate::host::environment());
     let snapshot = Snapshot::new(&project.locations, &(asked, place));
     if let Some(report) = (!policy.rerun && !policy.dry_run).then(|| snapshot.answer()).flatten() {
@@ -73,7 +68,7 @@ pub fn build(
 
     let session = Session::run(project, request, options.goal, policy, None, progress)?;
     let mut report = session.workspace.release_after(|| {
-        let mut report = judge::report(&session, options.require_passed);
+        let mut report = judge::report(&session, &options.judging);
         if report.exit_code() == 0 && !policy.dry_run {
             let counts = report.actions;
             report.actions = Counts { total: counts.total, cached: counts.total, ..Counts::default() };
@@ -82,7 +77,7 @@ pub fn build(
         }
         report
     });
-    if policy.explain || options.timed || policy.dry_run {
+    if policy.explain || options.judging.in_detail || policy.dry_run {
         report.activity = activity::of(&session);
     }
     session.workspace.trim_cache();
@@ -99,7 +94,9 @@ pub fn rehearse(
     progress: &dyn Progress,
 ) -> Result<(Report, Vec<Arc<Cell>>), Vec<Finding>> {
     let session = Session::run(project, request, Goal::Validate, Policy::default(), Some(recast), progress)?;
-    let report = session.workspace.release_after(|| judge::report(&session, false));
+    let judging = Judging { in_detail: true, ..Judging::default() };
+    let mut report = session.workspace.release_after(|| judge::report(&session, &judging));
+    report.activity = activity::of(&session);
     session.workspace.trim_cache();
     Ok((report, session.plan.selected.iter().map(|&index| session.plan.cells[index].cell.clone()).collect()))
 }

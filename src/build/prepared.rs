@@ -67,5 +67,9 @@ pub fn survey(
 ) -> Result<(Plan, Vec<Finding>), Vec<Finding>> {
     let files = project.files()?;
     let prepared = Prepared::load(project, &files, &request.selection)?;
-    Ok(prepared.survey(project, &files, request, goal, progress))
+    let (plan, mut findings) = prepared.survey(project, &files, request, goal, progress);
+    if goal == Goal::Check {
+        findings.extend(prepared.manifest.idle_parts());
+    }
+    Ok((plan, findings))
 }

@@ -66,10 +66,14 @@ impl Session {
         if let Some(refusal) = super::launch::unfit(&prepared.selected.cells).filter(|_| goal == Goal::Launch) {
             return Err(vec![refusal]);
         }
-        let workspace = match policy.dry_run {
+        let mut workspace = match policy.dry_run {
             true => Workspace::for_dry_run(project.locations.clone(), files, jobs),
             false => super::open(project, files, jobs, policy.rerun, progress)?,
         };
+
+        if progress.shows_commands() {
+            workspace.show_commands().map_err(fault)?;
+        }
 
         stages.push(("plan", Instant::now()));
         let (plan, findings) =

@@ -4,11 +4,12 @@ use clap::Args;
 
 use super::Answer;
 use super::options::{Cells, Jobs, Machine};
-use crate::build::{self, Options, Project, Request};
+use super::reports::{self, Reports};
+use crate::build::{self, Baseline, Judging, Options, Project, Request};
 use crate::engine::Policy;
-use crate::model::{Code, Finding, Report};
+use crate::model::{Finding, Report};
 use crate::plan::Goal;
-use crate::report::{Reporter, json, text, trace};
+use crate::report::{Reporter, Verbosity, json, saved, text, trace};
 
 /// Build targets for devices, and run each output on an emulator
 #[derive(Args)]
@@ -34,7 +35,7 @@ pub struct Build {
     #[arg(long)]
     rerun: bool,
     /// Say what would run and why, and change nothing
-    #[arg(short = 'n', long, conflicts_with_all = ["install_missing", "require_passed", "trace"])]
+    #[arg(short = 'n', long, conflicts_with_all = ["install_missing", "require_passed", "trace", "json_report", "html", "junit"])]
     dry_run: bool,
     /// Say why each action ran: which input, flag or tool changed
     #[arg(long)]
@@ -42,35 +43,41 @@ pub struct Build {
     /// Write a timeline that Perfetto or chrome://tracing opens
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
+    /// Compare sizes and peak heaps with an earlier JSON report, and hold them to `budget increase`
+    #[arg(long, value_name = "REPORT")]
+    baseline: Option<PathBuf>,
     #[command(flatten)]
     machine: Machine,
+    #[command(flatten)]
+    reports: Reports,
 }
 
 impl Build {
-    pub(super) fn execute(self, project: Result<Project, Vec<Finding>>, as_json: bool) -> Answer {
+    pub(super) fn execute(self, project: Result<Project, Vec<Finding>>, progress: &Reporter, as_json: bool) -> Answer {
         let explain = self.explain || self.dry_run;
-        let options = Options {
-            goal: if self.no_validate { Goal::Inspect } else { Goal::Validate },
-            policy: Policy { rerun: self.rerun, dry_run: self.dry_run, fail_fast: self.fail_fast, explain },
-            require_passed: self.require_passed,
-            timed: self.trace.is_some(),
-        };
+        let in_detail = as_json || self.trace.is_some() || self.reports.needs_detail();
         let built = project.and_then(|project| {
+            let baseline = self.baseline.as_deref().map(saved::read).transpose()?.map(Baseline::from);
+            let options = Options {
+                goal: if self.no_validate { Goal::Inspect } else { Goal::Validate },
+                policy: Policy { rerun: self.rerun, dry_run: self.dry_run, fail_fast: self.fail_fast, explain },
+                judging: Judging { require_passed: self.require_passed, in_detail, baseline },
+            };
             let request = Request {
                 jobs: self.jobs.count(),
                 install_missing: self.machine.install_missing,
                 ..self.cells.request()?
             };
-            build::build(&project, &request, &options, &Reporter::new())
+            build::build(&project, &request, &options, progress)
         });
         let mut report = built.unwrap_or_else(Report::from);
-        if let Some(path) = &self.trace
-            && let Err(error) = std::fs::write(path, trace::json(&report.activity).to_string())
-        {
-            report.findings.push(Finding::error(Code::BadInput, format!("cannot write {}: {error}", path.display())));
+        reports::save(&mut report, self.trace.as_deref(), |report| Ok(trace::json(&report.activity).to_string()));
+        if !self.dry_run {
+            self.reports.write("build", &mut report);
         }
+        let aside = if progress.verbosity == Verbosity::Quiet { String::new() } else { text::remarks(&report) };
         // With a hundred thousand outputs, making the form that nobody reads would take longer than the build.
         let json = if as_json { json::build(&report, explain) } else { Default::default() };
-        Answer { json, text: text::build(&report, self.dry_run), aside: text::remarks(&report), report }
+        Answer { json, text: text::build(&report, self.dry_run), aside, report, is_document: false }
     }
 }

@@ -19,8 +19,8 @@ pub struct Check {
 }
 
 impl Check {
-    pub(super) fn execute(self, project: &Project) -> Result<Answer, Vec<Finding>> {
-        let (plan, findings) = build::survey(project, &self.cells.request()?, Goal::Check, &Reporter::new())?;
+    pub(super) fn execute(self, project: &Project, progress: &Reporter) -> Result<Answer, Vec<Finding>> {
+        let (plan, findings) = build::survey(project, &self.cells.request()?, Goal::Check, progress)?;
         let summary = if findings.iter().any(Finding::is_error) { String::new() } else { text::checked(&plan) };
         Ok(Answer::new(findings, Value::Null, &summary))
     }

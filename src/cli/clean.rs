@@ -13,8 +13,8 @@ use crate::report::Reporter;
 pub struct Clean {}
 
 impl Clean {
-    pub(super) fn execute(self, project: &Project) -> Result<Answer, Vec<Finding>> {
-        build::clean(project, &Reporter::new())?;
+    pub(super) fn execute(self, project: &Project, progress: &Reporter) -> Result<Answer, Vec<Finding>> {
+        build::clean(project, progress)?;
         Ok(Answer::new(Vec::new(), Value::Null, &format!("removed the outputs in {}\n", project.locations.out)))
     }
 }

@@ -18,8 +18,8 @@ pub struct Compdb {
 }
 
 impl Compdb {
-    pub(super) fn execute(self, project: &Project) -> Result<Answer, Vec<Finding>> {
-        let (plan, findings) = build::survey(project, &self.cells.request()?, Goal::Inspect, &Reporter::new())?;
+    pub(super) fn execute(self, project: &Project, progress: &Reporter) -> Result<Answer, Vec<Finding>> {
+        let (plan, findings) = build::survey(project, &self.cells.request()?, Goal::Inspect, progress)?;
         let commands = compdb::json(&plan, &project.locations.root);
         Ok(Answer::document(findings, json!({ "commands": commands }), format!("{commands:#}\n")))
     }

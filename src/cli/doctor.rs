@@ -21,9 +21,9 @@ pub struct Doctor {
 }
 
 impl Doctor {
-    pub(super) fn execute(self, project: &Project) -> Result<Answer, Vec<Finding>> {
+    pub(super) fn execute(self, project: &Project, progress: &Reporter) -> Result<Answer, Vec<Finding>> {
         let request = Request { install_missing: self.machine.install_missing, ..self.cells.request()? };
-        let diagnosis = build::doctor(project, &request, &Reporter::new())?;
+        let diagnosis = build::doctor(project, &request, progress)?;
         let (json, text) = (doctor::json(&diagnosis), doctor::text(&diagnosis));
         Ok(Answer::new(diagnosis.findings, json, &text))
     }

@@ -2,6 +2,7 @@ use clap::Args;
 
 use super::Answer;
 use super::options::{Cells, Jobs, Machine};
+use super::reports::Reports;
 use crate::build::{Project, Request};
 use crate::fit::{self, Options};
 use crate::model::{Finding, Report, units};
@@ -29,6 +30,8 @@ pub struct Fit {
     jobs: Jobs,
     #[command(flatten)]
     machine: Machine,
+    #[command(flatten)]
+    reports: Reports,
 }
 
 fn percent(text: &str) -> Result<u32, String> {
@@ -36,7 +39,7 @@ fn percent(text: &str) -> Result<u32, String> {
 }
 
 impl Fit {
-    pub(super) fn execute(self, project: Result<Project, Vec<Finding>>) -> Answer {
+    pub(super) fn execute(self, project: Result<Project, Vec<Finding>>, progress: &Reporter) -> Answer {
         let options = Options { headroom: self.headroom, write: self.write, check: self.check };
         let fitted = project.and_then(|project| {
             let request = Request {
@@ -44,9 +47,10 @@ impl Fit {
                 install_missing: self.machine.install_missing,
                 ..self.cells.request()?
             };
-            fit::fit(&project, &request, &options, &Reporter::new())
+            fit::fit(&project, &request, &options, progress)
         });
-        let report = fitted.unwrap_or_else(Report::from);
-        Answer { json: json::build(&report, false), text: report::fit::text(&report), aside: String::new(), report }
+        let mut report = fitted.unwrap_or_else(Report::from);
+        self.reports.write("fit", &mut report);
+        Answer { json: json::build(&report, false), text: report::fit::text(&report), report, ..Answer::default() }
     }
 }

@@ -22,8 +22,8 @@ pub struct Graph {
 }
 
 impl Graph {
-    pub(super) fn execute(self, project: &Project) -> Result<Answer, Vec<Finding>> {
-        let (plan, findings) = build::survey(project, &self.cells.request()?, Goal::Validate, &Reporter::new())?;
+    pub(super) fn execute(self, project: &Project, progress: &Reporter) -> Result<Answer, Vec<Finding>> {
+        let (plan, findings) = build::survey(project, &self.cells.request()?, Goal::Validate, progress)?;
         let text = graph::render(&plan, self.format);
         Ok(Answer::document(findings, json!({ "graph": text }), text))
     }

@@ -4,27 +4,31 @@ use clap::Args;
 use serde_json::json;
 
 use super::Answer;
+use super::options::named;
 use crate::build::Project;
+use crate::ci::System;
+use crate::init::{self, Written};
 use crate::model::Finding;
-use crate::{init, report};
+use crate::report;
 
 /// Write a first mobile.kdl for the C or C# sources, Cargo.toml or CMakeLists.txt in this folder
 #[derive(Args)]
 #[command(after_help = "Example:
   handheld init && handheld build --install-missing
 
-It never overwrites a manifest.")]
-pub struct Init;
+It never overwrites a file.")]
+pub struct Init {
+    /// Write a workflow for github, gitlab, azure or buildkite too; or only that, if there is a manifest
+    #[arg(long, value_name = "SYSTEM", value_parser = named::<System>)]
+    ci: Option<System>,
+}
 
 impl Init {
     /// `file` is the one that `-f` names.
     pub(super) fn execute(self, file: Option<PathBuf>) -> Result<Answer, Vec<Finding>> {
         let project = Project::locate(Some(&file.unwrap_or(".".into())))?;
-        let (file, targets) = (project.manifest_file()?, init::write(&project)?);
-        Ok(Answer::new(
-            Vec::new(),
-            json!({ "written": file, "targets": targets }),
-            &report::text::initialised(file, &targets),
-        ))
+        let Written { files, targets } = init::write(&project, self.ci)?;
+        let text = report::text::initialised(&files, &targets, self.ci.is_some());
+        Ok(Answer::new(Vec::new(), json!({ "written": files, "targets": targets }), &text))
     }
 }

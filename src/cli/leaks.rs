@@ -2,6 +2,7 @@ use clap::Args;
 
 use super::Answer;
 use super::options::Building;
+use super::reports::Reports;
 use crate::build::Project;
 use crate::fit;
 use crate::model::{Finding, Report};
@@ -21,14 +22,16 @@ pub struct Leaks {
     devices: Vec<String>,
     #[command(flatten)]
     building: Building,
+    #[command(flatten)]
+    reports: Reports,
 }
 
 impl Leaks {
-    pub(super) fn execute(self, project: Result<Project, Vec<Finding>>) -> Answer {
-        let traced = project.and_then(|project| {
-            fit::leaks(&project, &self.building.request(self.target, self.devices)?, &Reporter::new())
-        });
-        let report = traced.unwrap_or_else(Report::from);
-        Answer { json: json::build(&report, false), text: report::leaks::text(&report), aside: String::new(), report }
+    pub(super) fn execute(self, project: Result<Project, Vec<Finding>>, progress: &Reporter) -> Answer {
+        let traced = project
+            .and_then(|project| fit::leaks(&project, &self.building.request(self.target, self.devices)?, progress));
+        let mut report = traced.unwrap_or_else(Report::from);
+        self.reports.write("leaks", &mut report);
+        Answer { json: json::build(&report, false), text: report::leaks::text(&report), report, ..Answer::default() }
     }
 }

@@ -1,10 +1,12 @@
 //! The command line: one file for each command, and no logic.
 
+mod answer;
 mod build;
 mod cache;
 mod check;
 mod clean;
 mod compdb;
+mod completions;
 mod devices;
 mod diagnose;
 mod doctor;
@@ -15,21 +17,23 @@ mod init;
 mod inspect;
 mod internal;
 mod leaks;
+mod matrix;
 mod options;
 mod profile;
+mod report;
+mod reports;
 mod run;
 mod unwind;
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use serde_json::Value;
 
 use crate::build::Project;
-use crate::model::{Code, Finding, Report};
-use crate::report::{json, text};
+use crate::model::{Code, Finding};
+use crate::report::{Reporter, Verbosity};
+use answer::Answer;
 
 /// Builds wasm, AOT and native code for every device in mobile.kdl, and runs each output under that device's limits
 #[derive(Parser)]
@@ -44,6 +48,12 @@ struct Cli {
     /// Print one JSON document on stdout, and nothing else
     #[arg(long, global = true, help_heading = "Global options")]
     json: bool,
+    /// Show no progress, and no warnings of compilers
+    #[arg(short, long, global = true, help_heading = "Global options", conflicts_with = "verbose")]
+    quiet: bool,
+    /// Show each command that runs, as a line to paste into a shell
+    #[arg(short, long, global = true, help_heading = "Global options")]
+    verbose: bool,
     #[command(subcommand)]
     command: Command,
 }
@@ -63,6 +73,8 @@ enum Command {
     Unwind(unwind::UnwindCommand),
     Inspect(inspect::Inspect),
     Diagnose(diagnose::Diagnose),
+    Report(report::Merge),
+    Matrix(matrix::Matrix),
     Flags(flags::Flags),
     Init(init::Init),
     Check(check::Check),
@@ -72,50 +84,9 @@ enum Command {
     Compdb(compdb::Compdb),
     Clean(clean::Clean),
     Cache(cache::Cache),
+    Completions(completions::Completions),
     #[command(hide = true, subcommand)]
     Internal(internal::Internal),
-}
-
-/// What a command has to say, in both forms.
-struct Answer {
-    report: Report,
-    /// The fields that this command adds to the JSON document.
-    json: Value,
-    text: String,
-    /// For stderr.
-    aside: String,
-}
-
-impl Answer {
-    /// `text` follows the findings.
-    fn new(findings: Vec<Finding>, json: Value, text: &str) -> Self {
-        let report = Report::from(findings);
-        let findings = text::findings(&report);
-        let gap = if findings.is_empty() || text.is_empty() { "" } else { "\n" };
-        Self { text: format!("{findings}{gap}{text}"), report, json, aside: String::new() }
-    }
-
-    /// `text` is for another program to read, so the findings go to stderr.
-    fn document(findings: Vec<Finding>, json: Value, text: String) -> Self {
-        let report = Report::from(findings);
-        Self { aside: text::findings(&report), report, json, text }
-    }
-
-    /// A reader that has gone away is no reason to change the exit code.
-    fn print(self, as_json: bool) -> ExitCode {
-        let _ = anstream::stderr().write_all(self.aside.as_bytes());
-        let _ = match as_json {
-            true => std::io::stdout().write_all(format!("{:#}\n", json::document(&self.report, self.json)).as_bytes()),
-            false => anstream::stdout().write_all(self.text.as_bytes()),
-        };
-        self.report.exit_code().into()
-    }
-}
-
-impl From<Vec<Finding>> for Answer {
-    fn from(findings: Vec<Finding>) -> Self {
-        Self::new(findings, Value::Null, "")
-    }
 }
 
 fn usage(message: impl Into<String>) -> Vec<Finding> {
@@ -129,7 +100,7 @@ pub fn main() -> ExitCode {
         Err(error)
             if error.use_stderr() && std::env::args_os().take_while(|arg| arg != "--").any(|arg| arg == "--json") =>
         {
-            return Answer::from(usage(error.to_string().trim_start_matches("error: ").trim_end())).print(true);
+            return Answer::from(usage(error.to_string().trim_start_matches("error: ").trim_end())).print(true, None);
         }
         Err(error) => error.exit(),
     };
@@ -138,26 +109,35 @@ pub fn main() -> ExitCode {
     };
     let entered = cli.directory.as_ref().map_or(Ok(()), enter);
     let project = entered.clone().and_then(|()| Project::locate(cli.file.as_deref()));
+    let progress = &Reporter::new(match (cli.quiet, cli.verbose) {
+        (true, _) => Verbosity::Quiet,
+        (_, true) => Verbosity::Commands,
+        _ => Verbosity::Normal,
+    });
+    let root = project.as_ref().ok().map(|project| project.locations.root.clone());
     let answer = match cli.command {
         Command::Internal(internal) => return internal.execute(),
-        Command::Run(run) if !cli.json => return run.execute(project),
+        Command::Run(run) if !cli.json => return run.execute(project, progress),
         Command::Run(_) => Err(usage("`run` gives no report, so it takes no `--json`")),
-        Command::Build(build) => Ok(build.execute(project, cli.json)),
-        Command::Fit(fit) => Ok(fit.execute(project)),
-        Command::Leaks(leaks) => Ok(leaks.execute(project)),
-        Command::Profile(profile) => profile.execute(project, cli.json),
-        Command::Unwind(unwind) => unwind.execute(project),
+        Command::Build(build) => Ok(build.execute(project, progress, cli.json)),
+        Command::Fit(fit) => Ok(fit.execute(project, progress)),
+        Command::Leaks(leaks) => Ok(leaks.execute(project, progress)),
+        Command::Profile(profile) => profile.execute(project, progress, cli.json),
+        Command::Unwind(unwind) => unwind.execute(project, progress),
         Command::Inspect(inspect) => project.and_then(|project| inspect.execute(&project)),
         Command::Diagnose(diagnose) => project.and_then(|project| diagnose.execute(&project)),
+        Command::Report(merge) => entered.map(|()| merge.execute()),
+        Command::Matrix(matrix) => Ok(matrix.execute(project, [("-C", cli.directory), ("-f", cli.file)])),
+        Command::Completions(completions) => Ok(completions.execute()),
         Command::Flags(flags) => project.and_then(|project| flags.execute(&project)),
         Command::Init(init) => entered.and_then(|()| init.execute(cli.file)),
-        Command::Check(check) => project.and_then(|project| check.execute(&project)),
+        Command::Check(check) => project.and_then(|project| check.execute(&project, progress)),
         Command::Devices(devices) => project.and_then(|project| devices.execute(&project)),
-        Command::Doctor(doctor) => project.and_then(|project| doctor.execute(&project)),
-        Command::Graph(graph) => project.and_then(|project| graph.execute(&project)),
-        Command::Compdb(compdb) => project.and_then(|project| compdb.execute(&project)),
+        Command::Doctor(doctor) => project.and_then(|project| doctor.execute(&project, progress)),
+        Command::Graph(graph) => project.and_then(|project| graph.execute(&project, progress)),
+        Command::Compdb(compdb) => project.and_then(|project| compdb.execute(&project, progress)),
         Command::Cache(cache) => project.and_then(|project| cache.execute(&project)),
-        Command::Clean(clean) => project.and_then(|project| clean.execute(&project)),
+        Command::Clean(clean) => project.and_then(|project| clean.execute(&project, progress)),
     };
-    answer.unwrap_or_else(Answer::from).print(cli.json)
+    answer.unwrap_or_else(Answer::from).print(cli.json, root.as_deref())
 }

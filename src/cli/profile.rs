@@ -122,19 +122,24 @@ impl Export {
                 return Ok(Answer {
                     report,
                     json,
-                    text: String::new(),
                     aside: findings + report::profile::ending(&profile),
+                    ..Answer::default()
                 });
             }
             _ => {}
         }
         let gap = if findings.is_empty() { "" } else { "\n" };
-        Ok(Answer { report, json, text: format!("{text}{gap}{findings}"), aside: String::new() })
+        Ok(Answer { report, json, text: format!("{text}{gap}{findings}"), ..Answer::default() })
     }
 }
 
 impl ProfileCommand {
-    pub(super) fn execute(self, project: Result<Project, Vec<Finding>>, as_json: bool) -> Result<Answer, Vec<Finding>> {
+    pub(super) fn execute(
+        self,
+        project: Result<Project, Vec<Finding>>,
+        progress: &Reporter,
+        as_json: bool,
+    ) -> Result<Answer, Vec<Finding>> {
         if let Some(Read::Report { recording, export }) = self.read {
             if export.format.is_none() && export.output.is_some() {
                 return Err(usage("`-o` names an export here, so it needs `--format`"));
@@ -146,7 +151,7 @@ impl ProfileCommand {
         let path = self.export.output.clone().filter(|_| self.export.format.is_none());
         let (mode, run, max_size, duration) = (self.mode, self.run, self.max_size, self.duration);
         let options = Options { mode, run, max_size, delay: self.delay.unwrap_or_default(), duration, path };
-        match profile::record(&project?, &request, &options, &Reporter::new()) {
+        match profile::record(&project?, &request, &options, progress) {
             Ok((report, path)) => {
                 let here = std::env::current_dir().unwrap_or_default();
                 self.export.answer(path.strip_prefix(here).unwrap_or(&path), report)
@@ -154,8 +159,8 @@ impl ProfileCommand {
             Err(report) => Ok(Answer {
                 json: json::build(&report, false),
                 text: text::findings(&report),
-                aside: String::new(),
                 report: *report,
+                ..Answer::default()
             }),
         }
     }

@@ -29,8 +29,8 @@ pub struct Run {
 }
 
 impl Run {
-    pub(super) fn execute(self, project: Result<Project, Vec<Finding>>) -> ExitCode {
-        match self.launch(project) {
+    pub(super) fn execute(self, project: Result<Project, Vec<Finding>>, progress: &Reporter) -> ExitCode {
+        match self.launch(project, progress) {
             Ok(Ending::Exit(code)) => (code as u8).into(),
             Ok(Ending::Signal(number)) => (128 + number as u8).into(),
             Ok(_) => ExitCode::FAILURE,
@@ -42,9 +42,9 @@ impl Run {
         }
     }
 
-    fn launch(self, project: Result<Project, Vec<Finding>>) -> Result<Ending, Box<Report>> {
+    fn launch(self, project: Result<Project, Vec<Finding>>, progress: &Reporter) -> Result<Ending, Box<Report>> {
         let project = project.map_err(Report::from)?;
         let request = self.building.request(self.target, self.device.into_iter().collect()).map_err(Report::from)?;
-        build::launch(&project, &request, self.args, &Reporter::new())
+        build::launch(&project, &request, self.args, progress)
     }
 }

@@ -72,7 +72,11 @@ enum Action {
 }
 
 impl UnwindCommand {
-    pub(super) fn execute(self, project: Result<Project, Vec<Finding>>) -> Result<Answer, Vec<Finding>> {
+    pub(super) fn execute(
+        self,
+        project: Result<Project, Vec<Finding>>,
+        progress: &Reporter,
+    ) -> Result<Answer, Vec<Finding>> {
         match self.action {
             Action::Check { files, kinds } => {
                 let (findings, coverage) = examine::check(&files, kinds.tables);
@@ -94,13 +98,12 @@ impl UnwindCommand {
             }
             Action::Verify { target, devices, functions, building } => {
                 let request = building.request(target, devices)?;
-                let report =
-                    examine::verify(&project?, &request, &functions, &Reporter::new()).unwrap_or_else(Report::from);
+                let report = examine::verify(&project?, &request, &functions, progress).unwrap_or_else(Report::from);
                 Ok(Answer {
                     json: json::build(&report, false),
                     text: report::unwind::verified(&report),
-                    aside: String::new(),
                     report,
+                    ..Answer::default()
                 })
             }
         }

@@ -48,6 +48,7 @@ pub struct Watched<'a> {
     pub stopped: bool,
     started_others: bool,
     made_code: bool,
+    pub course: Vec<u64>,
     /// A ledger, or the figures of Mono.
     pub rest: &'a [u8],
 }
@@ -58,6 +59,8 @@ impl<'a> Watched<'a> {
         let [peak, static_data, footprint, asked, stack, overflowed, chosen_stack, thread_stacks] =
             take_words(&mut rest)?;
         let [finished, stopped, started_others, made_code] = take_words(&mut rest)?.map(|word| word != 0);
+        let [_changes, _coarseness, course @ ..] = take_words::<66>(&mut rest)?;
+        let course = course.into_iter().filter(|&held| held > 0).collect();
         let overflowed = overflowed != 0 && chosen_stack == 0;
         Some(Self {
             peak,
@@ -72,6 +75,7 @@ impl<'a> Watched<'a> {
             stopped,
             started_others,
             made_code,
+            course,
             rest,
         })
     }
@@ -91,6 +95,7 @@ impl<'a> Watched<'a> {
             (self.peak.saturating_sub(self.static_data), self.footprint.saturating_sub(self.peak));
         Usage {
             heap: Some(self.peak),
+            course: self.course.clone(),
             asked: (self.asked > 0).then_some(self.asked),
             stack: (self.stack > 0).then_some(self.stack),
             overflowed: self.overflowed,

@@ -20,6 +20,7 @@ mod recall;
 mod rivals;
 mod schedule;
 mod scratch;
+pub mod shell;
 mod snapshot;
 mod spawn;
 mod store;

@@ -39,6 +39,12 @@ pub(super) struct Task<'a> {
     pub offered: Vec<Resolved<'a>>,
 }
 
+impl<'a> Task<'a> {
+    pub fn files(&self) -> impl Iterator<Item = &Resolved<'a>> {
+        self.inputs.iter().chain(&self.offered)
+    }
+}
+
 impl Workspace {
     pub(super) fn resolve<'a>(&self, file: &'a File, results: &Results) -> Result<Resolved<'a>> {
         let blob = match &file.artifact {
@@ -78,13 +84,13 @@ impl Workspace {
         node: &Node,
         results: &Results,
         policy: Policy,
-        starting: impl FnOnce(),
+        starting: impl FnOnce(Option<String>),
     ) -> Option<Finished> {
         let mut attempt = None;
-        let begin = |reason| {
+        let begin = |task: &Task, reason| {
             attempt = Some((Instant::now(), reason));
             if !policy.dry_run {
-                starting();
+                starting(self.pasteable(task));
             }
         };
         let (outcome, accepted) = self.try_perform(node, results, policy, begin).unwrap_or_else(|error| {
@@ -100,7 +106,7 @@ impl Workspace {
         node: &Node,
         results: &Results,
         policy: Policy,
-        begin: impl FnOnce(Option<String>),
+        begin: impl FnOnce(&Task, Option<String>),
     ) -> Result<Option<(Outcome, bool)>> {
         let action = &node.action;
         let task = Task {
@@ -117,11 +123,11 @@ impl Workspace {
         let reason =
             policy.explain.then(|| if policy.rerun { "`--rerun` was given".into() } else { self.reason(&task, &key) });
         if policy.dry_run {
-            begin(reason);
+            begin(&task, reason);
             return Ok(Some((Outcome::new(Ending::Error("it was not run".into())), false)));
         }
         let Some(_token) = self.jobs.acquire().filter(|_| !self.is_stopping()) else { return Ok(None) };
-        begin(reason);
+        begin(&task, reason);
         let started = FileTime::now();
         let (outcome, read) = match &action.work {
             Work::Spawn(command) => self.spawn(command, &task)?,

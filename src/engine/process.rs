@@ -14,7 +14,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, Resource, Signal, WaitId, WaitIdOptions, getrlimit, setrlimit, waitid};
 
 use super::interrupt::{self, Group};
-use super::scratch::Scratch;
+use super::scratch::{Link, Scratch};
 use super::{Arg, Command, Dir, Ending, Outcome};
 
 /// How much is kept from each end of stdout and of stderr.
@@ -73,6 +73,25 @@ pub fn run_attached(command: &Command, scratch: &Scratch) -> io::Result<Ending> 
     child.wait().map(ending)
 }
 
+/// In its own folder and environment.
+pub fn isolated(command: &Command, project: &Path, scratch: &Scratch, link: Option<&Link>) -> process::Command {
+    let (dir, way_to_scratch) = match (link, command.dir) {
+        (Some(link), _) => (scratch.path(), &*link.work),
+        (None, Dir::Project) => (project, scratch.path()),
+        (None, Dir::Tree) => (scratch.path(), scratch.path()),
+        (None, Dir::Scratch) => (scratch.path(), Path::new(".")),
+    };
+    prepare(command, scratch, way_to_scratch, |process| {
+        process.current_dir(dir).env_clear().envs(fixed_environment(&command.tool.search));
+        match link {
+            Some(link) => process.env("TMPDIR", &link.outer).env("PWD", &link.work),
+            // Compilers write this into debug information in place of the checkout's path.
+            None => process.env("TMPDIR", scratch.temporary()).env("PWD", "/proc/self/cwd"),
+        };
+        process.envs(inherited(&command.inherited));
+    })
+}
+
 /// `supervise` runs the process, which is ready to start.
 pub fn run(
     command: &Command,
@@ -82,20 +101,8 @@ pub fn run(
     supervise: impl FnOnce(&mut process::Command) -> io::Result<Outcome>,
 ) -> io::Result<Outcome> {
     let link = (command.dir == Dir::Tree).then(|| scratch.link()).transpose()?;
-    let (dir, way_to_scratch) = match &link {
-        Some(link) => (scratch.path(), &*link.work),
-        None if command.dir == Dir::Project => (project, scratch.path()),
-        None => (scratch.path(), Path::new(".")),
-    };
-    let mut process = prepare(command, scratch, way_to_scratch, |process| {
-        process.current_dir(dir).env_clear().envs(fixed_environment(&command.tool.search));
-        match &link {
-            Some(link) => process.env("TMPDIR", &link.outer).env("PWD", &link.work),
-            // Compilers write this into debug information in place of the checkout's path.
-            None => process.env("TMPDIR", scratch.temporary()).env("PWD", "/proc/self/cwd"),
-        };
-        process.envs(inherited(&command.inherited)).envs(make_flags.map(|flags| ("MAKEFLAGS", flags)));
-    });
+    let mut process = isolated(command, project, scratch, link.as_ref());
+    process.envs(make_flags.map(|flags| ("MAKEFLAGS", flags)));
     let mut outcome = supervise(process.stdin(Stdio::null()))?;
     // The scratch folder is gone by the time that anyone reads this.
     for folder in link.iter().map(|link| &*link.work).chain([scratch.path()]) {

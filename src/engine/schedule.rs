@@ -65,7 +65,8 @@ pub enum Event<'a> {
     Planned(usize),
     /// The build was disturbed, and begins again.
     Restarted,
-    Started(ActionId, &'a Action),
+    /// And a line for a shell, if commands are shown.
+    Started(ActionId, &'a Action, Option<String>),
     /// And whether it had been `Started`, rather than found in the cache.
     Finished(ActionId, bool),
 }
@@ -130,7 +131,7 @@ impl Workspace {
                 drop(guard);
                 let node = graph.node(id);
                 if let Some(finished) =
-                    self.perform(node, results, policy, || observe(Event::Started(id, &node.action)))
+                    self.perform(node, results, policy, |line| observe(Event::Started(id, &node.action, line)))
                 {
                     if policy.fail_fast && !policy.dry_run && !finished.accepted {
                         self.stop();

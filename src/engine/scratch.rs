@@ -20,16 +20,27 @@ pub struct ScratchSpace {
     idle: Mutex<Vec<PathBuf>>,
     /// That of a folder as we make it.
     mode: fs::Permissions,
+    /// Whether its folders outlast the build.
+    is_kept: bool,
     _lock: fs::File,
 }
 
 impl ScratchSpace {
     pub fn new(parent: &Path) -> io::Result<Self> {
-        let folder = tempfile::tempdir_in(parent)?.keep();
+        Self::at(tempfile::tempdir_in(parent)?.keep(), false)
+    }
+
+    /// One that stays until the next is made in its place.
+    pub fn kept(folder: PathBuf) -> io::Result<Self> {
+        remove(&folder).and_then(|()| fs::create_dir(&folder))?;
+        Self::at(folder, true)
+    }
+
+    fn at(folder: PathBuf, is_kept: bool) -> io::Result<Self> {
         let lock = fs::File::open(&folder)?;
         lock.lock()?;
         let (made, idle) = Default::default();
-        Ok(Self { mode: lock.metadata()?.permissions(), folder, made, idle, _lock: lock })
+        Ok(Self { mode: lock.metadata()?.permissions(), folder, made, idle, is_kept, _lock: lock })
     }
 
     /// A scratch folder that holds the folders of these files, and nothing else.
@@ -66,7 +77,9 @@ impl ScratchSpace {
 
 impl Drop for ScratchSpace {
     fn drop(&mut self) {
-        let _ = remove(&self.folder);
+        if !self.is_kept {
+            let _ = remove(&self.folder);
+        }
     }
 }
 
@@ -107,6 +120,7 @@ pub struct Link {
 impl Drop for Scratch<'_> {
     fn drop(&mut self) {
         match self.is_reusable {
+            _ if self.space.is_kept => {}
             true => self.space.idle.lock().unwrap().push(std::mem::take(&mut self.outer)),
             false => drop(remove(&self.outer)),
         }

@@ -8,11 +8,11 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::perform::{Resolved, Task};
-use super::scratch::Scratch;
+use super::scratch::{Scratch, ScratchSpace};
 use super::{
     Action, Artifact, Command, Depfile, Dir, Ending, File, FilePath, Listed, Outcome, Results, Work, Workspace,
 };
-use super::{codec, depfile, process, rivals};
+use super::{codec, depfile, process, rivals, shell};
 
 const REPORT_LIMIT: u64 = 64 << 20;
 /// With less room than this left, a tool that ignores errors may have written only part of its output.
@@ -22,7 +22,7 @@ impl Workspace {
     /// Returns the outcome, and the files that the command read beside the copies of its inputs.
     pub(super) fn spawn(&self, command: &Command, task: &Task) -> Result<(Outcome, Vec<String>)> {
         let (action, tool) = (&task.node.action, &command.tool.name);
-        let (mut scratch, mut read) = self.stage(command, action, task.inputs.iter().chain(&task.offered))?;
+        let (mut scratch, mut read) = self.stage(self.scratch_space()?, command, action, task.files())?;
         let make_flags = command.shares_jobs.then_some(&*self.jobs.flags);
         let supervise = |process: &mut _| process::capture(process, command.timeout);
         let mut outcome = process::run(command, self.root(), &scratch, make_flags, supervise)
@@ -72,6 +72,13 @@ impl Workspace {
         Ok((outcome, read))
     }
 
+    /// Nothing, unless commands are to be shown.
+    pub(super) fn pasteable(&self, task: &Task) -> Option<String> {
+        let (Some(space), Work::Spawn(command)) = (&self.showcase, &task.node.action.work) else { return None };
+        let (scratch, _) = self.stage(space, command, &task.node.action, task.files()).ok()?;
+        Some(shell::pasteable(&process::isolated(command, self.root(), &scratch, None), &command.inherited))
+    }
+
     /// The name under which a depfile's entry is tracked. Declared inputs and temporary files need none.
     fn as_discovered(&self, path: String, command: &Command, task: &Task, scratch: &Scratch) -> Result<Option<String>> {
         if let Ok(name) = Path::new(&path).strip_prefix(scratch.path()) {
@@ -88,19 +95,19 @@ impl Workspace {
     }
 
     /// Returns the scratch folder, and the inputs that the command reads where they are.
-    fn stage<'a>(
+    fn stage<'a, 's>(
         &self,
+        space: &'s ScratchSpace,
         command: &Command,
         action: &Action,
         inputs: impl Iterator<Item = &'a Resolved<'a>>,
-    ) -> Result<(Scratch<'_>, Vec<String>)> {
+    ) -> Result<(Scratch<'s>, Vec<String>)> {
         let is_in_place = |file: &File| {
             file.name.is_absolute() || (command.dir == Dir::Project && matches!(file.artifact, Artifact::Source(_)))
         };
         let copied =
             action.inputs.iter().chain(&action.offered).filter(|file| !is_in_place(file)).map(|file| &file.name);
-        let scratch =
-            self.scratch_space()?.take(copied.chain(&action.outputs)).context("cannot make a scratch folder")?;
+        let scratch = space.take(copied.chain(&action.outputs)).context("cannot make a scratch folder")?;
         let (mut in_place, same_time) = (Vec::new(), (command.dir == Dir::Tree).then(SystemTime::now));
         for input in inputs {
             let name = &input.file.name;
@@ -126,7 +133,8 @@ impl Workspace {
         supervise: impl FnOnce(&mut std::process::Command) -> std::io::Result<Outcome>,
     ) -> Result<Outcome> {
         let Work::Spawn(command) = &action.work else { bail!("{} is not a command", action.label) };
-        let (scratch, _) = self.stage(command, action, self.resolve_all(&action.inputs, results)?.iter())?;
+        let (scratch, _) =
+            self.stage(self.scratch_space()?, command, action, self.resolve_all(&action.inputs, results)?.iter())?;
         let outcome = process::run(command, self.root(), &scratch, None, supervise);
         Ok(Outcome {
             report: read_report(command, &scratch),
@@ -137,7 +145,8 @@ impl Workspace {
     /// Runs a command whose inputs are built, on this process's terminal. Nothing is cached, and nothing that it prints is kept.
     pub fn run_attached(&self, action: &Action, results: &Results) -> Result<Outcome> {
         let Work::Spawn(command) = &action.work else { bail!("{} is not a command", action.label) };
-        let (scratch, _) = self.stage(command, action, self.resolve_all(&action.inputs, results)?.iter())?;
+        let (scratch, _) =
+            self.stage(self.scratch_space()?, command, action, self.resolve_all(&action.inputs, results)?.iter())?;
         let ending =
             process::run_attached(command, &scratch).with_context(|| format!("cannot run {}", command.tool.name))?;
         Ok(Outcome { report: read_report(command, &scratch), ..Outcome::new(ending) })

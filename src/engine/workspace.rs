@@ -51,6 +51,8 @@ pub struct Workspace {
     journal: OnceLock<Journal>,
     /// The output directory's lock, and room to work in. A dry run takes neither.
     held: Option<(fs::File, ScratchSpace)>,
+    /// Where the commands that are shown find their inputs.
+    pub(super) showcase: Option<ScratchSpace>,
     stopped: AtomicBool,
     /// Something that the build relied on has turned out to be gone or changed.
     disturbed: AtomicBool,
@@ -81,10 +83,19 @@ impl Workspace {
             store,
             journal,
             held: None,
+            showcase: None,
             stopped,
             disturbed,
             wary: false,
         }
+    }
+
+    /// From now on, `Event::Started` has a line that repeats the command, with a copy of its inputs that stays.
+    pub fn show_commands(&mut self) -> Result<()> {
+        let folder = self.locations.state().join("commands");
+        let showcase = self.held.as_ref().map(|_| ScratchSpace::kept(folder)).transpose();
+        self.showcase = showcase.with_context(|| format!("cannot write in {}", self.locations.out))?;
+        Ok(())
     }
 
     pub(super) fn journal(&self) -> &Journal {

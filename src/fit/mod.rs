@@ -11,7 +11,8 @@ pub use leaks::leaks;
 use crate::build::{self, Progress, Project, Request};
 use crate::manifest::edit;
 use crate::model::{
-    Cell, CellReport, Code, Finding, Fit, Key, Kind, Layer, Origin, Platform, Proposal, Report, Status, Usage, Variant,
+    Cell, CellReport, Code, Finding, Fit, Key, Kind, Layer, Origin, Platform, Proposal, Report, Span, Status, Usage,
+    Variant,
 };
 
 pub struct Options {
@@ -117,9 +118,10 @@ fn to_prove(cell: &Cell, report: &CellReport) -> Option<Layer> {
 }
 
 fn take_proof(report: &mut Report, proof: Report) {
-    let (ours, theirs) = (&mut report.actions, proof.actions);
-    (ours.total, ours.ran) = (ours.total + theirs.total, ours.ran + theirs.ran);
-    (ours.cached, ours.blocked) = (ours.cached + theirs.cached, ours.blocked + theirs.blocked);
+    report.actions += proof.actions;
+    let measured_for = report.activity.stages.last().map(|stage| stage.end).unwrap_or_default();
+    let later = |span: Span| Span { start: span.start + measured_for, end: span.end + measured_for, ..span };
+    report.activity.actions.extend(proof.activity.actions.into_iter().map(later));
     report.interrupted |= proof.interrupted;
     crate::plan::extend_unique(&mut report.findings, proof.findings);
     for mut proved in proof.cells {

@@ -1,4 +1,4 @@
-//! `init`: looks at a folder, and writes a manifest that builds what is there.
+//! `init`: looks at a folder, and writes a manifest that builds what is there, and a workflow for CI.
 
 mod projects;
 mod sources;
@@ -7,6 +7,7 @@ use std::fs;
 use std::io::{ErrorKind, Write};
 
 use crate::build::Project;
+use crate::ci::System;
 use crate::host::{Finder, Host};
 use crate::model::{Code, Finding};
 
@@ -79,14 +80,49 @@ fn node<'a>(name: &str, values: impl IntoIterator<Item = &'a str>) -> String {
     values.into_iter().fold(name.into(), |line, value| format!("{line} {}", quoted(value)))
 }
 
-/// Returns the names of the targets.
-pub fn write(project: &Project) -> Result<Vec<String>, Vec<Finding>> {
-    let refuse = |message: String, fix: &str| vec![Finding::error(Code::BadInput, message).fix(fix)];
-    let (root, file) = (&project.locations.root, project.manifest_file()?);
-    let exists = || refuse(format!("{file} exists already"), "edit it, or name another with `-f`");
-    if root.join(file).symlink_metadata().is_ok() {
-        return Err(exists());
+pub struct Written {
+    pub files: Vec<String>,
+    pub targets: Vec<String>,
+}
+
+fn refuse(message: String, fix: &str) -> Vec<Finding> {
+    vec![Finding::error(Code::BadInput, message).fix(fix)]
+}
+
+/// With a CI system, a manifest that is there is no obstacle.
+pub fn write(project: &Project, system: Option<System>) -> Result<Written, Vec<Finding>> {
+    let (root, manifest) = (&project.locations.root, &**project.manifest_file()?);
+    let is_there = |name: &str| root.join(name).symlink_metadata().is_ok();
+    let exists = |name: &str| {
+        let fix =
+            if name == manifest { "edit it, or name another with `-f`" } else { "move it aside, and merge the two" };
+        refuse(format!("{name} exists already"), fix)
+    };
+    let (needs_manifest, workflow) =
+        (system.is_none() || !is_there(manifest), system.map_or(&[][..], System::workflow));
+    let mut names = needs_manifest.then_some(manifest).into_iter().chain(workflow.iter().map(|(name, _)| *name));
+    if let Some(name) = names.find(|name| is_there(name)) {
+        return Err(exists(name));
     }
+    let draft = needs_manifest.then(|| draft(project)).transpose()?;
+    let (text, mut files) = (draft.as_ref().map(Draft::text), Vec::new());
+    for (name, text) in text.as_deref().map(|text| (manifest, text)).iter().chain(workflow) {
+        let path = root.join(name);
+        let created = fs::create_dir_all(path.parent().unwrap_or(root)).and_then(|()| fs::File::create_new(&path));
+        created.and_then(|mut new| new.write_all(text.as_bytes())).map_err(|error| match error.kind() {
+            ErrorKind::AlreadyExists if is_there(name) => exists(name),
+            _ => refuse(format!("cannot write {name}: {error}"), "check the folder's permissions"),
+        })?;
+        files.push(name.to_string());
+    }
+    Ok(Written {
+        files,
+        targets: draft.into_iter().flat_map(|draft| draft.targets).map(|target| target.name).collect(),
+    })
+}
+
+fn draft(project: &Project) -> Result<Draft, Vec<Finding>> {
+    let root = &project.locations.root;
     let (files, blocks) = (project.files()?, Default::default());
     let host = Host::new(&files, &project.tools);
     let mut finder = Finder::new(&host, &blocks);
@@ -106,9 +142,5 @@ pub fn write(project: &Project) -> Result<Vec<String>, Vec<Finding>> {
             "run it in the project's folder; docs/existing-builds.md shows how to use a script",
         ));
     }
-    match fs::File::create_new(root.join(file)).and_then(|mut new| new.write_all(draft.text().as_bytes())) {
-        Ok(()) => Ok(draft.targets.into_iter().map(|target| target.name).collect()),
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => Err(exists()),
-        Err(error) => Err(refuse(format!("cannot write {file}: {error}"), "check the folder's permissions")),
-    }
+    Ok(draft)
 }

@@ -4,6 +4,7 @@ mod cycle;
 mod device;
 pub mod edit;
 mod foreign;
+mod idle;
 mod load;
 mod node;
 mod paths;

@@ -6,7 +6,7 @@ use super::node::{self, Args, Node, Problems, Word};
 use super::selector;
 use super::target::Reader;
 use crate::engine::FilePath;
-use crate::model::{Allow, Code, Located, Named, Problem, Run, Until, units};
+use crate::model::{Allow, Budget, Code, Located, Named, Problem, Run, Until, units};
 
 /// The native watcher keeps this much of the output.
 const LONGEST_AWAITED_TEXT: usize = 1024;
@@ -113,7 +113,10 @@ pub fn read_allow(node: &Node, problems: &mut Problems) -> Option<Allow> {
     })
 }
 
-pub fn read_budget(node: &Node, problems: &mut Problems) -> Option<Located<u64>> {
-    node.leaf(Args::None, &["size"], problems);
-    problems.read(node.property("size")?, units::parse_size)
+pub fn read_budget(node: &Node, problems: &mut Problems) -> Budget {
+    node.leaf(Args::None, &["size", "increase"], problems);
+    Budget {
+        size: node.property("size").and_then(|word| problems.read(word, units::parse_size)),
+        increase: node.property("increase").and_then(|word| problems.read(word, units::parse_percent)),
+    }
 }

@@ -206,7 +206,7 @@ impl Manifest {
     }
 
     /// The declared devices that are not abstract, and the built-in ones that a target names.
-    fn devices_in_use(&self) -> impl Iterator<Item = &Device> {
+    pub(super) fn devices_in_use(&self) -> impl Iterator<Item = &Device> {
         let named = self.targets.iter().flat_map(|target| &target.devices).filter_map(|each| each.value.exact_name());
         let named: HashSet<_> = named.filter(|&name| self.devices.iter().all(|device| device.name != name)).collect();
         let built_in = if named.is_empty() { &[] } else { catalogue() };

@@ -226,7 +226,7 @@ impl Reader<'_> {
             "preload" => recipe.preloads.extend(self.preload(node, &mut recipe.steps)),
             "run" => recipe.runs.push(self.run(node, &mut recipe.steps)),
             "allow" => recipe.allows.extend(run::read_allow(node, self.problems)),
-            "budget" => recipe.size_budget = run::read_budget(node, self.problems),
+            "budget" => recipe.budget = run::read_budget(node, self.problems),
             _ => setting::read(node, &mut block.settings, self.problems),
         }
     }

@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Named, Place, Problem};
 
+/// From each end of a tool's output.
+const QUOTED_LINES: usize = 15;
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, Serialize, Deserialize)]
 pub enum Code {
     Manifest,
@@ -139,9 +142,14 @@ impl Finding {
     /// Adds what a tool or program printed.
     pub fn quoting(mut self, output: &str) -> Self {
         if !output.trim().is_empty() {
-            self.message = format!("{}\n{}", self.message, excerpt(output));
+            self.message = format!("{}\n{}", self.message, excerpt(output, QUOTED_LINES));
         }
         self
+    }
+
+    /// The message without what it quotes.
+    pub fn headline(&self) -> &str {
+        self.message.lines().next().unwrap_or_default()
     }
 
     pub fn is_error(&self) -> bool {
@@ -150,16 +158,15 @@ impl Finding {
 }
 
 /// The start and end of some output: compilers say what matters first, and programs last.
-fn excerpt(output: &str) -> String {
-    const EACH_END: usize = 15;
+pub fn excerpt(output: &str, each_end: usize) -> String {
     const WIDTH: usize = 300;
     let lines: Vec<_> = output.trim_matches(['\n', '\r']).lines().collect();
     let shorten = |line: &&str| match line.char_indices().nth(WIDTH) {
         Some((end, _)) => format!("{}…", &line[..end]),
         None => line.to_string(),
     };
-    let hidden = lines.len().saturating_sub(2 * EACH_END);
-    let (head, rest) = lines.split_at(lines.len().min(EACH_END));
+    let hidden = lines.len().saturating_sub(2 * each_end);
+    let (head, rest) = lines.split_at(lines.len().min(each_end));
     let gap = (hidden > 0).then(|| format!("[{hidden} more lines]"));
     head.iter().map(shorten).chain(gap).chain(rest[hidden..].iter().map(shorten)).collect::<Vec<_>>().join("\n")
 }

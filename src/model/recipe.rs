@@ -130,7 +130,7 @@ pub struct Recipe {
     pub references: Vec<Located<Reference>>,
     pub runs: Vec<Run>,
     pub allows: Vec<Allow>,
-    pub size_budget: Option<Located<u64>>,
+    pub budget: Budget,
     pub command: Option<Words>,
     /// From the folder of the target's manifest file. Without a command, they are there already.
     pub outputs: Vec<Located<FilePath>>,
@@ -187,6 +187,14 @@ impl Recipe {
         self.command = other.command.or(self.command.take());
         self.package = other.package.or(self.package.take());
         self.build_for = other.build_for.or(self.build_for.take());
-        self.size_budget = other.size_budget.or(self.size_budget.take());
+        self.budget.size = other.budget.size.or(self.budget.size.take());
+        self.budget.increase = other.budget.increase.or(self.budget.increase.take());
     }
+}
+
+#[derive(Clone, Default, Debug)]
+pub struct Budget {
+    pub size: Option<Located<u64>>,
+    /// In percent, over a baseline.
+    pub increase: Option<Located<u32>>,
 }

@@ -1,4 +1,4 @@
-//! Everything that one command found out. The terminal and JSON are two views of it.
+//! Everything that one command found out. The terminal, JSON, JUnit and HTML are views of it.
 
 use std::time::Duration;
 
@@ -25,6 +25,7 @@ impl Named for Status {
 pub struct CellReport {
     pub target: String,
     pub device: String,
+    pub is_program: bool,
     pub status: Status,
     /// Why it was skipped.
     pub reason: Option<String>,
@@ -45,12 +46,44 @@ pub struct CellReport {
     pub sites: Option<Vec<Site>>,
     #[serde(skip)]
     pub stepped: Option<Vec<Stepped>>,
+    /// Nothing, without a baseline.
+    pub baseline: Option<Figures>,
+    /// Empty unless it was asked for.
+    pub log: Vec<Logged>,
     pub findings: Vec<Finding>,
+}
+
+/// What a cell is compared by.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Figures {
+    pub size: Option<u64>,
+    pub heap: Option<u64>,
+}
+
+impl Figures {
+    /// Each figure's name, with its value here and in `later`.
+    pub fn paired(self, later: Self) -> [(&'static str, Option<u64>, Option<u64>); 2] {
+        [("size", self.size, later.size), ("peak heap", self.heap, later.heap)]
+    }
+}
+
+/// One of a cell's actions.
+#[derive(Serialize, Deserialize)]
+pub struct Logged {
+    pub action: String,
+    /// Nothing, for work that handheld does itself.
+    pub command: Option<String>,
+    pub output: String,
+    pub has_failed: bool,
 }
 
 impl CellReport {
     pub fn name(&self) -> String {
         format!("{}/{}", self.target, self.device)
+    }
+
+    pub fn figures(&self) -> Figures {
+        Figures { size: self.size, heap: Usage::worst(&self.runs).heap }
     }
 
     /// Keeps the worst findings first, and the status in step with them.
@@ -74,8 +107,11 @@ pub struct StepReport {
     pub outputs: Vec<FilePath>,
 }
 
+#[derive(Default)]
 pub struct Span {
     pub name: String,
+    /// In a merged report, the file that it is from.
+    pub job: Option<String>,
     /// Since the build began.
     pub start: Duration,
     pub end: Duration,
@@ -91,12 +127,22 @@ pub struct Activity {
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Counts {
     pub total: usize,
     pub ran: usize,
     pub cached: usize,
     /// Not started: something that they need failed, or the build was stopped.
     pub blocked: usize,
+}
+
+impl std::ops::AddAssign for Counts {
+    fn add_assign(&mut self, other: Self) {
+        self.total = self.total.saturating_add(other.total);
+        self.ran = self.ran.saturating_add(other.ran);
+        self.cached = self.cached.saturating_add(other.cached);
+        self.blocked = self.blocked.saturating_add(other.blocked);
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]

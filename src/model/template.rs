@@ -2,6 +2,7 @@
 
 use super::{Named, Problem};
 use crate::engine::Arg;
+use crate::engine::shell::quoted;
 
 #[derive(Clone, Copy, PartialEq, Debug)]
 pub enum Placeholder {
@@ -121,12 +122,8 @@ impl Template {
     }
 }
 
-/// One text, in which only the words that need them have quotes: `$CFLAGS` in a script would not take them off.
+/// One text, which a shell splits into these words.
 pub fn for_shell(words: Vec<Arg>) -> Arg {
-    let quoted = |text: &String| match text.chars().all(|c| c.is_alphanumeric() || "+,-./:=@_%".contains(c)) {
-        true => text.clone(),
-        false => format!("'{}'", text.replace('\'', r"'\''")),
-    };
     let word = |word: Arg| match &word {
         Arg::Text(text) => Arg::Text(quoted(text)),
         Arg::Scratch(before, after) => Arg::Scratch(quoted(before), quoted(after)),

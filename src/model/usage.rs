@@ -9,6 +9,10 @@ use super::{Cell, Code, Finding, Key, PoolUse, Value, units};
 /// In bytes, as in the program that ships: a twin's own share is left out. Nothing, where it could not be seen.
 #[derive(Clone, Default, Debug, Serialize, Deserialize)]
 pub struct Usage {
+    /// That of the run.
+    pub name: Option<String>,
+    /// The most that the heap held in each stretch of the run. A stretch is a number of events, and not a time.
+    pub course: Vec<u64>,
     /// The peak of all that the cap covers.
     pub heap: Option<u64>,
     /// What the cap would have had to be, for a request that was refused.
@@ -65,6 +69,8 @@ impl Usage {
     pub fn worst(runs: &[Self]) -> Self {
         let most = |figure: fn(&Self) -> Option<u64>| runs.iter().filter_map(figure).max();
         Self {
+            name: None,
+            course: Vec::new(),
             heap: most(|run| run.heap),
             asked: most(|run| run.asked),
             stack: most(|run| run.stack),

@@ -20,7 +20,7 @@ use crate::engine::{Action, Ending, Outcome, Work, capture_while, interrupt};
 use crate::model::ProfileMode;
 use crate::unwind::walk::little_endian;
 
-/// toolchains/profiler/profiler.h has the same.
+/// toolchains/profiler has the same.
 const CHANNEL: i32 = 500;
 const SLOT_SIZE: u64 = 64 << 10;
 const SLOTS: u64 = 1024;

@@ -48,11 +48,10 @@ pub fn list(devices: &[Resolved]) -> String {
 }
 
 pub fn side_by_side(devices: &[Resolved]) -> String {
-    let mut rows =
-        vec![[plain("")].into_iter().chain(devices.iter().map(|(device, _)| heading(&device.name))).collect()];
-    rows.push(
-        [plain("tags")].into_iter().chain(devices.iter().map(|(device, _)| plain(device.tags.join(" ")))).collect(),
-    );
+    // Each with whether it is the same on all devices.
+    let tags = devices.iter().map(|(device, _)| plain(super::inert(&device.tags.join(" "))));
+    let are_tags_equal = devices.iter().all(|(device, _)| device.tags == devices[0].0.tags);
+    let mut rows = vec![(are_tags_equal, [plain("tags")].into_iter().chain(tags).collect::<Vec<_>>())];
     for key in Key::all().filter(|&key| devices.iter().any(|(_, settings)| settings.get(key).is_some())) {
         let entry = |(_, settings): &Resolved| match (shown(settings, key), settings.origin(key)) {
             (value, _) if settings.get(key).is_none() => plain(value),
@@ -62,7 +61,15 @@ pub fn side_by_side(devices: &[Resolved]) -> String {
             (value, Origin::Written(place)) => plain(format!("{value} ({})", super::inert(&place.to_string()))),
             (value, Origin::CommandLine) => plain(format!("{value} (--set)")),
         };
-        rows.push([plain(key)].into_iter().chain(devices.iter().map(entry)).collect());
+        let is_equal = devices.iter().all(|(_, settings)| settings.json(key) == devices[0].1.json(key));
+        rows.push((is_equal, [plain(key)].into_iter().chain(devices.iter().map(entry)).collect()));
     }
-    table::render(&rows, table::terminal_width())
+    let names = devices.iter().map(|(device, _)| heading(&device.name));
+    let section = |title: &str, wanted: bool| {
+        let head: Vec<_> =
+            [heading(if devices.len() > 1 { title } else { "" })].into_iter().chain(names.clone()).collect();
+        let own: Vec<_> = rows.iter().filter(|(is_equal, _)| *is_equal == wanted).map(|(_, row)| row.clone()).collect();
+        (!own.is_empty()).then(|| table::render(&[vec![head], own].concat(), table::terminal_width()))
+    };
+    [section("different", false), section("the same", true)].into_iter().flatten().collect::<Vec<_>>().join("\n")
 }

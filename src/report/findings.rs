@@ -7,11 +7,21 @@ use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use super::inert;
 use crate::model::{Code, Finding, Named, Report, Severity, listing};
 
-pub fn render(report: &Report) -> String {
+/// Each with the name of its cell, if it has one.
+pub fn all(report: &Report) -> impl Iterator<Item = (&Finding, Option<String>)> {
     let of_cells =
         report.cells.iter().flat_map(|cell| cell.findings.iter().map(|finding| (finding, Some(cell.name()))));
+    report.findings.iter().map(|finding| (finding, None)).chain(of_cells)
+}
+
+/// With no colours.
+pub fn plainly<'a>(findings: impl Iterator<Item = &'a Finding>) -> String {
+    inert(&findings.map(|finding| full(finding, &[])).collect::<Vec<_>>().join("\n"))
+}
+
+pub fn render(report: &Report) -> String {
     let (mut groups, mut indices): (Vec<(Finding, Vec<String>)>, _) = (Vec::new(), HashMap::new());
-    for (finding, cell) in report.findings.iter().map(|finding| (finding, None)).chain(of_cells) {
+    for (finding, cell) in all(report) {
         let mut finding = finding.clone();
         if is_caveat(&finding) {
             (finding.place, finding.setting) = (None, None);
@@ -31,7 +41,7 @@ pub fn render(report: &Report) -> String {
 }
 
 /// These come with every build and no line can mend them, so each gets one line.
-fn is_caveat(finding: &Finding) -> bool {
+pub fn is_caveat(finding: &Finding) -> bool {
     finding.code == Code::NotEnforced && !finding.is_error()
 }
 

@@ -3,13 +3,21 @@
 use anstyle::{AnsiColor, Style};
 
 use super::table::Entry;
-use crate::model::units::rough_size;
+use crate::model::units::{self, rough_size};
 use crate::model::{CellReport, Code, POOLS, PoolUse, Usage};
 
 pub struct Gauge {
     pub name: &'static str,
     pub in_grid: Entry,
     pub in_words: String,
+    /// From 0 to 1.
+    pub share_used: f64,
+    /// As the manifest would have it.
+    pub limit: String,
+}
+
+fn share(used: u64, limit: u64) -> f64 {
+    (used as f64 / limit.max(1) as f64).min(1.0)
 }
 
 pub fn gauges(cell: &CellReport) -> Vec<Gauge> {
@@ -18,13 +26,17 @@ pub fn gauges(cell: &CellReport) -> Vec<Gauge> {
         if PoolUse::has_room(used, limit) { Style::new().dimmed() } else { AnsiColor::Yellow.on_default() }
     };
     let size = |name, peak: Option<u64>, limit: u64, code| {
-        let peak = peak?;
+        let peak = peak.filter(|_| limit > 0)?;
         // What ran out has nothing left, whatever was seen of it.
-        let in_grid = match cell.findings.iter().any(|finding| finding.code == code) {
+        let has_run_out = cell.findings.iter().any(|finding| finding.code == code);
+        let left = u128::from(limit.saturating_sub(peak)) * 100 / u128::from(limit);
+        let in_grid = match has_run_out {
             true => ("ran out".into(), AnsiColor::Red.on_default()),
-            false => (format!("{}% left", limit.saturating_sub(peak) * 100 / limit), style(peak, limit)),
+            false => (format!("{left}% left"), style(peak, limit)),
         };
-        Some(Gauge { name, in_words: format!("{} ({})", rough_size(peak), in_grid.0), in_grid })
+        let (in_words, share_used) = (format!("{} ({})", rough_size(peak), in_grid.0), share(peak, limit));
+        let share_used = if has_run_out { 1.0 } else { share_used };
+        Some(Gauge { name, in_words, in_grid, share_used, limit: units::size(limit) })
     };
     let sizes = [
         size("heap", usage.heap, cell.cap, Code::HeapExhausted),
@@ -32,7 +44,13 @@ pub fn gauges(cell: &CellReport) -> Vec<Gauge> {
     ];
     let pools = POOLS.iter().zip(usage.pools.into_iter().flatten()).map(|(kind, PoolUse { used, limit, .. })| {
         let in_words = format!("{used}/{limit}");
-        Gauge { name: kind.name(), in_grid: (in_words.clone(), style(used, limit)), in_words }
+        Gauge {
+            name: kind.name(),
+            in_grid: (in_words.clone(), style(used, limit)),
+            in_words,
+            share_used: share(used, limit),
+            limit: limit.to_string(),
+        }
     });
     sizes.into_iter().flatten().chain(pools).collect()
 }

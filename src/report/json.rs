@@ -3,15 +3,20 @@
 use serde_json::{Map, Value, json};
 
 use crate::model::{
-    CellReport, Finding, Fit, MemoryMap, Named, POOLS, Place, Pool, PoolUse, Proposal, Report, Site, StepReport,
-    Stepped, Usage,
+    CellReport, Finding, Fit, Logged, MemoryMap, Named, POOLS, Place, Pool, PoolUse, Proposal, Report, Site, Span,
+    StepReport, Stepped, Usage,
 };
 
-const FORMAT: u32 = 1;
+pub(super) const FORMAT: u32 = 1;
 
 /// What every command's document starts with, followed by the fields of `more`.
 pub fn document(report: &Report, more: Value) -> Value {
     merged(json!({ "format": FORMAT, "ok": report.exit_code() == 0, "findings": findings(&report.findings) }), more)
+}
+
+/// As it is printed. An escape keeps a CI system from taking a program's words for a command.
+pub fn text(document: &Value) -> String {
+    super::without_tags(&format!("{document:#}\n"), r"#\u0023$1")
 }
 
 pub fn build(report: &Report, explain: bool) -> Value {
@@ -25,13 +30,27 @@ pub fn build(report: &Report, explain: bool) -> Value {
         ),
         ("cells", report.cells.iter().map(cell).collect()),
         ("steps", report.steps.iter().map(step).collect()),
+        ("timeline", report.activity.actions.iter().map(span).collect()),
     ];
     fields.into_iter().chain(explain.then(|| ("explanations", reasons.collect()))).collect()
 }
 
+fn span(span: &Span) -> Value {
+    let [start, end] = [span.start, span.end].map(|time| time.as_millis() as u64);
+    without_nulls(json!({ "action": span.name, "job": span.job, "start": start, "end": end }))
+}
+
+fn run(run: &Usage) -> Value {
+    without_nulls(json!({ "name": run.name, "heap": run.course, "asked": run.asked }))
+}
+
+fn logged(Logged { action, command, output, has_failed }: &Logged) -> Value {
+    without_nulls(json!({ "action": action, "command": command, "output": output, "failed": has_failed }))
+}
+
 fn step(step: &StepReport) -> Value {
     let mut fields = without_nulls(json!({ "name": step.name, "device": step.device, "status": step.status.name() }));
-    fields["outputs"] = step.outputs.iter().map(|name| format!("{}/{name}", step.folder)).collect();
+    fields["outputs"] = step.outputs.iter().map(|name| step.folder.join(name).to_string()).collect();
     fields
 }
 
@@ -39,16 +58,21 @@ fn cell(cell: &CellReport) -> Value {
     without_nulls(json!({
         "target": cell.target,
         "device": cell.device,
+        "program": cell.is_program,
         "status": cell.status.name(),
         "reason": cell.reason,
         "emulator": cell.emulator,
         "outputs": cell.outputs,
         "metrics": metrics(cell),
+        "baseline": cell.baseline.map(|before| without_nulls(json!({ "size": before.size, "peak-heap": before.heap }))),
+        "limits": { "heap": cell.cap, "stack": cell.stack },
+        "runs": cell.runs.iter().map(run).collect::<Value>(),
         "fit": cell.fit.as_ref().map(proposals),
         "memory": cell.fit.as_ref().and_then(|fit| fit.map.as_ref()).map(memory),
         "sites": cell.sites.as_deref().map(sites),
         "stepped": cell.stepped.as_ref().map(|functions| functions.iter().map(stepped).collect::<Value>()),
         "findings": findings(&cell.findings),
+        "log": cell.log.iter().map(logged).collect::<Value>(),
     }))
 }
 
@@ -115,6 +139,7 @@ fn findings(findings: &[Finding]) -> Value {
             "symbol": finding.symbol,
             "message": finding.message,
             "fix": finding.fix,
+            "source": finding.place.as_ref().map(|place| &*place.text).filter(|text| !text.is_empty()),
             "proposed": finding.advice.as_ref().and_then(|advice| advice.proposed),
             "manifest": place(finding.advice.as_ref().and_then(|advice| advice.place.as_ref())),
         });

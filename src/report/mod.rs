@@ -1,28 +1,60 @@
-//! Events and findings, shown: on a terminal, in a pipe, or as JSON.
+//! Events and findings, shown: on a terminal, in a pipe, as JSON, JUnit or HTML, or to a CI system.
 
 pub mod cache;
+mod change;
 pub mod compdb;
 pub mod devices;
 pub mod doctor;
 mod findings;
 pub mod fit;
 mod gauge;
+pub mod github;
 pub mod graph;
+pub mod html;
 pub mod json;
+pub mod junit;
 pub mod leaks;
 pub mod profile;
 mod progress;
+pub mod saved;
 mod table;
 pub mod text;
 pub mod trace;
 pub mod unwind;
 
-pub use progress::Reporter;
+use regex::Regex;
 
-/// Text from a program or a user, with nothing in it that a terminal would obey.
+use crate::model::CellReport;
+pub use progress::{Reporter, Verbosity};
+
+/// Text from a program or a user, with nothing in it that a terminal would obey, or that XML forbids.
 fn inert(text: &str) -> String {
-    let visible = |c: char| if c.is_control() && c != '\n' && c != '\t' { char::REPLACEMENT_CHARACTER } else { c };
+    let is_unfit = |c: char| (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{fffe}' | '\u{ffff}');
+    let visible = |c: char| if is_unfit(c) { char::REPLACEMENT_CHARACTER } else { c };
     anstream::adapter::strip_str(text).flat_map(str::chars).filter(|&c| c != '\r').map(visible).collect()
+}
+
+/// Text in which no CI system finds a command. GitHub obeys a line that starts with `::`.
+pub fn for_log(text: &str) -> String {
+    let start = || Regex::new(r"(?m)^((?:[^\S\n]|\x1b\[[0-9;]*m)*)::").expect("it is valid");
+    let text = if text.contains("::") { start().replace_all(text, "$1| ::") } else { text.into() };
+    without_tags(&text, "# #$1")
+}
+
+/// GitHub obeys `##[…]`, Azure `##vso[…]` and TeamCity `##teamcity[…]`, anywhere in a line.
+fn without_tags(text: &str, replacement: &str) -> String {
+    let tag = || Regex::new(r"##([[:alpha:]]*\[)").expect("it is valid");
+    if text.contains("##") { tag().replace_all(text, replacement).into() } else { text.into() }
+}
+
+fn distinct<'a>(names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    let mut seen = std::collections::HashSet::new();
+    names.filter(|&name| seen.insert(name)).collect()
+}
+
+/// The targets and the devices of a grid.
+fn axes(cells: &[CellReport]) -> (Vec<&str>, Vec<&str>) {
+    (distinct(cells.iter().map(|cell| &*cell.target)), distinct(cells.iter().map(|cell| &*cell.device)))
 }
 
 fn plural(count: usize, noun: &str) -> String {

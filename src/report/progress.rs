@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
-use super::inert;
+use super::{for_log, inert};
 use crate::build::Progress;
 use crate::engine::{Action, ActionId, Event};
 use crate::model::units;
@@ -17,7 +17,15 @@ const TICK: Duration = Duration::from_millis(200);
 /// An action that is expected to take this long says so.
 const LONG: Duration = Duration::from_secs(30);
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Verbosity {
+    Quiet,
+    Normal,
+    Commands,
+}
+
 pub struct Reporter {
+    pub verbosity: Verbosity,
     /// Nothing, unless stderr is a terminal.
     bars: Option<MultiProgress>,
     total: ProgressBar,
@@ -36,23 +44,29 @@ fn label(action: &Action) -> String {
 }
 
 impl Reporter {
-    pub fn new() -> Self {
+    pub fn new(verbosity: Verbosity) -> Self {
         let can_redraw = std::io::stderr().is_terminal() && std::env::var("TERM").is_ok_and(|term| term != "dumb");
         let total = ProgressBar::hidden().with_style(style("{elapsed:>4} [{bar:30}] {pos}/{len} actions"));
         total.set_length(0);
-        Self { bars: can_redraw.then(MultiProgress::new), total, done: AtomicU64::new(0), running: Mutex::default() }
+        let bars = (can_redraw && verbosity == Verbosity::Normal).then(MultiProgress::new);
+        Self { verbosity, bars, total, done: AtomicU64::new(0), running: Mutex::default() }
+    }
+
+    fn write(&self, text: &str) {
+        self.total.suspend(|| drop(std::io::stderr().write_all(for_log(text).as_bytes())));
     }
 }
 
 impl Progress for Reporter {
     fn event(&self, event: Event) {
         match (event, &self.bars) {
+            _ if self.verbosity == Verbosity::Quiet => {}
             (Event::Planned(count), _) => self.total.set_length(self.done.load(Ordering::Relaxed) + count as u64),
             (Event::Restarted, _) => {
                 self.done.store(0, Ordering::Relaxed);
                 self.say("starting over, as a source has changed or the cache has lost a file");
             }
-            (Event::Started(id, action), Some(bars)) => {
+            (Event::Started(id, action, _), Some(bars)) => {
                 let mut running = self.running.lock().unwrap();
                 self.total.set_position(self.done.load(Ordering::Relaxed));
                 // Only now, so that a build with nothing to do draws nothing.
@@ -73,13 +87,10 @@ impl Progress for Reporter {
                 }
                 running.insert(id, line);
             }
-            (Event::Started(_, action), None) => {
-                self.say(&format!(
-                    "[{}/{}] {}",
-                    self.done.load(Ordering::Relaxed),
-                    self.total.length().unwrap_or(0),
-                    label(action)
-                ));
+            (Event::Started(_, action, command), None) => {
+                let (done, all) = (self.done.load(Ordering::Relaxed), self.total.length().unwrap_or(0));
+                let command = command.map(|line| format!("  {}\n", inert(&line))).unwrap_or_default();
+                self.write(&format!("[{done}/{all}] {}\n{command}", inert(&label(action)).replace('\n', " ")));
             }
             (Event::Finished(id, was_started), bars) => {
                 self.done.fetch_add(1, Ordering::Relaxed);
@@ -95,8 +106,11 @@ impl Progress for Reporter {
     }
 
     fn say(&self, line: &str) {
-        let line = inert(line).replace('\n', " ") + "\n";
-        self.total.suspend(|| drop(std::io::stderr().write_all(line.as_bytes())));
+        self.write(&(inert(line).replace('\n', " ") + "\n"));
+    }
+
+    fn shows_commands(&self) -> bool {
+        self.verbosity == Verbosity::Commands
     }
 
     fn finish(&self) {

@@ -2,9 +2,10 @@
 
 use anstyle::{AnsiColor, Style};
 
+use super::change::{self, changes};
 use super::gauge::{Gauge, gauges};
 use super::table::{self, Entry, heading, plain};
-use super::{findings, inert, plural};
+use super::{axes, distinct, findings, inert, plural};
 use crate::model::{CellReport, Finding, Key, Named, Report, Span, Status, StepReport, listing};
 use crate::plan::Plan;
 
@@ -41,6 +42,15 @@ pub fn build(report: &Report, is_dry_run: bool) -> String {
     format!("{}{}{}\n", parts.map(|part| part + "\n").collect::<String>(), findings::render(report), summary(report))
 }
 
+/// The grid, in a pipe too: the jobs' own logs have had the lines.
+pub fn merged(report: &Report) -> String {
+    if report.cells.is_empty() {
+        return build(report, false);
+    }
+    let grid = grid(&report.cells, table::terminal_width().unwrap_or(120));
+    format!("{grid}\n{}{}\n", findings::render(report), summary(report))
+}
+
 fn steps(steps: &[StepReport]) -> String {
     let row = |step: &StepReport| {
         let device = step.device.as_ref().map(|device| format!("/{device}")).unwrap_or_default();
@@ -64,11 +74,7 @@ fn status(status: Status) -> Entry {
 }
 
 fn grid(cells: &[CellReport], width: usize) -> String {
-    let distinct = |name: fn(&CellReport) -> &str| {
-        let mut seen = std::collections::HashSet::new();
-        cells.iter().map(name).filter(|&name| seen.insert(name)).collect::<Vec<_>>()
-    };
-    let (targets, devices) = (distinct(|cell| &cell.target), distinct(|cell| &cell.device));
+    let (targets, devices) = axes(cells);
     let mut rows = vec![[plain("")].into_iter().chain(devices.iter().map(heading)).collect()];
     for target in targets {
         let own: Vec<_> = cells.iter().filter(|cell| cell.target == target).collect();
@@ -80,14 +86,15 @@ fn grid(cells: &[CellReport], width: usize) -> String {
                 .collect()
         };
         rows.push(row(heading(target), &|cell| Some(status(cell.status))));
-        let mut limits: Vec<_> = own.iter().flat_map(|cell| gauges(cell)).map(|gauge| gauge.name).collect();
-        let mut seen = std::collections::HashSet::new();
-        limits.retain(|&name| seen.insert(name));
-        for name in limits {
+        for name in distinct(own.iter().flat_map(|cell| gauges(cell)).map(|gauge| gauge.name)) {
             let left = |cell: &CellReport| {
                 gauges(cell).into_iter().find(|gauge| gauge.name == name).map(|gauge| gauge.in_grid)
             };
             rows.push(row((format!("  {name}"), Style::new().dimmed()), &left));
+        }
+        for name in distinct(own.iter().flat_map(|cell| changes(cell)).map(|(name, _)| name)) {
+            let change = |cell: &CellReport| Some(plain(changes(cell).into_iter().find(|each| each.0 == name)?.1));
+            rows.push(row((format!("  {name}"), Style::new().dimmed()), &change));
         }
     }
     let mut reasons: Vec<_> =
@@ -102,7 +109,13 @@ fn lines(cells: &[CellReport]) -> String {
         let detail = cell.reason.as_ref().or(cell.emulator.as_ref()).cloned().unwrap_or_default();
         let use_of = |gauge: &Gauge| format!("{} {}", gauge.name, gauge.in_words);
         let used: Vec<_> = gauges(cell).iter().map(use_of).collect();
-        vec![status(cell.status), plain(cell.name()), plain(detail), plain(used.join(", "))]
+        vec![
+            status(cell.status),
+            plain(cell.name()),
+            plain(detail),
+            plain(used.join(", ")),
+            plain(change::in_one_line(cell)),
+        ]
     };
     table::render(&cells.iter().map(row).collect::<Vec<_>>(), None)
 }
@@ -147,6 +160,11 @@ pub fn unused_settings(keys: &[Key], format: &str) -> String {
     if keys.is_empty() { String::new() } else { format!("these settings do not apply to {format}: {names}\n") }
 }
 
-pub fn initialised(file: &str, targets: &[String]) -> String {
-    format!("wrote {}, with {}\nnext: handheld build --install-missing\n", inert(file), listing(targets))
+pub fn initialised(files: &[String], targets: &[String], has_workflow: bool) -> String {
+    let with = if targets.is_empty() { String::new() } else { format!(", with {}", listing(targets)) };
+    let next = match has_workflow {
+        true => "set HANDHELD_GIT, among the CI system's variables, to the URL that handheld is installed from",
+        false => "handheld build --install-missing",
+    };
+    format!("wrote {}{with}\nnext: {next}\n", inert(&listing(files)))
 }

@@ -7,6 +7,18 @@ use serde_json::{Value, json};
 use super::json::without_nulls;
 use crate::model::{Activity, Span};
 
+/// Each span with a lane in which no other overlaps it, and how many lanes that takes.
+pub(super) fn in_lanes<'a>(spans: impl Iterator<Item = &'a Span>) -> (Vec<(&'a Span, usize)>, usize) {
+    let (mut spans, mut free_at): (Vec<_>, Vec<Duration>) = (spans.map(|span| (span, 0)).collect(), Vec::new());
+    spans.sort_by_key(|(span, _)| span.start);
+    for (span, lane) in &mut spans {
+        *lane = free_at.iter().position(|&free| free <= span.start).unwrap_or(free_at.len());
+        free_at.resize(free_at.len().max(*lane + 1), Duration::ZERO);
+        free_at[*lane] = span.end;
+    }
+    (spans, free_at.len())
+}
+
 pub fn json(activity: &Activity) -> Value {
     let event = |span: &Span, category: &str, lane: usize| {
         let (start, end) = (span.start.as_micros() as u64, span.end.as_micros() as u64);
@@ -14,16 +26,9 @@ pub fn json(activity: &Activity) -> Value {
         json!({ "name": span.name, "cat": category, "ph": "X", "ts": start, "dur": end - start, "pid": 1, "tid": lane, "args": args })
     };
     let mut events: Vec<_> = activity.stages.iter().map(|stage| event(stage, "stage", 0)).collect();
-    let mut actions: Vec<_> = activity.actions.iter().collect();
-    actions.sort_by_key(|action| action.start);
-    let mut free_at: Vec<Duration> = Vec::new();
-    for action in actions {
-        let lane = free_at.iter().position(|&free| free <= action.start).unwrap_or(free_at.len());
-        free_at.resize(free_at.len().max(lane + 1), Duration::ZERO);
-        free_at[lane] = action.end;
-        events.push(event(action, "action", lane + 1));
-    }
-    for lane in 0..=free_at.len() {
+    let (actions, count) = in_lanes(activity.actions.iter());
+    events.extend(actions.into_iter().map(|(action, lane)| event(action, "action", lane + 1)));
+    for lane in 0..=count {
         let name = if lane == 0 { "handheld".into() } else { format!("job {lane}") };
         events.push(json!({ "name": "thread_name", "ph": "M", "pid": 1, "tid": lane, "args": { "name": name } }));
     }

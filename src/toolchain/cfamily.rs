@@ -109,12 +109,13 @@ pub fn twin_flags(cell: &Cell) -> (Vec<Arg>, Option<File>) {
         _ => &[],
     };
     let mut flags: Vec<Arg> = flags.iter().map(|&flag| flag.into()).collect();
-    let hooks = (cell.variant == Variant::Traced && cell.platform == Platform::Wasi).then(|| {
+    let hooks = super::watcher::inline_hooks(cell);
+    if let Some(hooks) = &hooks {
         let level = cell.recipe.flags.iter().rfind(|flag| flag.starts_with("-O"));
-        flags.extend(level.is_none_or(|level| level == "-O0").then(|| "-O1".into()));
-        flags.extend(["-include".into(), Arg::in_scratch("_hooks.h")]);
-        File::embedded("_hooks.h", include_str!("../../toolchains/profiler/wasi-hooks.h"))
-    });
+        let must_inline = cell.platform == Platform::Wasi && level.is_none_or(|level| level == "-O0");
+        flags.extend(must_inline.then(|| "-O1".into()));
+        flags.extend(["-include".into(), Arg::in_scratch(&hooks.name)]);
+    }
     (flags, hooks)
 }
 

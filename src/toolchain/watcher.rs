@@ -10,9 +10,7 @@ macro_rules! joined {
     ($folder:literal: $($name:literal),*) => { concat!($(include_str!(concat!("../../toolchains/", $folder, "/", $name)),)*) };
 }
 
-fn profiler_header() -> File {
-    File::embedded("profiler.h", joined!("profiler": "profiler.h"))
-}
+const NATIVE_HOOKS: &str = joined!("profiler": "slot.h", "native-hooks.h");
 
 /// `cc` is the C compiler for the device.
 pub fn plan(cell: &Cell, cc: &Command, graph: &mut Graph) -> File {
@@ -35,16 +33,25 @@ pub fn plan(cell: &Cell, cc: &Command, graph: &mut Graph) -> File {
     let command = (cc.clone().args(flags.iter().copied()))
         .args(["-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-builtin", "-fno-plt", "-U_FORTIFY_SOURCE"])
         .args(["-U_FILE_OFFSET_BITS", "-U_TIME_BITS", "-Wl,-z,now", "watcher.c", "-o", LIBRARY]);
-    let header = match cell.variant.profile_mode() {
-        Some(_) => profiler_header(),
-        None => File::embedded("watcher.h", joined!("native/watcher": "watcher.h")),
+    let mut inputs = vec![File::embedded("watcher.c", source)];
+    match cell.variant.profile_mode() {
+        Some(_) => inputs.extend([
+            File::embedded("profiler.h", joined!("profiler": "profiler.h")),
+            File::embedded("slot.h", joined!("profiler": "slot.h")),
+        ]),
+        None => inputs.push(File::embedded("watcher.h", joined!("native/watcher": "watcher.h"))),
+    }
+    graph.produce(Action::new(format!("compile {name}"), inputs, &[LIBRARY], command.into()))
+}
+
+/// The header that comes before each of a traced twin's sources.
+pub fn inline_hooks(cell: &Cell) -> Option<File> {
+    let text = match cell.platform {
+        Platform::Wasi => joined!("profiler": "wasi-hooks.h"),
+        Platform::Native => NATIVE_HOOKS,
+        _ => return None,
     };
-    graph.produce(Action::new(
-        format!("compile {name}"),
-        vec![File::embedded("watcher.c", source), header],
-        &[LIBRARY],
-        command.into(),
-    ))
+    (cell.variant == Variant::Traced).then(|| File::embedded("_hooks.h", text))
 }
 
 /// The object through which a traced twin reports its calls.
@@ -53,8 +60,10 @@ pub fn hooks(cell: &Cell, cc: &Command, graph: &mut Graph) -> Option<File> {
         let is_relocatable = cell.platform == Platform::Native || cell.recipe.all_flags().any(|flag| flag == "-fPIC");
         let has_threads = cell.platform == Platform::Emscripten && cell.recipe.uses_threads();
         let command = (cc.clone().args(is_relocatable.then_some("-fPIC")).args(has_threads.then_some("-pthread")))
-            .args(["-O2", "-c", "hooks.c", "-o", "_hooks.o"]);
-        let inputs = vec![File::embedded("hooks.c", joined!("profiler": "hooks.c")), profiler_header()];
+            .args(["-O2", "-DHANDHELD_OUT_OF_LINE", "-c", "hooks.c", "-o", "_hooks.o"]);
+        let source =
+            if cell.platform == Platform::Native { NATIVE_HOOKS } else { joined!("profiler": "emscripten-hooks.c") };
+        let inputs = vec![File::embedded("hooks.c", source)];
         graph.produce(Action::new("compile the hooks".into(), inputs, &["_hooks.o"], command.into()))
     })
 }

@@ -95,6 +95,7 @@ static void on_start(void *unused) {
 static void on_resize(void *unused, uintptr_t size) {
     (void)unused;
     raise_to(&runtime->peak_heap, size);
+    plot(size);
 }
 
 static void add_line(char *lines, char *text) {

@@ -21,16 +21,6 @@
 enum { CHANNEL = 500, SLOTS_FILE };
 enum message { HELLO, REGISTERS, CALLS, NAME, STACK };
 
-/* Where one thread notes its calls. handheld shares it, so what is there outlasts any crash. */
-#define SLOT_SIZE (64 << 10)
-#define SLOTS 1024
-struct slot {
-    /* handheld sets `stop` to 0 each millisecond, and so the clock is read no more often than that. */
-    volatile uint32_t used, stop;
-    uint64_t thread;
-    uintptr_t words[(SLOT_SIZE - 16) / sizeof(uintptr_t)];
-};
-
 /* Each message is a kind, a number, and then two stretches of bytes. False if one of those could not be read. */
 bool tell(enum message kind, uint64_t number, const void *first, size_t first_size, const void *rest, size_t rest_size);
 /* Each way of profiling has its own. It is called before handheld hears of the program. */

@@ -1,5 +1,6 @@
 /* Gives each thread a slot for its calls, reads the clock for it, and sends the slot when it is full. */
 #include "profiler.h"
+#include "slot.h"
 
 #include <errno.h>
 #include <sys/mman.h>
@@ -7,14 +8,15 @@
 
 /* No function has these addresses. Each is followed by the microseconds since the start. */
 enum { TIME_SPENT, TIME_SKIPPED };
-#define CAPACITY (sizeof((struct slot *)0)->words / sizeof(uintptr_t))
+#define SLOTS 1024
+#define CAPACITY (sizeof((struct handheld_slot *)0)->words / sizeof(uintptr_t))
 /* For an event, and the times around it. */
 #define RESERVE 8
 
-static struct slot *slots, nowhere;
+static struct handheld_slot *slots, nowhere;
 static uint64_t threads, began;
 static pthread_key_t thread_end;
-static PER_THREAD struct slot *own;
+static PER_THREAD struct handheld_slot *own;
 static PER_THREAD bool has_ended;
 
 static uint64_t microseconds(void) {
@@ -23,19 +25,19 @@ static uint64_t microseconds(void) {
     return now.tv_sec * 1000000ull + now.tv_nsec / 1000;
 }
 
-static void note_time(struct slot *slot, uintptr_t kind) {
+static void note_time(struct handheld_slot *slot, uintptr_t kind) {
     slot->words[slot->used] = kind;
     slot->words[slot->used + 1] = microseconds() - began;
     slot->used += 2;
 }
 
-static void send_calls(struct slot *slot) {
+static void send_calls(struct handheld_slot *slot) {
     if (slot != &nowhere) tell(CALLS, slot->thread, slot->words, slot->used * sizeof *slot->words, NULL, 0);
     slot->used = 0;
 }
 
 static void end_thread(void *record) {
-    struct slot *slot = record;
+    struct handheld_slot *slot = record;
     note_time(slot, TIME_SPENT);
     send_calls(slot);
     has_ended = true;
@@ -56,10 +58,10 @@ void start(void) {
     pthread_atfork(NULL, NULL, leave_slots);
 }
 
-static struct slot *take_slot(void) {
+static struct handheld_slot *take_slot(void) {
     uint64_t thread = __atomic_add_fetch(&threads, 1, __ATOMIC_RELAXED);
-    for (struct slot *slot = slots; slots != MAP_FAILED && slot < slots + SLOTS; slot++) {
-        if (!__atomic_compare_exchange_n(&slot->thread, &(uint64_t){0}, thread, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED)) continue;
+    for (struct handheld_slot *slot = slots; slots != MAP_FAILED && slot < slots + SLOTS; slot++) {
+        if (!__sync_bool_compare_and_swap(&slot->thread, 0, thread)) continue;
         pthread_setspecific(thread_end, slot);
         note_time(slot, TIME_SKIPPED);
         return slot;
@@ -67,8 +69,8 @@ static struct slot *take_slot(void) {
     return &nowhere;
 }
 
-/* hooks.c calls it for its first event on a thread, and whenever the slot has reached its `stop`. */
-EXPORT struct slot *handheld_slot(void) {
+/* A hook calls it for its first event on a thread, and whenever the slot has reached its `stop`. */
+EXPORT struct handheld_slot *handheld_make_room(void) {
     int saved_errno = errno;
     start();
     if (!own || has_ended) own = take_slot(), has_ended = false;
@@ -84,5 +86,5 @@ EXPORT struct slot *handheld_slot(void) {
 }
 
 __attribute__((destructor)) static void after_main(void) {
-    if (own && !has_ended) handheld_slot();
+    if (own && !has_ended) handheld_make_room();
 }

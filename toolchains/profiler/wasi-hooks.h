@@ -1,4 +1,4 @@
-/* hooks.c for WASI, which is included before each source. clang cannot give a hook its caller there, and only inlining
+/* The hooks for WASI, which come before each source. clang cannot give a hook its caller there, and only inlining
  * makes it leave that argument out. */
 #pragma once
 

@@ -81,7 +81,10 @@ fn check_findings(session: &Session, check: &Check, explanation: Option<&Explana
 }
 
 fn usages(session: &Session, build: &Build) -> Vec<Usage> {
-    let usage = |check: &Check| Some(check.observe(&session.results.get(check.action)?.outcome)?.usage);
+    let usage = |check: &Check| {
+        let seen = check.observe(&session.results.get(check.action)?.outcome)?;
+        Some(Usage { name: check.cell.recipe.runs[check.run.as_ref()?.index].name.clone(), ..seen.usage })
+    };
     build.checks.iter().filter_map(usage).collect()
 }
 
@@ -146,6 +149,7 @@ pub fn report(session: &Session, index: usize, own: &[Vec<Finding>], require_pas
     CellReport {
         target: cell.target.value.clone(),
         device: cell.device.value.clone(),
+        is_program: cell.kind == Kind::Program,
         status,
         reason: reason.filter(|_| status == Status::Skipped),
         emulator: build.and_then(|build| Some(build.emulator.as_ref()?.name().into())),
@@ -157,13 +161,14 @@ pub fn report(session: &Session, index: usize, own: &[Vec<Finding>], require_pas
         packaged: build.map_or(0, |build| packaged(session, build)),
         fit: None,
         stepped: None,
+        baseline: None,
+        log: Vec::new(),
         sites: build.filter(|_| cell.variant == Variant::Leaks).map(|build| sites(session, cell, build)),
         findings,
     }
 }
 
 /// An `allow` is idle if it matched on no device, and only a cell that went through all its checks can tell.
-/// No build looks for leaks.
 pub fn warn_of_idle_allows(session: &Session, own: &[Vec<Finding>], reports: &mut [CellReport]) {
     let cells = || session.plan.cells.iter().zip(own);
     let used: HashSet<_> = cells()
@@ -182,10 +187,15 @@ pub fn warn_of_idle_allows(session: &Session, own: &[Vec<Finding>], reports: &mu
             .recipe
             .allows
             .iter()
-            .filter(|allow| is_complete && allow.code.value != Code::Leak && !used.contains(&allow.code.place))
+            .filter(|allow| is_complete && is_always_checked(allow, cell) && !used.contains(&allow.code.place))
         {
             let warning = Finding::warning(Code::Manifest, "this `allow` matches no finding");
             report.findings.push(warning.fix("remove it").at(&allow.code.place));
         }
     }
+}
+
+/// No build looks for leaks, and only one with a baseline for growth.
+fn is_always_checked(allow: &Allow, cell: &Cell) -> bool {
+    allow.code.value != Code::Leak && (allow.code.value != Code::OverBudget || cell.recipe.budget.increase.is_none())
 }

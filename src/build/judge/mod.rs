@@ -1,21 +1,39 @@
 //! Results to a report: a status and findings for each cell and step.
 
+mod baseline;
 mod cell;
+mod log;
 mod size;
 mod step;
 
 use std::collections::HashSet;
+
+pub use baseline::Baseline;
 
 use super::session::Session;
 use crate::engine::{ActionId, Ending, Finished, Outcome, Policy, interrupt};
 use crate::model::{Code, Counts, Finding, Report};
 use crate::plan::Build;
 
-pub fn report(session: &Session, require_passed: bool) -> Report {
+#[derive(Default, serde::Serialize)]
+pub struct Judging {
+    pub require_passed: bool,
+    /// Whether the report is to have the commands, what they printed, and when they ran.
+    pub in_detail: bool,
+    pub baseline: Option<Baseline>,
+}
+
+pub fn report(session: &Session, judging: &Judging) -> Report {
     let plan = &session.plan;
     let own: Vec<_> = (0..plan.cells.len()).map(|index| cell::own_findings(session, index)).collect();
     let mut cells: Vec<_> =
-        plan.selected.iter().map(|&index| cell::report(session, index, &own, require_passed)).collect();
+        plan.selected.iter().map(|&index| cell::report(session, index, &own, judging.require_passed)).collect();
+    for (&index, report) in plan.selected.iter().zip(&mut cells) {
+        baseline::compare(judging.baseline.as_ref(), &plan.cells[index].cell, report);
+        if judging.in_detail {
+            report.log = log::of(session, &plan.cells[index]);
+        }
+    }
     cell::warn_of_idle_allows(session, &own, &mut cells);
     let mut findings = session.findings.clone();
     let steps = plan.steps.iter().map(|planned| step::report(session, planned, &mut findings)).collect();

@@ -3,7 +3,7 @@
 use crate::model::{Cell, Code, Finding, Key, Value, units};
 
 pub fn over_budget(cell: &Cell, size: u64) -> Option<Finding> {
-    let budget = cell.recipe.size_budget.as_ref().filter(|budget| size > budget.value)?;
+    let budget = cell.recipe.budget.size.as_ref().filter(|budget| size > budget.value)?;
     let message = format!("the outputs take {size} bytes, over the budget of {}", units::size(budget.value));
     let fix =
         format!("make them smaller, or write `budget size=\"{}\"`", units::size(size.next_multiple_of(units::KIB)));

@@ -10,7 +10,7 @@ use super::{Emulator, Observation, native, not_enforced, verdict};
 use crate::engine::{Arg, Command, File, Outcome};
 use crate::host::{Finder, Mono, Qemu};
 use crate::model::units::GIB;
-use crate::model::{Arch, Cell, Code, Failures, Finding, Key, LEAST_MONO_HEAP, POOLS, Product, Run, Variant};
+use crate::model::{Arch, Cell, Code, Failures, Finding, Key, LEAST_MONO_HEAP, POOLS, Product, Run, Usage, Variant};
 
 const GC_PARAMETERS: &str = "MONO_GC_PARAMS";
 const CRASH_REPORT_RULE: &str = "=================================================================";
@@ -129,7 +129,9 @@ impl Emulator for Runtime {
                 causes.extend(Failures::recognise(Failures::OF_MONO_RUNS, &printed, cell).filter(is_news));
             }
         }
-        Observation { stopped: process.stopped, causes, usage: runtime.usage(cell), ..Observation::of(outcome) }
+        let course = process.course.iter().map(|size| size.saturating_add(watched::NURSERY)).collect();
+        let usage = Usage { course, ..runtime.usage(cell) };
+        Observation { stopped: process.stopped, causes, usage, ..Observation::of(outcome) }
     }
 }
 

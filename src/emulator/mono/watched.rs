@@ -9,7 +9,7 @@ use crate::model::units::MIB;
 use crate::model::{Cell, Code, Finding, JitCause, Key, POOLS, Pool, PoolUse, Usage, managed_name};
 
 /// The collector's default. The cap covers it, but the collector's own figure does not.
-const NURSERY: u64 = 4 * MIB;
+pub const NURSERY: u64 = 4 * MIB;
 const TEXT_LENGTH: usize = 4096;
 const KNOWN_IMAGE_VERSION: u64 = 171;
 

@@ -19,6 +19,7 @@ use super::watched::{Gauge, NULL_ZONE, Watched};
 use crate::inspect::wasm::Layout;
 
 const PAINT: u8 = 0x5a;
+const COURSE: usize = 64;
 /// About what a browser's engine has room for, with small frames.
 const DEEPEST_CALLS: usize = 30_000;
 const LARGEST_VALUE_STACK: usize = 64 << 20;
@@ -42,9 +43,8 @@ struct Host {
 /// The module's own maximum is the limit: an inspection holds that to the cap.
 #[derive(Default)]
 struct Growth {
-    initial: u64,
-    size: u64,
-    grows: u64,
+    /// At the start, and after each growth.
+    sizes: Vec<u64>,
     asked: u64,
 }
 
@@ -56,11 +56,11 @@ impl ResourceLimiter for Growth {
         maximum: Option<usize>,
     ) -> Result<bool, wasmi_core::LimiterError> {
         let is_allowed = maximum.is_none_or(|maximum| desired <= maximum);
-        match (is_allowed, current) {
-            (true, 0) => (self.initial, self.size) = (desired as u64, desired as u64),
-            (true, _) => (self.size, self.grows) = (desired as u64, self.grows + 1),
-            (false, _) if self.asked == 0 => self.asked = desired as u64,
-            (false, _) => {}
+        match is_allowed {
+            true if current == 0 => self.sizes = vec![desired as u64],
+            true if desired > current => self.sizes.push(desired as u64),
+            false if self.asked == 0 => self.asked = desired as u64,
+            _ => {}
         }
         Ok(is_allowed)
     }
@@ -137,10 +137,16 @@ pub fn interpret(options: &str, scratch: &Path) -> Result<u8> {
         // Frames are aligned to 16 bytes.
         (size, size.saturating_sub(NULL_ZONE + untouched / 16 * 16))
     });
-    let Growth { initial, size, grows, asked } = store.data().growth;
+    let Growth { ref sizes, asked } = store.data().growth;
+    let [initial, size] = [sizes.first(), sizes.last()].map(|size| size.copied().unwrap_or(0));
+    let grows = sizes.len().saturating_sub(1) as u64;
     let stack = stack.or(layout.stack.filter(|&size| size == 0).map(|none| (none, none)));
     let gauge = Gauge {
         heap: Some(size),
+        course: sizes
+            .chunks(sizes.len().div_ceil(COURSE).max(1))
+            .filter_map(|stretch| stretch.last().copied())
+            .collect(),
         stack: stack.map(|(_, peak)| peak),
         stack_size: stack.map(|(size, _)| size),
         data_end: initial,

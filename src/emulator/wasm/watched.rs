@@ -40,6 +40,7 @@ pub struct Watched {
 #[serde(rename_all = "camelCase")]
 pub struct Gauge {
     pub heap: Option<u64>,
+    pub course: Vec<u64>,
     pub stack: Option<u64>,
     /// Nothing, unless the stack is first in memory.
     pub stack_size: Option<u64>,
@@ -102,6 +103,8 @@ impl Watched {
         let Some(gauge) = &self.gauge else { return usage };
         let highest_break = gauge.tally.as_ref().map_or(0, |tally| tally.highest_break);
         (usage.heap, usage.stack) = (gauge.heap.map(|heap| own(heap.max(highest_break))), gauge.stack);
+        // Where the break cannot be read, a point is the whole memory's size.
+        usage.course = gauge.course.iter().filter_map(|&held| Some(own(held).min(usage.heap?))).collect();
         // JavaScript drops a write below the memory, where wasm traps. A frame need not write at its very end.
         let is_at_bottom =
             gauge.stack.zip(real_stack).is_some_and(|(peak, size)| peak + 2 * NULL_ZONE > size && peak > NULL_ZONE);

@@ -6,11 +6,16 @@ const PAINT = 0x5a5a5a5a;
 /** Left as it is, so that a read through NULL finds what it would on the device, and a write spoils no figure. */
 const NULL_ZONE = 1024;
 const ENOMEM = 48;
+const COURSE = 64;
 
 class Gauge {
   /** @type {{ buffer: ArrayBuffer } | undefined} */
   memory;
   heap = 0;
+  /** @type {number[]} The most that was held in each stretch of `stride` looks. */
+  course = [];
+  looks = 0;
+  stride = 1;
   /** Whether `errno` was ever seen to say that memory ran out. */
   sawNoMemory = false;
 
@@ -92,6 +97,7 @@ class Gauge {
   start() {
     this.stackWords()?.fill(PAINT, NULL_ZONE / 4);
     if (!this.growsAhead) this.dataEnd = this.size;
+    this.plot(this.dataEnd);
   }
 
   /** An allocator leaves a record at the very end of what it has taken. */
@@ -106,6 +112,18 @@ class Gauge {
   look() {
     this.heap = Math.max(this.heap, this.word(this.breakAt));
     this.sawNoMemory ||= this.word(this.errnoAt) === ENOMEM;
+    this.plot(this.word(this.breakAt) || this.size);
+  }
+
+  /** @param {number} held */
+  plot(held) {
+    if (this.looks === COURSE * this.stride) {
+      const pairs = Array.from({ length: COURSE / 2 }, (_, index) => this.course.slice(2 * index, 2 * index + 2));
+      this.course = pairs.map((pair) => Math.max(...pair));
+      this.stride *= 2;
+    }
+    const at = Math.floor(this.looks++ / this.stride);
+    this.course[at] = Math.max(this.course[at] ?? 0, held);
   }
 
   peakStack() {
@@ -128,11 +146,11 @@ class Gauge {
   read() {
     if (!this.memory || !this.isKnown) return null;
     this.look();
-    const { dataEnd, initialised, sawNoMemory } = this;
+    const { course, dataEnd, initialised, sawNoMemory } = this;
     if (!this.growsAhead) this.heap = this.size;
     else if (!this.hasMap && this.breakAt === undefined) this.heap = this.highestWrite();
     const heap = this.showsData ? Math.max(this.heap, dataEnd) : null;
     const [stack, stackSize] = [this.peakStack(), this.stack];
-    return { heap, stack, stackSize, dataEnd, initialised, sawNoMemory, tally: this.tally() };
+    return { heap, course, stack, stackSize, dataEnd, initialised, sawNoMemory, tally: this.tally() };
   }
 }

@@ -79,7 +79,7 @@ class Sampler {
   }
 }
 
-/** Notes the calls that toolchains/profiler/hooks.c reports, in the words of tracer.c. */
+/** Notes the calls that the hooks in toolchains/profiler report, in the words of tracer.c. */
 class Tracer {
   static SPENT = 0;
   static SKIPPED = 1;

@@ -143,7 +143,7 @@ class Watcher {
         return (answer = resize(...args));
       } finally {
         // A heap that cannot grow at all throws.
-        if (this.gauge.size > before) this.report.grows++;
+        if (this.gauge.size > before) (this.report.grows++, this.gauge.plot(wanted));
         else if (wanted > before && (isCertain || answer === false)) this.refuse(wanted);
       }
     };

@@ -40,13 +40,14 @@ inline bool charge(size_t size, bool is_in_arena) {
         return false;
     }
     if (!is_in_arena) add(&held_outside_arena, size);
+    plot(now);
     raise_to(&report->peak, now);
     raise_to(&report->footprint, (uint64_t)(__curbrk - first_break) + held_outside_arena);
     return true;
 }
 
 inline void refund(size_t size, bool is_in_arena) {
-    add(&held, -size);
+    plot(add(&held, -size));
     if (!is_in_arena) add(&held_outside_arena, -size);
 }
 

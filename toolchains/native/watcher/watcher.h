@@ -25,6 +25,8 @@
         real;                                       \
     })
 
+#define COURSE 64
+
 /* The start of a file that is mapped, so that it outlasts any ending. src/emulator/preloaded.rs reads it. */
 struct report {
     uint64_t peak;
@@ -47,6 +49,8 @@ struct report {
     uint64_t started_others;
     /* Whether it asked for a page of code, or jumped into its data, under `aot_only`. */
     uint64_t made_code;
+    /* The most that was held in each stretch of `1 << coarseness` changes. */
+    uint64_t changes, coarseness, course[COURSE];
 };
 
 struct options {
@@ -109,6 +113,20 @@ static inline void raise_to(uint64_t *figure, uint64_t value) {
     while (value > seen) {
         if (__atomic_compare_exchange_n(figure, &seen, value, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) break;
     }
+}
+
+/* Threads may race here, which costs a point at most. */
+static inline void plot(uint64_t held) {
+    uint64_t at = report->changes++ >> report->coarseness, *points = report->course;
+    if (__builtin_expect(at >= COURSE, false)) {
+        for (int index = 0; index < COURSE; index++) {
+            uint64_t first = index < COURSE / 2 ? points[2 * index] : 0, second = first ? points[2 * index + 1] : 0;
+            points[index] = first > second ? first : second;
+        }
+        report->coarseness++;
+        at = COURSE / 2;
+    }
+    if (held > points[at]) points[at] = held;
 }
 
 static inline size_t whole_pages(size_t size) {

@@ -1,0 +1,63 @@
+# A job for each device in mobile.kdl. Set the variable HANDHELD_GIT to the URL that handheld is installed from.
+pool:
+  vmImage: ubuntu-latest
+
+variables:
+  # As root, which a container job is not, so that `--install-missing` works.
+  in_debian: >-
+    docker run --rm --volume "$PWD:/src" --volume "$PIPELINE_WORKSPACE:/workspace" --workdir /src
+    --env HANDHELD_CACHE_DIR=/workspace/cache --env HANDHELD_CACHE_SIZE=2GiB rust:1.95-bookworm
+
+jobs:
+  - job: plan
+    steps:
+      - task: Cache@2
+        inputs:
+          path: $(Pipeline.Workspace)/tool
+          key: '"handheld-tool" | "$(Build.BuildId)"'
+          restoreKeys: '"handheld-tool"'
+      - name: plan
+        bash: |
+          set -e
+          $(in_debian) cargo install --locked --root /workspace/tool --git "${HANDHELD_GIT:?}" handheld
+          $(in_debian) /workspace/tool/bin/handheld matrix --format azure > matrix.json
+          echo "##vso[task.setvariable variable=matrix;isOutput=true]$(< matrix.json)"
+      - publish: $(Pipeline.Workspace)/tool/bin
+        artifact: handheld
+
+  - job: build
+    dependsOn: plan
+    strategy:
+      matrix: $[ dependencies.plan.outputs['plan.matrix'] ]
+    steps:
+      - download: current
+        artifact: handheld
+      - task: Cache@2
+        inputs:
+          path: $(Pipeline.Workspace)/cache
+          key: '"$(cache_key)" | "$(Build.SourceVersion)"'
+          restoreKeys: '"$(cache_key)"'
+      - bash: |
+          chmod +x "$PIPELINE_WORKSPACE/handheld/handheld"
+          $(in_debian) /workspace/handheld/handheld build $(args) --install-missing \
+            --report "reports/$(name).json" --junit junit.xml
+      - task: PublishTestResults@2
+        condition: succeededOrFailed()
+        inputs: { testResultsFiles: junit.xml, testRunTitle: $(name) }
+      - publish: reports
+        artifact: job-$(name)
+        condition: succeededOrFailed()
+
+  - job: report
+    dependsOn: [plan, build]
+    condition: and(not(canceled()), eq(dependencies.plan.result, 'Succeeded'))
+    steps:
+      - checkout: none
+      - download: current
+      - bash: |
+          chmod +x "$PIPELINE_WORKSPACE/handheld/handheld"
+          $(in_debian) sh -c '/workspace/handheld/handheld report /workspace/job-*/*.json \
+            --html all/report.html --report all/report.json'
+      - publish: all
+        artifact: report
+        condition: succeededOrFailed()

@@ -1,0 +1,16 @@
+# A step for each device in mobile.kdl. hooks/pre-command installs handheld, from the URL in HANDHELD_GIT.
+# The agents need Debian 12, Rust 1.95, and root or sudo. Each keeps its own cache between builds.
+steps:
+  - label: plan
+    command: |
+      handheld matrix --format buildkite > devices.yml
+      buildkite-agent pipeline upload devices.yml
+
+  - wait: ~
+    continue_on_failure: true
+
+  - label: report
+    command: |
+      buildkite-agent artifact download "reports/*.json" .
+      handheld report reports/*.json --html report.html --report report.json
+    artifact_paths: [report.html, report.json]

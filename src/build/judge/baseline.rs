@@ -1,0 +1,47 @@
+//! Growth over an earlier report.
+
+use std::collections::BTreeMap;
+
+use crate::model::units::rough_size;
+use crate::model::{Cell, CellReport, Code, Figures, Finding, Report, Status, Variant};
+
+const SETTING: &str = "budget.increase";
+
+/// By the cells' names.
+#[derive(serde::Serialize)]
+pub struct Baseline(BTreeMap<String, Figures>);
+
+impl From<Report> for Baseline {
+    fn from(report: Report) -> Self {
+        let figures = |cell: &CellReport| {
+            // A run that was cut short has not shown its peak.
+            let is_whole = cell.findings.iter().all(|finding| !finding.is_error() || finding.code == Code::OverBudget);
+            (cell.name(), Figures { heap: cell.figures().heap.filter(|_| is_whole), ..cell.figures() })
+        };
+        Self(report.cells.iter().map(figures).collect())
+    }
+}
+
+pub fn compare(baseline: Option<&Baseline>, cell: &Cell, report: &mut CellReport) {
+    if cell.variant != Variant::Shipped || report.status == Status::Skipped {
+        return;
+    }
+    report.baseline = baseline.map(|baseline| baseline.0.get(&cell.name()).copied().unwrap_or_default());
+    let Some(budget) = &cell.recipe.budget.increase else { return };
+    let judge = |(name, before, now): (&str, Option<u64>, Option<u64>)| {
+        let (now, Some(before)) = (now?, before) else {
+            let message = format!("the baseline has no {name} for it, so `budget increase` is not checked");
+            return Some(Finding::warning(Code::NotEnforced, message).fix("make a new baseline"));
+        };
+        let growth = (u128::from(now.saturating_sub(before)) * 100).div_ceil(before.max(1).into());
+        let [old, new] = [before, now].map(rough_size);
+        let message = format!("its {name} grew from {old} to {new}, by more than the {}% of its budget", budget.value);
+        let fix = format!("make it smaller, or write `budget increase=\"{growth}%\"`, or make this the new baseline");
+        (growth > budget.value.into()).then(|| Finding::error(Code::OverBudget, message).fix(fix))
+    };
+    let findings: Vec<_> = match report.baseline {
+        Some(before) => before.paired(report.figures()).into_iter().filter_map(judge).collect(),
+        None => vec![Finding::note(Code::NotEnforced, "`budget increase` is checked only by `build --baseline`")],
+    };
+    report.add(findings.into_iter().map(|finding| cell.review(finding.setting(SETTING).at(&budget.place))));
+}

@@ -1,0 +1,51 @@
+//! The files that a command writes beside what it prints.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+
+use crate::model::{Code, Finding, Report};
+use crate::report::{github, html, json, junit};
+
+#[derive(Args)]
+#[command(next_help_heading = "Reports")]
+pub struct Reports {
+    /// Write the JSON report, and print as usual
+    #[arg(id = "json_report", long = "report", value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// Write a page that works offline
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// Write JUnit XML, with a case for each cell
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+}
+
+/// A failure becomes a finding of the report.
+pub fn save(report: &mut Report, path: Option<&Path>, render: impl FnOnce(&Report) -> anyhow::Result<String>) {
+    let Some(path) = path else { return };
+    let written = render(report).and_then(|text| {
+        path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+        Ok(std::fs::File::create(path)?.write_all(text.as_bytes())?)
+    });
+    let refusal = |error| Finding::error(Code::BadInput, format!("cannot write {}: {error:#}", path.display()));
+    report.findings.extend(written.err().map(refusal));
+}
+
+impl Reports {
+    pub fn needs_detail(&self) -> bool {
+        self.json.is_some() || self.html.is_some()
+    }
+
+    pub fn write(&self, command: &str, report: &mut Report) {
+        save(report, self.html.as_deref(), |report| html::page(command, report));
+        save(report, self.junit.as_deref(), junit::xml);
+        save(report, self.json.as_deref(), |report| {
+            Ok(json::text(&json::document(report, json::build(report, false))))
+        });
+        if let Err(error) = github::add_summary(command, report) {
+            report.findings.push(Finding::warning(Code::BadInput, format!("cannot write the step summary: {error}")));
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! Commands as a shell reads them.
+
+use std::ffi::OsStr;
+use std::process;
+
+use super::Command;
+
+/// A word has quotes only if it needs them: `$CFLAGS` in a script would not take them off.
+pub fn quoted(word: &str) -> String {
+    match word.chars().all(|c| c.is_alphanumeric() || "+,-./:=@_%".contains(c)) {
+        true => word.into(),
+        false => format!("'{}'", word.replace('\'', r"'\''")),
+    }
+}
+
+pub fn joined(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let word = |word: &str| if word.is_empty() { "''".into() } else { quoted(word) };
+    words.into_iter().map(|each| word(each.as_ref())).collect::<Vec<_>>().join(" ")
+}
+
+/// For a report, so with no path of this machine's own making.
+pub fn outline(command: &Command) -> String {
+    let env = command.env.iter().map(|(name, value)| format!("{name}={} ", quoted(&value.to_string())));
+    let args = command.args.iter().map(ToString::to_string);
+    env.collect::<String>() + &joined([command.tool.name.to_string()].into_iter().chain(args))
+}
+
+/// A line that does the same. Variables that start as one of `inherited` may hold secrets, so it only refers to them.
+pub(super) fn pasteable(process: &process::Command, inherited: &[String]) -> String {
+    let text = |word: &OsStr| word.to_string_lossy().into_owned();
+    let is_inherited = |name: &str| inherited.iter().any(|start| name.starts_with(start)) && quoted(name) == name;
+    let variable = |(name, value): (&OsStr, Option<&OsStr>)| match text(name) {
+        name if is_inherited(&name) && std::env::var_os(&name).as_deref() == value => format!("{name}=\"${name}\" "),
+        name => quoted(&format!("{name}={}", text(value.unwrap_or_default()))) + " ",
+    };
+    let folder = process.get_current_dir().map(|folder| text(folder.as_os_str())).unwrap_or_default();
+    let words = joined([process.get_program()].into_iter().chain(process.get_args()).map(text));
+    format!(
+        "(cd {} && env -i {}{words} < /dev/null)",
+        quoted(&folder),
+        process.get_envs().map(variable).collect::<String>()
+    )
+}

@@ -1,0 +1,163 @@
+//! A report as one page, with no script and nothing to fetch. This works out what `page.html` shows.
+
+use std::collections::HashMap;
+
+use minijinja::value::Serde;
+use serde_json::{Value, json};
+
+use super::change::changes;
+use super::gauge::gauges;
+use super::{axes, distinct, findings, inert, text, trace};
+use crate::model::units::{self, rough_size};
+use crate::model::{CellReport, Finding, Named, Proposal, Report, Site, Span, Status, Usage};
+
+const MOST_SPANS: usize = 1000;
+const MOST_SITES: usize = 20;
+const SLOWEST: usize = 10;
+
+pub fn page(command: &str, report: &Report) -> anyhow::Result<String> {
+    let mut cells: Vec<_> = report.cells.iter().enumerate().collect();
+    cells.sort_by_key(|(_, cell)| cell.status != Status::Failed);
+    let jobs = distinct(report.activity.actions.iter().map(|span| span.job.as_deref().unwrap_or_default()));
+    let of_job =
+        |job| report.activity.actions.iter().filter(move |span| span.job.as_deref().unwrap_or_default() == job);
+    let mut context = json!({
+        "command": command,
+        "version": env!("CARGO_PKG_VERSION"),
+        "ok": report.exit_code() == 0,
+        "summary": (report.actions.total > 0).then(|| text::summary(report)),
+        "findings": report.findings.iter().map(finding).collect::<Value>(),
+        "grid": grid(&report.cells),
+        "cells": cells.into_iter().map(|(index, each)| cell(index, each)).collect::<Value>(),
+        "timelines": jobs.into_iter().map(|job| timeline(job, of_job(job).collect())).collect::<Value>(),
+    });
+    make_inert(&mut context);
+    // The name's ending makes the template escape every value.
+    let page =
+        minijinja::Environment::new().render_named_str("page.html", include_str!("page.html"), Serde(&context))?;
+    Ok(page.replacen("/* style.css */", include_str!("style.css"), 1))
+}
+
+fn make_inert(value: &mut Value) {
+    match value {
+        Value::String(text) => *text = inert(text),
+        Value::Array(items) => items.iter_mut().for_each(make_inert),
+        Value::Object(fields) => fields.values_mut().for_each(make_inert),
+        _ => {}
+    }
+}
+
+/// The longer side goes down the page, which a phone has more of.
+fn grid(cells: &[CellReport]) -> Value {
+    let (targets, devices) = axes(cells);
+    let is_turned = devices.len() > targets.len();
+    let (rows, columns) = if is_turned { (devices, targets) } else { (targets, devices) };
+    let indices: HashMap<_, _> =
+        cells.iter().enumerate().map(|(index, cell)| ((&*cell.target, &*cell.device), index)).collect();
+    let entry = |row, column| {
+        let index = *indices.get(&if is_turned { (column, row) } else { (row, column) })?;
+        let cell = &cells[index];
+        let tightest = gauges(cell).into_iter().max_by(|a, b| a.share_used.total_cmp(&b.share_used));
+        let error = cell.findings.iter().find(|finding| finding.is_error()).map(|finding| finding.code.name().into());
+        let detail = error.or(tightest.map(|gauge| format!("{} {}", gauge.name, gauge.in_grid.0)));
+        Some(json!({ "id": index, "name": cell.name(), "status": cell.status.name(), "detail": detail }))
+    };
+    let row =
+        |&row| json!({ "name": row, "cells": columns.iter().map(|&column| entry(row, column)).collect::<Vec<_>>() });
+    json!({ "corner": if is_turned { "Device" } else { "Target" }, "columns": columns, "rows": rows.iter().map(row).collect::<Value>() })
+}
+
+fn finding(finding: &Finding) -> Value {
+    let place = finding.place.as_ref().filter(|_| !findings::is_caveat(finding));
+    json!({
+        "severity": finding.severity.name(),
+        "code": finding.code.name(),
+        "headline": finding.headline(),
+        "output": finding.message.split_once('\n').map(|(_, output)| output),
+        "place": place.map(ToString::to_string),
+        "source": place.map(|place| place.text.trim()),
+        "fix": place.and(finding.fix.as_ref()).or(finding.fix.as_ref().filter(|_| finding.is_error())),
+    })
+}
+
+fn cell(id: usize, cell: &CellReport) -> Value {
+    let bar = |gauge: super::gauge::Gauge| {
+        let words = if gauge.in_words.contains('/') {
+            gauge.in_words
+        } else {
+            format!("{} of {}", gauge.in_words, gauge.limit)
+        };
+        json!({ "name": gauge.name, "percent": (1000.0 * gauge.share_used).ceil() / 10.0, "words": words })
+    };
+    let proposal = |&Proposal { key, current, needed, proposed, .. }: &Proposal| {
+        json!([
+            key.name(),
+            key.with_number(current).to_string(),
+            key.measurement(needed),
+            key.with_number(proposed).to_string()
+        ])
+    };
+    let site = |site: &Site| {
+        let (trend, names) =
+            (if site.growing { "growing" } else { "steady" }, site.stack.iter().map(|name| Site::short_name(name)));
+        json!([rough_size(site.bytes), site.blocks, trend, names.collect::<Vec<_>>().join(" < ")])
+    };
+    json!({
+        "id": id,
+        "target": cell.target,
+        "device": cell.device,
+        "status": cell.status.name(),
+        "about": cell.reason.iter().chain(&cell.emulator).cloned().chain(cell.size.map(|size| format!("{} of files", rough_size(size)))).collect::<Value>(),
+        "changes": changes(cell),
+        "findings": cell.findings.iter().map(finding).collect::<Value>(),
+        "bars": gauges(cell).into_iter().map(bar).collect::<Value>(),
+        "plots": cell.runs.iter().filter_map(|run| plot(run, cell.cap)).collect::<Value>(),
+        "proposals": cell.fit.iter().flat_map(|fit| &fit.proposals).map(proposal).collect::<Value>(),
+        "is_proved": cell.fit.as_ref().is_some_and(|fit| fit.is_proved),
+        "sites": cell.sites.iter().flatten().filter(|site| site.blocks > 0).take(MOST_SITES).map(site).collect::<Value>(),
+        "log": cell.log,
+    })
+}
+
+/// In a box of 100 by 100, from its top left.
+fn plot(run: &Usage, cap: u64) -> Option<Value> {
+    let peak = *run.course.iter().max()?;
+    // A refused request may be of any size.
+    let top = 1.08 * peak.max(cap).max(run.asked.unwrap_or(0).min(cap.saturating_mul(3) / 2)).max(1) as f64;
+    let height = |bytes: u64| (100.0 - 100.0 * bytes as f64 / top).max(0.0);
+    let width = 100.0 / run.course.len() as f64;
+    let steps =
+        (1..).zip(&run.course).map(|(index, &held)| format!("V{:.1}H{:.1}", height(held), f64::from(index) * width));
+    Some(json!({
+        "name": run.name,
+        "outline": format!("M0 100{}V100Z", steps.collect::<String>()),
+        "peak": rough_size(peak),
+        "cap": units::size(cap),
+        "cap_at": format!("{:.1}", height(cap)),
+        "asked": run.asked.map(rough_size),
+        "asked_at": run.asked.map(|asked| format!("{:.1}", height(asked))),
+    }))
+}
+
+fn timeline(job: &str, mut spans: Vec<&Span>) -> Value {
+    let whole = spans.iter().map(|span| span.end).max().unwrap_or_default().as_secs_f64().max(0.001);
+    let (count, length) = (spans.len(), |span: &Span| (span.end - span.start).as_secs_f64());
+    spans.sort_by(|a, b| length(b).total_cmp(&length(a)));
+    spans.truncate(MOST_SPANS);
+    let describe = |span: &Span| json!({ "name": span.name, "time": format!("{:.2}s", length(span)) });
+    let (placed, lanes) = trace::in_lanes(spans.iter().copied());
+    let block = |(span, lane): (&Span, usize)| {
+        let [left, width] =
+            [span.start.as_secs_f64(), length(span)].map(|seconds| format!("{:.2}", 100.0 * seconds / whole));
+        let place = json!({ "left": left, "width": width, "lane": lane, "is_run": span.name.starts_with("run ") });
+        super::json::merged(describe(span), place)
+    };
+    json!({
+        "job": job,
+        "count": count,
+        "time": format!("{whole:.1}s"),
+        "lanes": lanes,
+        "blocks": placed.into_iter().map(block).collect::<Value>(),
+        "slowest": spans.iter().take(SLOWEST).map(|span| describe(span)).collect::<Value>(),
+    })
+}

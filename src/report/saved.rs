@@ -1,0 +1,321 @@
+//! JSON reports read back, as a baseline or to be merged. What this version does not know is left out.
+
+use std::collections::HashMap;
+use std::io::{BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::Deserialize;
+
+use super::inert;
+use crate::engine::FilePath;
+use crate::model::{self, CellReport, Code, Finding, Key, Named, POOLS, Report, Severity, Status, Usage, units};
+
+const LARGEST_FILE: u64 = 512 * units::MIB;
+
+#[derive(Deserialize)]
+struct Version {
+    format: Option<u64>,
+}
+
+#[derive(Deserialize)]
+struct Document {
+    ok: bool,
+    #[serde(default)]
+    findings: Vec<SavedFinding>,
+    #[serde(default)]
+    actions: model::Counts,
+    cells: Option<Vec<Cell>>,
+    #[serde(default)]
+    steps: Vec<Step>,
+    #[serde(default)]
+    timeline: Vec<Span>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct SavedFinding {
+    code: String,
+    severity: String,
+    message: String,
+    setting: Option<String>,
+    symbol: Option<String>,
+    fix: Option<String>,
+    file: Option<String>,
+    line: u32,
+    source: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Cell {
+    target: String,
+    device: String,
+    program: Option<bool>,
+    status: String,
+    reason: Option<String>,
+    emulator: Option<String>,
+    outputs: Vec<String>,
+    metrics: Metrics,
+    baseline: Option<Metrics>,
+    limits: Limits,
+    runs: Vec<Run>,
+    fit: Option<serde_json::Map<String, serde_json::Value>>,
+    sites: Option<Vec<Site>>,
+    findings: Vec<SavedFinding>,
+    log: Vec<Logged>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+struct Metrics {
+    size: Option<u64>,
+    peak_heap: Option<u64>,
+    peak_stack: Option<u64>,
+    grows: Option<u64>,
+    frames: Option<u64>,
+    trampolines: HashMap<String, Pool>,
+}
+
+#[derive(Deserialize)]
+struct Pool {
+    used: u32,
+    limit: u32,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Limits {
+    heap: u64,
+    stack: u64,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Run {
+    name: Option<String>,
+    heap: Vec<u64>,
+    asked: Option<u64>,
+}
+
+#[derive(Deserialize)]
+struct Site {
+    run: Option<String>,
+    stack: Vec<String>,
+    bytes: u64,
+    blocks: u64,
+    growing: bool,
+}
+
+#[derive(Deserialize)]
+struct Logged {
+    action: String,
+    command: Option<String>,
+    output: String,
+    failed: bool,
+}
+
+#[derive(Deserialize)]
+struct Step {
+    name: String,
+    device: Option<String>,
+    status: String,
+    outputs: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Span {
+    action: String,
+    job: Option<String>,
+    start: u64,
+    end: u64,
+}
+
+fn one_line(text: &str) -> String {
+    inert(text).replace(['\n', '\t'], " ")
+}
+
+impl SavedFinding {
+    /// An error stays one, whatever its code.
+    fn read(self) -> Option<Finding> {
+        let severity = Severity::parse(&self.severity).ok()?;
+        let (code, message) = match Code::parse(&self.code) {
+            Ok(code) => (code, self.message),
+            Err(_) if severity == Severity::Error => (Code::ActionFailed, format!("{}: {}", self.code, self.message)),
+            Err(_) => return None,
+        };
+        let text = one_line(&self.source);
+        let span = text.len() - text.trim_start().len()..text.len();
+        let place =
+            self.file.map(|file| model::Place { file: file.into(), line: self.line as usize, text: text.into(), span });
+        Some(Finding {
+            code,
+            severity,
+            message,
+            setting: self.setting,
+            symbol: self.symbol,
+            fix: self.fix,
+            place,
+            advice: None,
+        })
+    }
+}
+
+fn status(name: &str) -> Result<Status> {
+    Status::parse(name).map_err(|problem| anyhow::anyhow!(problem.message))
+}
+
+fn proposal((name, figures): (String, serde_json::Value)) -> Option<model::Proposal> {
+    let [current, needed, proposed, bytes_each] =
+        ["current", "needed", "proposed", "bytes-each"].map(|name| figures[name].as_u64());
+    Some(model::Proposal {
+        key: Key::parse(&name).ok()?,
+        current: current?,
+        needed: needed?,
+        proposed: proposed?,
+        bytes_each,
+    })
+}
+
+impl Cell {
+    fn read(self) -> Result<CellReport> {
+        ensure!(!self.target.is_empty() && !self.device.is_empty(), "a cell has no `target` or no `device`");
+        let Metrics { size, peak_heap: heap, peak_stack: stack, grows, frames, trampolines } = self.metrics;
+        let pool = |pool: &model::Pool| {
+            let Pool { used, limit } = *trampolines.get(pool.name())?;
+            Some(model::PoolUse { used: used.into(), limit: limit.into(), bytes_each: 0 })
+        };
+        let pools = POOLS.iter().map(pool).collect::<Option<Vec<_>>>().and_then(|pools| pools.try_into().ok());
+        let worst = Usage { heap, stack, grows, frames, pools, ..Usage::default() };
+        let run = |run: Run| Usage { name: run.name, course: run.heap, asked: run.asked, ..worst.clone() };
+        let mut runs: Vec<_> = self.runs.into_iter().map(run).collect();
+        runs.extend((runs.is_empty() && heap.or(stack).is_some()).then_some(worst));
+        let site = |Site { run, stack, bytes, blocks, growing }| model::Site {
+            stack,
+            bytes,
+            blocks,
+            growing,
+            was_refused: false,
+            run,
+        };
+        let logged =
+            |Logged { action, command, output, failed }| model::Logged { action, command, output, has_failed: failed };
+        let status = status(&self.status)?;
+        let mut cell = CellReport {
+            target: one_line(&self.target),
+            device: one_line(&self.device),
+            is_program: self.program.unwrap_or(true),
+            status,
+            reason: self.reason.as_deref().map(one_line),
+            emulator: self.emulator.as_deref().map(one_line),
+            outputs: self.outputs.iter().map(|path| FilePath::new(path)).collect(),
+            size,
+            runs,
+            cap: self.limits.heap,
+            stack: self.limits.stack,
+            packaged: 0,
+            fit: self.fit.map(|fit| model::Fit {
+                proposals: fit.into_iter().filter_map(proposal).collect(),
+                is_proved: status == Status::Passed,
+                ..Default::default()
+            }),
+            sites: self.sites.map(|sites| sites.into_iter().map(site).collect()),
+            stepped: None,
+            baseline: self.baseline.map(|before| model::Figures { size: before.size, heap: before.peak_heap }),
+            log: self.log.into_iter().map(logged).collect(),
+            findings: Vec::new(),
+        };
+        cell.add(self.findings.into_iter().filter_map(SavedFinding::read));
+        if status == Status::Failed && !cell.findings.iter().any(Finding::is_error) {
+            cell.add([Finding::error(Code::ActionFailed, "it failed, and its report does not say why")]);
+        }
+        Ok(cell)
+    }
+}
+
+impl Step {
+    fn read(self) -> Result<model::StepReport> {
+        let device = self.device.as_deref().map(one_line);
+        let (folder, outputs) = (FilePath::new("."), self.outputs.iter().map(|path| FilePath::new(path)).collect());
+        Ok(model::StepReport { name: one_line(&self.name), device, status: status(&self.status)?, folder, outputs })
+    }
+}
+
+fn parse(path: &Path) -> Result<Report> {
+    let (file, mut text) = (BufReader::new(std::fs::File::open(path)?), String::new());
+    let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(file);
+    decoded.take(LARGEST_FILE + 1).read_to_string(&mut text)?;
+    ensure!(text.len() as u64 <= LARGEST_FILE, "it is larger than {}", units::size(LARGEST_FILE));
+    ensure!(!text.trim().is_empty(), "it is empty");
+    match serde_json::from_str::<Version>(&text).context("it is not a JSON report")?.format {
+        Some(format) if format == u64::from(super::json::FORMAT) => {}
+        Some(format) => bail!("it has format {format}, and this handheld reads format {}", super::json::FORMAT),
+        None => bail!("it is not one of handheld's reports, as it has no `format`"),
+    }
+    let document: Document = serde_json::from_str(&text)?;
+    ensure!(document.cells.is_some() || !document.ok, "it is not a report of `build`, `fit` or `leaks`");
+    let mut report = Report {
+        actions: document.actions,
+        findings: document.findings.into_iter().filter_map(SavedFinding::read).collect(),
+        cells: document.cells.into_iter().flatten().map(Cell::read).collect::<Result<_>>()?,
+        steps: document.steps.into_iter().map(Step::read).collect::<Result<_>>()?,
+        ..Report::default()
+    };
+    let span = |Span { action, job, start, end }| model::Span {
+        name: action,
+        job: job.or(Some(path.display().to_string())),
+        start: Duration::from_millis(start),
+        end: Duration::from_millis(end.max(start)),
+        ..Default::default()
+    };
+    report.activity.actions = document.timeline.into_iter().map(span).collect();
+    if !document.ok && report.exit_code() == 0 {
+        report
+            .findings
+            .push(Finding::error(Code::ActionFailed, format!("the job of {} did not finish", path.display())));
+    }
+    Ok(report)
+}
+
+pub fn read(path: &Path) -> Result<Report, Vec<Finding>> {
+    parse(path).map_err(|error| {
+        let message = format!("cannot read {}: {error:#}", path.display());
+        vec![Finding::error(Code::BadInput, message).fix("`handheld build --report FILE` writes such a report")]
+    })
+}
+
+/// Of two reports on one cell, the worse holds. A file that cannot be read is an error beside the others' cells.
+pub fn merge(paths: &[PathBuf]) -> Report {
+    let badness = |status| {
+        [Status::Passed, Status::Built, Status::Skipped, Status::Failed].iter().position(|&each| each == status)
+    };
+    let (mut all, mut indices) = (Report::default(), HashMap::<String, (usize, &Path)>::new());
+    for path in paths {
+        let report = read(path).unwrap_or_else(Report::from);
+        all.actions += report.actions;
+        crate::plan::extend_unique(&mut all.findings, report.findings);
+        all.activity.actions.extend(report.activity.actions);
+        for cell in report.cells {
+            let (index, first) = *indices.entry(cell.name()).or_insert((all.cells.len(), path));
+            let Some(known) = all.cells.get_mut(index) else {
+                all.cells.push(cell);
+                continue;
+            };
+            let message =
+                format!("{} is in {} and in {}; the worse is shown", cell.name(), first.display(), path.display());
+            all.findings.push(Finding::warning(Code::BadInput, message).fix("give each job's report once"));
+            if badness(cell.status) >= badness(known.status) {
+                *known = cell;
+            }
+        }
+        for step in report.steps {
+            match all.steps.iter_mut().find(|known| (&known.name, &known.device) == (&step.name, &step.device)) {
+                Some(known) if badness(step.status) > badness(known.status) => *known = step,
+                Some(_) => {}
+                None => all.steps.push(step),
+            }
+        }
+    }
+    all
+}
