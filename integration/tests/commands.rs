@@ -41,7 +41,7 @@ fn a_terminal_gets_a_bar_and_a_grid_and_a_pipe_gets_lines() {
     assert_has(&screen, "/10 actions");
     assert_has(&screen, "       a       b\r\necho   built   built\r\n");
     let (stdout, stderr) = project.run("build --no-validate", 0);
-    assert_eq!((&*stdout, &*stderr), ("built   echo/a\nbuilt   echo/b\n\n2 built; 8 actions: 0 ran, 8 cached\n", ""));
+    assert_eq!((&*stdout, &*stderr), ("built   echo/a\nbuilt   echo/b\n\n2 built; 10 actions: 0 ran, 10 cached\n", ""));
 }
 
 #[test]

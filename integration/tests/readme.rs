@@ -33,8 +33,12 @@ fn the_page_on_aot_goes_as_shown() {
 }
 
 #[test]
-fn the_pages_on_existing_builds_and_plugins_go_as_shown() {
-    let pages = [include_str!("../../docs/existing-builds.md"), include_str!("../../docs/plugins.md")];
+fn the_pages_with_files_of_their_own_go_as_shown() {
+    let pages = [
+        include_str!("../../docs/existing-builds.md"),
+        include_str!("../../docs/plugins.md"),
+        include_str!("../../docs/ci.md"),
+    ];
     let mut shown = 0;
     for section in pages.iter().flat_map(|page| page.split("\n## ")) {
         let mut project = Project::new("").with_rust();
@@ -53,7 +57,7 @@ fn the_pages_on_existing_builds_and_plugins_go_as_shown() {
         *path = format!("{}:{}", project.root.with_file_name("bin").display(), path.display()).into();
         shown += follow(section, &project);
     }
-    assert_eq!(shown, 10);
+    assert_eq!(shown, 12);
 }
 
 fn manifest_in(page: &str) -> &str {

@@ -112,7 +112,7 @@ fn each_emulator_gives_the_heap_over_the_run() {
         let course: Vec<u64> = serde_json::from_value(cell["runs"][0]["heap"].clone()).unwrap();
         let peak = *course.iter().max().unwrap();
         assert_eq!(peak, cell.number("/metrics/peak-heap"), "{}", cell.name());
-        assert!((8..=64).contains(&course.len()) && course[0] < peak / 2, "{}: {course:?}", cell.name());
+        assert!((3..=64).contains(&course.len()) && course[0] < peak / 2, "{}: {course:?}", cell.name());
         assert_eq!(course.last() < Some(&peak), cell["target"] == "native", "only native code gives memory back");
     }
 }

@@ -83,7 +83,9 @@ impl CellReport {
     }
 
     pub fn figures(&self) -> Figures {
-        Figures { size: self.size, heap: Usage::worst(&self.runs).heap }
+        // A run that was cut short has not shown its peak.
+        let is_whole = self.findings.iter().all(|finding| !finding.is_error() || finding.code == Code::OverBudget);
+        Figures { size: self.size, heap: Usage::worst(&self.runs).heap.filter(|_| is_whole) }
     }
 
     /// Keeps the worst findings first, and the status in step with them.

@@ -12,8 +12,7 @@ pub struct Gauge {
     pub in_words: String,
     /// From 0 to 1.
     pub share_used: f64,
-    /// As the manifest would have it.
-    pub limit: String,
+    pub with_limit: String,
 }
 
 fn share(used: u64, limit: u64) -> f64 {
@@ -36,7 +35,8 @@ pub fn gauges(cell: &CellReport) -> Vec<Gauge> {
         };
         let (in_words, share_used) = (format!("{} ({})", rough_size(peak), in_grid.0), share(peak, limit));
         let share_used = if has_run_out { 1.0 } else { share_used };
-        Some(Gauge { name, in_words, in_grid, share_used, limit: units::size(limit) })
+        let with_limit = format!("{} of {} ({})", rough_size(peak), units::size(limit), in_grid.0);
+        Some(Gauge { name, in_words, in_grid, share_used, with_limit })
     };
     let sizes = [
         size("heap", usage.heap, cell.cap, Code::HeapExhausted),
@@ -49,7 +49,7 @@ pub fn gauges(cell: &CellReport) -> Vec<Gauge> {
             in_grid: (in_words.clone(), style(used, limit)),
             in_words,
             share_used: share(used, limit),
-            limit: limit.to_string(),
+            with_limit: format!("{used} of {limit}"),
         }
     });
     sizes.into_iter().flatten().chain(pools).collect()

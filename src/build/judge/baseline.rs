@@ -13,12 +13,7 @@ pub struct Baseline(BTreeMap<String, Figures>);
 
 impl From<Report> for Baseline {
     fn from(report: Report) -> Self {
-        let figures = |cell: &CellReport| {
-            // A run that was cut short has not shown its peak.
-            let is_whole = cell.findings.iter().all(|finding| !finding.is_error() || finding.code == Code::OverBudget);
-            (cell.name(), Figures { heap: cell.figures().heap.filter(|_| is_whole), ..cell.figures() })
-        };
-        Self(report.cells.iter().map(figures).collect())
+        Self(report.cells.iter().map(|cell| (cell.name(), cell.figures())).collect())
     }
 }
 

@@ -129,7 +129,7 @@ impl Emulator for Runtime {
                 causes.extend(Failures::recognise(Failures::OF_MONO_RUNS, &printed, cell).filter(is_news));
             }
         }
-        let course = process.course.iter().map(|size| size.saturating_add(watched::NURSERY)).collect();
+        let course = [0].iter().chain(&process.course).map(|size| size.saturating_add(watched::NURSERY)).collect();
         let usage = Usage { course, ..runtime.usage(cell) };
         Observation { stopped: process.stopped, causes, usage, ..Observation::of(outcome) }
     }

@@ -81,14 +81,7 @@ fn finding(finding: &Finding) -> Value {
 }
 
 fn cell(id: usize, cell: &CellReport) -> Value {
-    let bar = |gauge: super::gauge::Gauge| {
-        let words = if gauge.in_words.contains('/') {
-            gauge.in_words
-        } else {
-            format!("{} of {}", gauge.in_words, gauge.limit)
-        };
-        json!({ "name": gauge.name, "percent": (1000.0 * gauge.share_used).ceil() / 10.0, "words": words })
-    };
+    let bar = |gauge: super::gauge::Gauge| json!({ "name": gauge.name, "percent": (1000.0 * gauge.share_used).ceil() / 10.0, "words": gauge.with_limit });
     let proposal = |&Proposal { key, current, needed, proposed, .. }: &Proposal| {
         json!([
             key.name(),
