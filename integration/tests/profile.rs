@@ -177,7 +177,7 @@ fn exports_are_read_by_their_formats_own_readers() {
     for format in ["speedscope", "pprof", "folded", "svg"] {
         project.run(&format!("profile report r --format {format} -o r.{format}"), 0);
     }
-    let read = project.sh(&format!("node '{CHECKOUT}/integration/readers/profiles.cjs' r.speedscope r.pprof"));
+    let read = project.sh(&format!("node '{CHECKOUT}/integration/helpers/profiles.cjs' r.speedscope r.pprof"));
     let folded = project.read("r.folded");
     assert_eq!(read, folded.repeat(2));
     assert_eq!(project.run("profile report r --format folded", 0).0, folded);

@@ -117,7 +117,7 @@ impl Project {
         command.current_dir(&self.root).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command.env("HANDHELD_CACHE_DIR", &self.cache).env("HANDHELD_TOOLS_DIR", Path::new(KEPT).join("tools"));
         command.env("HANDHELD", HANDHELD).env_remove("MAKEFLAGS").env_remove("CARGO_MAKEFLAGS");
-        command.env_remove("GITHUB_ACTIONS");
+        command.env_remove("GITHUB_ACTIONS").env_remove("HANDHELD_REMOTE_CACHE").env_remove("HANDHELD_REMOTE_EXECUTOR");
         command.envs(self.env.iter().cloned());
         command
     }

@@ -119,7 +119,7 @@ fn each_emulator_gives_the_heap_over_the_run() {
 
 /// What Chromium makes of a page, at the width of a phone.
 fn look(project: &Project, page: &str, is_dark: bool) -> Report {
-    project.sh(&format!("cp '{CHECKOUT}'/integration/readers/page.* . && cp {page} seen.html"));
+    project.sh(&format!("cp '{CHECKOUT}'/integration/helpers/page.* . && cp {page} seen.html"));
     let dom = project.sh(&format!(
         "chromium --headless --no-sandbox --user-data-dir=../chromium --allow-file-access-from-files \
          --blink-settings=preferredColorScheme={} --dump-dom page.html",

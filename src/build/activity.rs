@@ -17,6 +17,7 @@ pub fn of(session: &Session) -> Activity {
     let action = |&id: &ActionId| match results.attempt(id) {
         Some(attempt) => Some(Span {
             reason: attempt.reason.clone(),
+            was_remote: attempt.was_remote,
             ..span(&graph.action(id).label, attempt.started, attempt.ended)
         }),
         None if session.policy.dry_run && results.get(id).is_none() => {

@@ -16,6 +16,7 @@ pub use launch::{Ready, launch};
 pub use prepared::survey;
 pub use project::Project;
 
+use crate::engine::remote::Remote;
 use crate::engine::{Event, Files, Jobs, Policy, Snapshot, Workspace};
 use crate::manifest::Selection;
 use crate::model::{Cell, Code, Counts, Finding, Report};
@@ -29,6 +30,7 @@ pub struct Request {
     /// Nothing leaves it to a jobserver, or to the number of cores.
     pub jobs: Option<usize>,
     pub install_missing: bool,
+    pub remote: Option<Arc<Remote>>,
 }
 
 pub struct Options {
@@ -61,7 +63,8 @@ pub fn build(
     let asked =
         (&selection.targets, &selection.devices, selection.overrides.assignments(), options.goal, &options.judging);
     let place = (project.manifest_file()?, &project.tools.to_string_lossy(), crate::host::environment());
-    let snapshot = Snapshot::new(&project.locations, &(asked, place));
+    let snapshot =
+        Snapshot::new(&project.locations, &(asked, place, request.remote.as_ref().and_then(|remote| remote.mark())));
     if let Some(report) = (!policy.rerun && !policy.dry_run).then(|| snapshot.answer()).flatten() {
         return Ok(report);
     }
@@ -69,7 +72,8 @@ pub fn build(
     let session = Session::run(project, request, options.goal, policy, None, progress)?;
     let mut report = session.workspace.release_after(|| {
         let mut report = judge::report(&session, &options.judging);
-        if report.exit_code() == 0 && !policy.dry_run {
+        let is_for_good = report.findings.iter().all(|finding| finding.code != Code::RemoteUnavailable);
+        if report.exit_code() == 0 && !policy.dry_run && is_for_good {
             let counts = report.actions;
             report.actions = Counts { total: counts.total, cached: counts.total, ..Counts::default() };
             snapshot.save(&session.workspace, &report);

@@ -71,6 +71,7 @@ impl Session {
             false => super::open(project, files, jobs, policy.rerun, progress)?,
         };
 
+        workspace.remote = request.remote.clone().filter(|_| !policy.dry_run);
         if progress.shows_commands() {
             workspace.show_commands().map_err(fault)?;
         }
@@ -98,6 +99,10 @@ impl Session {
             session.results.start_over();
         }
         progress.finish();
+        session.findings.extend(request.remote.as_ref().and_then(|remote| remote.trouble()).map(|trouble| {
+            Finding::warning(Code::RemoteUnavailable, trouble)
+                .fix("the results are right all the same; see docs/remote.md")
+        }));
         session.stages.push(("", Instant::now()));
         Ok(session)
     }

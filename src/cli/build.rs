@@ -3,9 +3,9 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::Answer;
-use super::options::{Cells, Jobs, Machine};
+use super::options::{Cells, Means};
 use super::reports::{self, Reports};
-use crate::build::{self, Baseline, Judging, Options, Project, Request};
+use crate::build::{self, Baseline, Judging, Options, Project};
 use crate::engine::Policy;
 use crate::model::{Finding, Report};
 use crate::plan::Goal;
@@ -20,8 +20,6 @@ use crate::report::{Reporter, Verbosity, json, saved, text, trace};
 pub struct Build {
     #[command(flatten)]
     cells: Cells,
-    #[command(flatten)]
-    jobs: Jobs,
     /// Build and inspect, but run nothing
     #[arg(long)]
     no_validate: bool,
@@ -47,7 +45,7 @@ pub struct Build {
     #[arg(long, value_name = "REPORT")]
     baseline: Option<PathBuf>,
     #[command(flatten)]
-    machine: Machine,
+    means: Means,
     #[command(flatten)]
     reports: Reports,
 }
@@ -63,11 +61,7 @@ impl Build {
                 policy: Policy { rerun: self.rerun, dry_run: self.dry_run, fail_fast: self.fail_fast, explain },
                 judging: Judging { require_passed: self.require_passed, in_detail, baseline },
             };
-            let request = Request {
-                jobs: self.jobs.count(),
-                install_missing: self.machine.install_missing,
-                ..self.cells.request()?
-            };
+            let request = self.means.request(self.cells.selection()?)?;
             build::build(&project, &request, &options, progress)
         });
         let mut report = built.unwrap_or_else(Report::from);

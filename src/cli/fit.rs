@@ -1,9 +1,9 @@
 use clap::Args;
 
 use super::Answer;
-use super::options::{Cells, Jobs, Machine};
+use super::options::{Cells, Means};
 use super::reports::Reports;
-use crate::build::{Project, Request};
+use crate::build::Project;
 use crate::fit::{self, Options};
 use crate::model::{Finding, Report, units};
 use crate::report::{self, Reporter, json};
@@ -27,9 +27,7 @@ pub struct Fit {
     #[arg(long, conflicts_with = "write")]
     check: bool,
     #[command(flatten)]
-    jobs: Jobs,
-    #[command(flatten)]
-    machine: Machine,
+    means: Means,
     #[command(flatten)]
     reports: Reports,
 }
@@ -42,11 +40,7 @@ impl Fit {
     pub(super) fn execute(self, project: Result<Project, Vec<Finding>>, progress: &Reporter) -> Answer {
         let options = Options { headroom: self.headroom, write: self.write, check: self.check };
         let fitted = project.and_then(|project| {
-            let request = Request {
-                jobs: self.jobs.count(),
-                install_missing: self.machine.install_missing,
-                ..self.cells.request()?
-            };
+            let request = self.means.request(self.cells.selection()?)?;
             fit::fit(&project, &request, &options, progress)
         });
         let mut report = fitted.unwrap_or_else(Report::from);

@@ -34,7 +34,7 @@ impl Matrix {
         let jobs = || {
             let project = project?;
             let manifest = project.manifest(&project.files()?)?;
-            let (jobs, warnings) = ci::jobs(&manifest, &self.cells.request()?.selection, self.group_by, &way)?;
+            let (jobs, warnings) = ci::jobs(&manifest, &self.cells.selection()?, self.group_by, &way)?;
             Ok((ci::render(self.format, &jobs)?, ci::json(&jobs), warnings))
         };
         // stdout goes to a file or a variable, where nobody would read an error.

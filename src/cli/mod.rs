@@ -20,6 +20,7 @@ mod leaks;
 mod matrix;
 mod options;
 mod profile;
+mod remote;
 mod report;
 mod reports;
 mod run;

@@ -1,16 +1,22 @@
 //! Options that several commands share.
 
 use std::num::NonZeroUsize;
+use std::time::Duration;
 
 use clap::Args;
 
+use super::remote::Servers;
 use crate::build::Request;
 use crate::manifest::Selection;
-use crate::model::{Finding, Layer, Named};
+use crate::model::{Finding, Layer, Named, units};
 
 /// Reads an option's value.
 pub fn named<T: Named>(text: &str) -> Result<T, String> {
     T::parse(text).map_err(|problem| problem.fix)
+}
+
+pub fn duration(text: &str) -> Result<Duration, String> {
+    units::parse_duration(text).map_err(|problem| problem.fix)
 }
 
 #[derive(Args)]
@@ -33,16 +39,22 @@ pub struct Machine {
     pub install_missing: bool,
 }
 
+/// Where actions run.
 #[derive(Args)]
-pub struct Jobs {
+pub struct Means {
     /// How many actions run at once [default: as make's jobserver allows, or the number of cores]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
+    #[command(flatten)]
+    machine: Machine,
+    #[command(flatten)]
+    servers: Servers,
 }
 
-impl Jobs {
-    pub fn count(&self) -> Option<usize> {
-        self.jobs.map(NonZeroUsize::get)
+impl Means {
+    pub fn request(self, selection: Selection) -> Result<Request, Vec<Finding>> {
+        let (jobs, install_missing) = (self.jobs.map(NonZeroUsize::get), self.machine.install_missing);
+        Ok(Request { selection, jobs, install_missing, remote: self.servers.remote()? })
     }
 }
 
@@ -52,15 +64,12 @@ pub struct Building {
     #[command(flatten)]
     overrides: Overrides,
     #[command(flatten)]
-    jobs: Jobs,
-    #[command(flatten)]
-    machine: Machine,
+    means: Means,
 }
 
 impl Building {
     pub fn request(self, target: String, devices: Vec<String>) -> Result<Request, Vec<Finding>> {
-        let selection = Selection { targets: vec![target], devices, overrides: self.overrides.layer()? };
-        Ok(Request { selection, jobs: self.jobs.count(), install_missing: self.machine.install_missing })
+        self.means.request(Selection { targets: vec![target], devices, overrides: self.overrides.layer()? })
     }
 }
 
@@ -77,8 +86,11 @@ pub struct Cells {
 }
 
 impl Cells {
+    pub fn selection(self) -> Result<Selection, Vec<Finding>> {
+        Ok(Selection { overrides: self.overrides.layer()?, targets: self.targets, devices: self.devices })
+    }
+
     pub fn request(self) -> Result<Request, Vec<Finding>> {
-        let selection = Selection { overrides: self.overrides.layer()?, targets: self.targets, devices: self.devices };
-        Ok(Request { selection, ..Request::default() })
+        Ok(Request { selection: self.selection()?, ..Request::default() })
     }
 }

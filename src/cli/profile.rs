@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use clap::{Args, Subcommand};
 
-use super::options::{Building, named};
+use super::options::{Building, duration, named};
 use super::{Answer, usage};
 use crate::build::Project;
 use crate::model::{Finding, ProfileMode, Report, units};
@@ -78,10 +78,6 @@ fn size(text: &str) -> Result<u64, String> {
     Some(size)
         .filter(|&size| size >= LEAST_SIZE)
         .ok_or(format!("a recording needs at least {}", units::size(LEAST_SIZE)))
-}
-
-fn duration(text: &str) -> Result<Duration, String> {
-    units::parse_duration(text).map_err(|problem| problem.fix)
 }
 
 impl Export {

@@ -40,6 +40,8 @@ pub struct Entry<'a> {
     pub result: Option<Bytes<'a>>,
     /// The identity of the store that `result` is a copy from.
     pub store: Option<NonZeroU64>,
+    /// The remote cache that has been offered the result.
+    pub shared_with: Option<NonZeroU64>,
     pub duration: Duration,
     /// When the store last heard that the result is in use.
     pub refreshed: FileTime,

@@ -17,6 +17,8 @@ mod perform;
 mod process;
 mod publish;
 mod recall;
+#[cfg_attr(not(feature = "remote"), allow(dead_code, reason = "only the client reads some fields"))]
+pub mod remote;
 mod rivals;
 mod schedule;
 mod scratch;

@@ -16,6 +16,10 @@ pub struct Blob {
 }
 
 impl Blob {
+    pub(super) fn of_bytes(bytes: &[u8]) -> Self {
+        Self { digest: Digest::of_bytes(bytes), size: bytes.len() as u64, executable: false }
+    }
+
     pub(super) fn mode(&self) -> u32 {
         if self.executable { 0o777 } else { 0o666 }
     }

@@ -9,12 +9,15 @@ use anyhow::{Context, Result, bail};
 use super::fingerprint::FileTime;
 use super::graph::Node;
 use super::outcome::Blob;
+use super::remote::Verdict;
 use super::store::Stored;
 use super::{Artifact, Builtin, Digest, Ending, File, Outcome, Policy, Results, Work, Workspace, interrupt, key};
 
 pub struct Finished {
     pub outcome: Outcome,
     pub accepted: bool,
+    /// Whether it came from a remote cache.
+    pub was_fetched: bool,
     /// Nothing, for a result from the cache.
     pub attempt: Option<Box<Attempt>>,
 }
@@ -22,8 +25,30 @@ pub struct Finished {
 pub struct Attempt {
     pub started: Instant,
     pub ended: Instant,
+    pub was_remote: bool,
     /// Why no stored result would do, if the policy asks.
     pub reason: Option<String>,
+}
+
+struct Performed {
+    outcome: Outcome,
+    accepted: bool,
+    /// From a remote cache or a worker.
+    is_from_afar: bool,
+}
+
+impl Performed {
+    fn failure(cause: String) -> Self {
+        Self { outcome: Outcome::new(Ending::Error(cause)), accepted: false, is_from_afar: false }
+    }
+}
+
+struct Run {
+    started: FileTime,
+    outcome: Outcome,
+    /// Beside the copies of its inputs.
+    read: Vec<String>,
+    was_remote: bool,
 }
 
 /// A file whose contents are now known.
@@ -43,6 +68,10 @@ impl<'a> Task<'a> {
     pub fn files(&self) -> impl Iterator<Item = &Resolved<'a>> {
         self.inputs.iter().chain(&self.offered)
     }
+
+    pub fn is_met_by(&self, outcome: &Outcome) -> bool {
+        self.node.accepts(outcome) && outcome.outputs.len() == self.node.action.outputs.len()
+    }
 }
 
 impl Workspace {
@@ -50,9 +79,7 @@ impl Workspace {
         let blob = match &file.artifact {
             Artifact::Source(path) => self.files.blob(path.as_ref()).with_context(|| format!("cannot read {path}"))?,
             Artifact::Output(..) => results.blob(file).with_context(|| format!("{} was not built", file.name))?,
-            Artifact::Embedded(text) => {
-                Blob { digest: Digest::of_bytes(text.as_bytes()), size: text.len() as u64, executable: false }
-            }
+            Artifact::Embedded(text) => Blob::of_bytes(text.as_bytes()),
         };
         Ok(Resolved { file, blob })
     }
@@ -87,18 +114,24 @@ impl Workspace {
         starting: impl FnOnce(Option<String>),
     ) -> Option<Finished> {
         let mut attempt = None;
-        let begin = |task: &Task, reason| {
-            attempt = Some((Instant::now(), reason));
-            if !policy.dry_run {
-                starting(self.pasteable(task));
+        let mut starting = Some(starting);
+        let begin = |task: &Task, reason: &Option<String>| {
+            if let Some(starting) = starting.take() {
+                attempt = Some((Instant::now(), reason.clone()));
+                if !policy.dry_run {
+                    starting(self.pasteable(task));
+                }
             }
         };
-        let (outcome, accepted) = self.try_perform(node, results, policy, begin).unwrap_or_else(|error| {
-            attempt.get_or_insert((Instant::now(), None));
-            Some((Outcome::new(Ending::Error(format!("{error:#}"))), false))
-        })?;
-        let attempt = attempt.map(|(started, reason)| Box::new(Attempt { started, ended: Instant::now(), reason }));
-        Some(Finished { outcome, accepted, attempt })
+        let Performed { outcome, accepted, is_from_afar } =
+            self.try_perform(node, results, policy, begin).unwrap_or_else(|error| {
+                attempt.get_or_insert((Instant::now(), None));
+                Some(Performed::failure(format!("{error:#}")))
+            })?;
+        let attempt = attempt.map(|(started, reason)| {
+            Box::new(Attempt { started, ended: Instant::now(), was_remote: is_from_afar, reason })
+        });
+        Some(Finished { outcome, accepted, was_fetched: is_from_afar && attempt.is_none(), attempt })
     }
 
     fn try_perform(
@@ -106,8 +139,8 @@ impl Workspace {
         node: &Node,
         results: &Results,
         policy: Policy,
-        begin: impl FnOnce(&Task, Option<String>),
-    ) -> Result<Option<(Outcome, bool)>> {
+        mut begin: impl FnMut(&Task, &Option<String>),
+    ) -> Result<Option<Performed>> {
         let action = &node.action;
         let task = Task {
             node,
@@ -117,34 +150,63 @@ impl Workspace {
         let code = matches!(action.work, Work::Call(_)).then(|| self.own_code()).transpose()?;
         let key = key::complete(&node.description, task.inputs.iter().map(|input| input.blob).collect(), code);
         if let Some(outcome) = (!policy.rerun).then(|| self.look_up(&task, &key)).flatten() {
-            return Ok(Some((outcome, true)));
+            return Ok(Some(Performed { outcome, accepted: true, is_from_afar: false }));
+        }
+        let digest = Digest::of_bytes(&key);
+        if let Some(stored) = (!policy.rerun).then(|| self.fetch(&task, digest)).flatten() {
+            self.store.record(digest, &stored).context("cannot write the cache")?;
+            self.note(node, &key, &stored, true);
+            return Ok(Some(Performed { outcome: stored.outcome, accepted: true, is_from_afar: true }));
         }
 
         let reason =
             policy.explain.then(|| if policy.rerun { "`--rerun` was given".into() } else { self.reason(&task, &key) });
         if policy.dry_run {
-            begin(&task, reason);
-            return Ok(Some((Outcome::new(Ending::Error("it was not run".into())), false)));
+            begin(&task, &reason);
+            return Ok(Some(Performed::failure("it was not run".into())));
         }
-        let Some(_token) = self.jobs.acquire().filter(|_| !self.is_stopping()) else { return Ok(None) };
-        begin(&task, reason);
-        let started = FileTime::now();
-        let (outcome, read) = match &action.work {
-            Work::Spawn(command) => self.spawn(command, &task)?,
-            Work::Call(builtin) => (self.call(&**builtin, &task)?, Vec::new()),
+        let Some(Run { started, outcome, read, was_remote }) = self.run(&task, || begin(&task, &reason))? else {
+            return Ok(None);
         };
-        let accepted = node.accepts(&outcome) && outcome.outputs.len() == action.outputs.len();
+        let accepted = task.is_met_by(&outcome);
         let discovered = self.discover(&task, read, started);
         let is_storable = accepted && discovered.is_some() && !interrupt::requested();
         let stored = Stored { discovered: discovered.unwrap_or_default(), outcome };
         if is_storable {
-            self.store.record(Digest::of_bytes(&key), &stored).context("cannot write the cache")?;
+            self.store.record(digest, &stored).context("cannot write the cache")?;
+            self.share(digest, &stored, false);
         } else if policy.rerun {
             // What passed once has now been seen to fail.
-            self.store.revoke(Digest::of_bytes(&key));
+            self.store.revoke(digest);
         }
         self.note(node, &key, &stored, is_storable);
-        Ok(Some((stored.outcome, accepted)))
+        Ok(Some(Performed { outcome: stored.outcome, accepted, is_from_afar: was_remote }))
+    }
+
+    /// On a worker if that can be done, and otherwise here. Nothing, if the build was stopped first.
+    fn run(&self, task: &Task, mut begin: impl FnMut()) -> Result<Option<Run>> {
+        let (work, mut failure_afar) = (&task.node.action.work, None);
+        if let Work::Spawn(command) = work {
+            let started = FileTime::now();
+            match self.pack(command, task).map(|parcel| self.send(&parcel, command, task, &mut begin)).transpose()? {
+                Some(Verdict::Done(outcome, read)) => {
+                    return Ok(Some(Run { started, outcome, read, was_remote: true }));
+                }
+                Some(Verdict::Failed(warning)) => failure_afar = Some(warning),
+                Some(Verdict::NotRun) | None => {}
+            }
+        }
+        let Some(_token) = self.jobs.acquire().filter(|_| !self.is_stopping()) else { return Ok(None) };
+        begin();
+        let started = FileTime::now();
+        let (outcome, read) = match work {
+            Work::Spawn(command) => self.spawn(command, task)?,
+            Work::Call(builtin) => (self.call(&**builtin, task)?, Vec::new()),
+        };
+        if let Some((remote, warning)) = self.remote.as_ref().zip(failure_afar).filter(|_| task.is_met_by(&outcome)) {
+            remote.warn(warning, false);
+        }
+        Ok(Some(Run { started, outcome, read, was_remote: false }))
     }
 
     /// A builtin's code is this program, so its results are only as good as this build of it.
@@ -169,7 +231,7 @@ impl Workspace {
         Ok(Outcome { duration: started.elapsed(), ..outcome })
     }
 
-    fn contents(&self, input: &Resolved) -> Result<Vec<u8>> {
+    pub(super) fn contents(&self, input: &Resolved) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         self.copy(input, &mut bytes).with_context(|| format!("cannot read {}", input.file.name))?;
         Ok(bytes)

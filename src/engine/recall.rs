@@ -1,6 +1,7 @@
 //! Whether an earlier result still holds for an action, and if not, why.
 
 use std::io;
+use std::num::NonZeroU64;
 
 use super::codec::{self, Bytes};
 use super::fingerprint::FileTime;
@@ -31,6 +32,7 @@ impl Workspace {
             key: Bytes(key),
             result: result.as_deref().map(Bytes),
             store: self.store_identity,
+            shared_with: self.remote_mark(),
             duration: outcome.duration,
             refreshed: FileTime::now(),
         };
@@ -39,10 +41,11 @@ impl Workspace {
 
     /// In the journal, and then in the store.
     pub(super) fn look_up(&self, task: &Task, key: &[u8]) -> Option<Outcome> {
-        let holds = |stored: &Stored| {
-            self.changes(task, &stored.discovered).next().is_none() && task.node.accepts(&stored.outcome)
+        let holds = |stored: &Stored| self.holds(task, stored);
+        let is_shared = |entry: &Entry| self.remote_mark().is_none_or(|mark| entry.shared_with == Some(mark));
+        let is_current = |entry: &Entry| {
+            entry.key.0 == key && entry.store == self.store_identity && !self.is_wary() && is_shared(entry)
         };
-        let is_current = |entry: &Entry| entry.key.0 == key && entry.store == self.store_identity && !self.is_wary();
         let entry = self.journal().get(task.node.slot).filter(is_current);
         let noted = entry.and_then(|entry| Some((entry.refreshed, noted_result(&entry)?)));
         if let Some((refreshed, (discovered, Some(outcome)))) = noted
@@ -67,8 +70,24 @@ impl Workspace {
             }
         };
         let stored = self.store.results(digest).into_iter().filter(holds).find(is_complete)?;
+        self.share(digest, &stored, true);
         self.note(task.node, key, &stored, true);
         Some(stored.outcome)
+    }
+
+    pub(super) fn holds(&self, task: &Task, stored: &Stored) -> bool {
+        self.changes(task, &stored.discovered).next().is_none() && task.node.accepts(&stored.outcome)
+    }
+
+    /// Of a file or folder that an action has discovered.
+    pub(super) fn present_digest(&self, task: &Task, path: &str) -> Option<Digest> {
+        task.offered_digest(path)
+            .or_else(|| self.files.digest(path.as_ref()))
+            .or_else(|| self.files.digest_of_folder(path))
+    }
+
+    fn remote_mark(&self) -> Option<NonZeroU64> {
+        self.remote.as_ref()?.mark()
     }
 
     /// The files that an action once discovered and that differ now, each with what happened to it.
@@ -77,12 +96,7 @@ impl Workspace {
         task: &'a Task,
         discovered: &'a Discovered,
     ) -> impl Iterator<Item = (String, &'static str)> + 'a {
-        let now = |path: &str| {
-            task.offered_digest(path)
-                .or_else(|| self.files.digest(path.as_ref()))
-                .or_else(|| self.files.digest_of_folder(path))
-        };
-        let edited = discovered.files.iter().filter(move |(path, digest)| now(path) != *digest);
+        let edited = discovered.files.iter().filter(move |(path, digest)| self.present_digest(task, path) != *digest);
         let rivals = std::iter::once_with(|| self.rivals(&task.node.action, &discovered.files)).flatten();
         let appeared = rivals.filter(|rival| !discovered.rivals.contains(rival));
         edited.map(|(path, _)| (path.clone(), "changed")).chain(appeared.map(|path| (path, "appeared")))

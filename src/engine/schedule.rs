@@ -147,7 +147,8 @@ impl Workspace {
             }
         };
         std::thread::scope(|threads| {
-            for _ in 0..self.jobs.most.min(wanted.len()) {
+            let waiting_elsewhere = self.remote.as_ref().map_or(0, |remote| remote.jobs());
+            for _ in 0..(self.jobs.most + waiting_elsewhere).min(wanted.len()) {
                 threads.spawn(work);
             }
         });

@@ -22,23 +22,42 @@ impl Workspace {
     /// Returns the outcome, and the files that the command read beside the copies of its inputs.
     pub(super) fn spawn(&self, command: &Command, task: &Task) -> Result<(Outcome, Vec<String>)> {
         let (action, tool) = (&task.node.action, &command.tool.name);
-        let (mut scratch, mut read) = self.stage(self.scratch_space()?, command, action, task.files())?;
+        let mut scratch = self.stage(self.scratch_space()?, command, action, task.files())?;
         let make_flags = command.shares_jobs.then_some(&*self.jobs.flags);
         let supervise = |process: &mut _| process::capture(process, command.timeout);
-        let mut outcome = process::run(command, self.root(), &scratch, make_flags, supervise)
+        let outcome = process::run(command, self.root(), &scratch, make_flags, supervise)
             .with_context(|| format!("cannot run {tool}"))?;
+        let collected = self.collect(command, task, outcome, &scratch, [scratch.path(), scratch.temporary()])?;
+        scratch.is_reusable = collected.0.succeeded();
+        Ok(collected)
+    }
+
+    /// Takes what a command has left in `scratch`. `seen_as` are the paths by which it knew that folder and its
+    /// temporary one.
+    pub(super) fn collect(
+        &self,
+        command: &Command,
+        task: &Task,
+        mut outcome: Outcome,
+        scratch: &Scratch,
+        seen_as: [&Path; 2],
+    ) -> Result<(Outcome, Vec<String>)> {
+        let (action, tool) = (&task.node.action, &command.tool.name);
+        let in_place = task.files().filter(|input| is_in_place(command, input.file));
+        let mut read: Vec<_> = in_place.map(|input| input.file.name.to_string()).collect();
         let disk = rustix::fs::statvfs(scratch.temporary())?;
         let is_full = disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < NEARLY_FULL;
         ensure!(!is_full, "the disk that holds the cache is full; `handheld cache trim --to SIZE` makes room");
-        outcome.report = read_report(command, &scratch);
+        outcome.report = read_report(command, scratch);
 
         for &Depfile { ref name, lists } in command.depfiles.iter().filter(|_| outcome.succeeded()) {
             let text = fs::read_to_string(scratch.path().join(name));
             let text = text.with_context(|| format!("{tool} did not list the files that it read"))?;
             let unescaped = depfile::lines(&text).filter(|_| lists == Listed::FilesAmongWords);
             for path in depfile::prerequisites(&text).into_iter().chain(unescaped) {
-                match lists == Listed::Paths || self.root().join(&path).is_file() {
-                    true => read.extend(self.as_discovered(path, command, task, &scratch)?),
+                let is_own = Path::new(&path).starts_with(seen_as[1]);
+                match is_own || lists == Listed::Paths || self.root().join(&path).is_file() {
+                    true => read.extend(self.as_discovered(path, command, task, seen_as)?),
                     false if lists == Listed::Files => {
                         self.disturb();
                         bail!("{path} was removed while it was being read");
@@ -68,25 +87,29 @@ impl Workspace {
                     .context("cannot write the cache")?
             }
         }
-        scratch.is_reusable = outcome.succeeded();
         Ok((outcome, read))
     }
 
     /// Nothing, unless commands are to be shown.
     pub(super) fn pasteable(&self, task: &Task) -> Option<String> {
         let (Some(space), Work::Spawn(command)) = (&self.showcase, &task.node.action.work) else { return None };
-        let (scratch, _) = self.stage(space, command, &task.node.action, task.files()).ok()?;
+        let scratch = self.stage(space, command, &task.node.action, task.files()).ok()?;
         Some(shell::pasteable(&process::isolated(command, self.root(), &scratch, None), &command.inherited))
     }
 
     /// The name under which a depfile's entry is tracked. Declared inputs and temporary files need none.
-    fn as_discovered(&self, path: String, command: &Command, task: &Task, scratch: &Scratch) -> Result<Option<String>> {
-        if let Ok(name) = Path::new(&path).strip_prefix(scratch.path()) {
+    fn as_discovered(
+        &self,
+        path: String,
+        command: &Command,
+        task: &Task,
+        [scratch, temporary]: [&Path; 2],
+    ) -> Result<Option<String>> {
+        if let Ok(name) = Path::new(&path).strip_prefix(scratch) {
             let name = FilePath::new(&name.to_string_lossy());
             return Ok(task.offered.iter().any(|input| input.file.name == name).then(|| name.to_string()));
         }
-        if Path::new(&path).starts_with(scratch.temporary()) || (command.dir != Dir::Project && !path.starts_with('/'))
-        {
+        if Path::new(&path).starts_with(temporary) || (command.dir != Dir::Project && !path.starts_with('/')) {
             return Ok(None);
         }
         // It would be the last build's, or there only by luck.
@@ -94,35 +117,30 @@ impl Workspace {
         Ok(Some(path))
     }
 
-    /// Returns the scratch folder, and the inputs that the command reads where they are.
     fn stage<'a, 's>(
         &self,
         space: &'s ScratchSpace,
         command: &Command,
         action: &Action,
         inputs: impl Iterator<Item = &'a Resolved<'a>>,
-    ) -> Result<(Scratch<'s>, Vec<String>)> {
-        let is_in_place = |file: &File| {
-            file.name.is_absolute() || (command.dir == Dir::Project && matches!(file.artifact, Artifact::Source(_)))
-        };
-        let copied =
-            action.inputs.iter().chain(&action.offered).filter(|file| !is_in_place(file)).map(|file| &file.name);
+    ) -> Result<Scratch<'s>> {
+        let copied = action
+            .inputs
+            .iter()
+            .chain(&action.offered)
+            .filter(|file| !is_in_place(command, file))
+            .map(|file| &file.name);
         let scratch = space.take(copied.chain(&action.outputs)).context("cannot make a scratch folder")?;
-        let (mut in_place, same_time) = (Vec::new(), (command.dir == Dir::Tree).then(SystemTime::now));
-        for input in inputs {
-            let name = &input.file.name;
-            if is_in_place(input.file) {
-                in_place.push(name.to_string());
-            } else {
-                let copy = || {
-                    let file = codec::replace(&scratch.path().join(name), input.blob.mode())?;
-                    self.copy(input, &file)?;
-                    anyhow::Ok(same_time.map_or(Ok(()), |time| file.set_modified(time - Duration::from_secs(1)))?)
-                };
-                copy().with_context(|| format!("cannot copy {name}"))?;
-            }
+        let same_time = (command.dir == Dir::Tree).then(SystemTime::now);
+        for input in inputs.filter(|input| !is_in_place(command, input.file)) {
+            let copy = || {
+                let file = codec::replace(&scratch.path().join(&input.file.name), input.blob.mode())?;
+                self.copy(input, &file)?;
+                anyhow::Ok(same_time.map_or(Ok(()), |time| file.set_modified(time - Duration::from_secs(1)))?)
+            };
+            copy().with_context(|| format!("cannot copy {}", input.file.name))?;
         }
-        Ok((scratch, in_place))
+        Ok(scratch)
     }
 
     /// Makes ready a command whose inputs are built, for `supervise` to run. Nothing is cached.
@@ -133,7 +151,7 @@ impl Workspace {
         supervise: impl FnOnce(&mut std::process::Command) -> std::io::Result<Outcome>,
     ) -> Result<Outcome> {
         let Work::Spawn(command) = &action.work else { bail!("{} is not a command", action.label) };
-        let (scratch, _) =
+        let scratch =
             self.stage(self.scratch_space()?, command, action, self.resolve_all(&action.inputs, results)?.iter())?;
         let outcome = process::run(command, self.root(), &scratch, None, supervise);
         Ok(Outcome {
@@ -145,12 +163,17 @@ impl Workspace {
     /// Runs a command whose inputs are built, on this process's terminal. Nothing is cached, and nothing that it prints is kept.
     pub fn run_attached(&self, action: &Action, results: &Results) -> Result<Outcome> {
         let Work::Spawn(command) = &action.work else { bail!("{} is not a command", action.label) };
-        let (scratch, _) =
+        let scratch =
             self.stage(self.scratch_space()?, command, action, self.resolve_all(&action.inputs, results)?.iter())?;
         let ending =
             process::run_attached(command, &scratch).with_context(|| format!("cannot run {}", command.tool.name))?;
         Ok(Outcome { report: read_report(command, &scratch), ..Outcome::new(ending) })
     }
+}
+
+/// Whether the command reads an input where it is, and not a copy.
+pub(super) fn is_in_place(command: &Command, file: &File) -> bool {
+    file.name.is_absolute() || (command.dir == Dir::Project && matches!(file.artifact, Artifact::Source(_)))
 }
 
 fn read_report(command: &Command, scratch: &Scratch) -> Option<Vec<u8>> {

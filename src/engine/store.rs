@@ -98,6 +98,10 @@ impl Store {
         own.iter().map(|file| self.take(file, replace)).collect()
     }
 
+    pub(super) fn path_of(&self, blob: &Blob) -> PathBuf {
+        self.path(FILES, blob.digest)
+    }
+
     pub(super) fn has(&self, blob: &Blob) -> bool {
         self.path(FILES, blob.digest).exists()
     }

@@ -4,13 +4,14 @@ use std::fs::{self, TryLockError};
 use std::io;
 use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 
 use super::journal::Journal;
+use super::remote::Remote;
 use super::scratch::ScratchSpace;
 use super::{FilePath, Files, Jobs, Store, interrupt, process};
 
@@ -46,6 +47,7 @@ pub struct Workspace {
     pub files: Files,
     pub(super) jobs: Jobs,
     pub(super) store: Store,
+    pub remote: Option<Arc<Remote>>,
     /// The store's, when the build began.
     pub(super) store_identity: Option<NonZeroU64>,
     journal: OnceLock<Journal>,
@@ -82,6 +84,7 @@ impl Workspace {
             store_identity: store.identity(),
             store,
             journal,
+            remote: None,
             held: None,
             showcase: None,
             stopped,

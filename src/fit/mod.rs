@@ -123,6 +123,8 @@ fn take_proof(report: &mut Report, proof: Report) {
     let later = |span: Span| Span { start: span.start + measured_for, end: span.end + measured_for, ..span };
     report.activity.actions.extend(proof.activity.actions.into_iter().map(later));
     report.interrupted |= proof.interrupted;
+    // The proof has the latest word on that.
+    report.findings.retain(|finding| finding.code != Code::RemoteUnavailable);
     crate::plan::extend_unique(&mut report.findings, proof.findings);
     for mut proved in proof.cells {
         let Some(measured) = report.cells.iter_mut().find(|cell| cell.name() == proved.name()) else { continue };

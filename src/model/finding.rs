@@ -32,6 +32,7 @@ pub enum Code {
     TextRelocation,
     IllegalInstruction,
     PageAlignment,
+    RemoteUnavailable,
 }
 
 impl Named for Code {
@@ -60,13 +61,17 @@ impl Named for Code {
         ("text-relocation", Self::TextRelocation),
         ("illegal-instruction", Self::IllegalInstruction),
         ("page-alignment", Self::PageAlignment),
+        ("remote-unavailable", Self::RemoteUnavailable),
     ];
 }
 
 impl Code {
     /// The others mean that there is nothing to judge.
     pub fn can_be_allowed(self) -> bool {
-        !matches!(self, Self::Manifest | Self::BadInput | Self::ToolMissing | Self::ActionFailed)
+        !matches!(
+            self,
+            Self::Manifest | Self::BadInput | Self::ToolMissing | Self::ActionFailed | Self::RemoteUnavailable
+        )
     }
 }
 

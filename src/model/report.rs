@@ -117,8 +117,15 @@ pub struct Span {
     /// Since the build began.
     pub start: Duration,
     pub end: Duration,
+    pub was_remote: bool,
     /// Why an action had to run, if that was asked.
     pub reason: Option<String>,
+}
+
+impl Span {
+    pub fn place(&self) -> &'static str {
+        if self.was_remote { "remote" } else { "local" }
+    }
 }
 
 #[derive(Default)]
@@ -129,13 +136,16 @@ pub struct Activity {
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "kebab-case")]
 pub struct Counts {
     pub total: usize,
     pub ran: usize,
     pub cached: usize,
     /// Not started: something that they need failed, or the build was stopped.
     pub blocked: usize,
+    /// Parts of `ran` and of `cached`.
+    pub ran_remotely: usize,
+    pub cached_remotely: usize,
 }
 
 impl std::ops::AddAssign for Counts {
@@ -144,6 +154,8 @@ impl std::ops::AddAssign for Counts {
         self.ran = self.ran.saturating_add(other.ran);
         self.cached = self.cached.saturating_add(other.cached);
         self.blocked = self.blocked.saturating_add(other.blocked);
+        self.ran_remotely = self.ran_remotely.saturating_add(other.ran_remotely);
+        self.cached_remotely = self.cached_remotely.saturating_add(other.cached_remotely);
     }
 }
 

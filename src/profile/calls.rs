@@ -11,7 +11,8 @@ const TIME_SKIPPED: u64 = 1;
 
 #[derive(Default)]
 struct Thread {
-    stack: Vec<u32>,
+    /// Each call's function, with the word for its return.
+    stack: Vec<(u32, u64)>,
     /// In microseconds since the program started.
     time: u64,
     is_recorded: bool,
@@ -23,7 +24,7 @@ pub struct Calls {
     threads: HashMap<u64, Thread>,
     /// The one that the recording is on.
     current: Option<u64>,
-    /// By the word for a return.
+    /// By the word for a call.
     functions: HashMap<u64, u32>,
 }
 
@@ -52,15 +53,18 @@ impl Calls {
                 thread.advance(now, word == TIME_SPENT, &self.window, writer);
                 continue;
             }
-            let function = *self.functions.entry(word & !1).or_insert_with(|| writer.function(&name(word & !1)));
             if word & 1 == 1 {
-                thread.stack.push(function);
+                let known = self.functions.get(&word).copied();
+                let function =
+                    known.unwrap_or_else(|| *self.functions.entry(word).or_insert(writer.function(&name(word & !1))));
+                thread.stack.push((function, word & !1));
                 if thread.is_recorded {
                     writer.call(function);
                 }
-            } else if let Some(depth) = thread.stack.iter().rposition(|&known| known == function) {
+            } else if let Some(depth) = thread.stack.iter().rposition(|&(_, known)| known == word) {
                 // After `longjmp` or an exception, more than one call has ended.
-                thread.stack.drain(depth..).filter(|_| thread.is_recorded).for_each(|_| writer.leave());
+                (depth..thread.stack.len()).filter(|_| thread.is_recorded).for_each(|_| writer.leave());
+                thread.stack.truncate(depth);
             }
         }
         if self.threads.values().all(|thread| thread.time >= self.window.end) {
@@ -73,7 +77,7 @@ impl Thread {
     fn advance(&mut self, now: u64, was_spent: bool, window: &Range<u64>, writer: &mut Writer) {
         let before = std::mem::replace(&mut self.time, now);
         if !self.is_recorded && before < window.end && now >= window.start {
-            self.stack.iter().for_each(|&function| writer.tagged(tag::INSIDE, function.into()));
+            self.stack.iter().for_each(|&(function, _)| writer.tagged(tag::INSIDE, function.into()));
             self.is_recorded = true;
         }
         let spent = now.min(window.end).saturating_sub(before.max(window.start));

@@ -1,7 +1,7 @@
 //! Reads a recording from start to end, once, in memory that does not depend on its size.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -57,8 +57,16 @@ pub struct Profile {
 struct Numbers(BufReader<File>);
 
 impl Numbers {
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> io::Result<u64> {
+        if let Some(&small) = self.0.buffer().first().filter(|&&byte| byte < 0x80) {
+            self.0.consume(1);
+            return Ok(small.into());
+        }
+        self.next_of_any_length()
+    }
+
+    fn next_of_any_length(&mut self) -> io::Result<u64> {
         let (mut number, mut byte) = (0, [0]);
         for shift in (0..64).step_by(7) {
             self.0.read_exact(&mut byte)?;

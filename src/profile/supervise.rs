@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use rustix::io::Errno;
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, Shutdown, SocketFlags, SocketType};
 
 use super::messages::{Listener, Session, TICK};
@@ -65,6 +66,8 @@ impl Shared {
 pub fn run(ready: &Ready, action: &Action, job: Job, listener: Listener) -> Result<(Outcome, Option<End>)> {
     let (ours, theirs) =
         rustix::net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
+    // The system gives no more than it allows.
+    rustix::net::sockopt::set_socket_send_buffer_size(&theirs, 4 << 20)?;
     let slots = File::from(rustix::fs::memfd_create("slots", rustix::fs::MemfdFlags::CLOEXEC)?);
     slots.set_len(SLOTS * SLOT_SIZE)?;
     let shared = Shared { hello: OnceLock::new(), window: listener.window.clone(), slots, is_over: false.into() };
@@ -131,7 +134,17 @@ fn wait(
 fn listen(channel: &OwnedFd, shared: &Shared, listener: Listener, word: u64, why: &OnceLock<End>) -> io::Result<End> {
     let (mut session, mut message) = (Session::new(listener), vec![0; LONGEST_MESSAGE]);
     let mut receive = || loop {
-        let (length, _) = rustix::io::retry_on_intr(|| rustix::net::recv(channel, &mut message, RecvFlags::empty()))?;
+        // A thread that the program wakes is put on the program's core, and then the two only take turns.
+        let (length, _) = match rustix::net::recv(channel, &mut message, RecvFlags::DONTWAIT) {
+            Err(Errno::AGAIN) if why.get().is_none() || !shared.is_over.load(Relaxed) => {
+                std::thread::sleep(TICK / 4);
+                continue;
+            }
+            Err(Errno::AGAIN) => {
+                rustix::io::retry_on_intr(|| rustix::net::recv(channel, &mut message, RecvFlags::empty()))?
+            }
+            received => received?,
+        };
         if length == 0 {
             return io::Result::Ok(());
         }

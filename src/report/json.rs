@@ -3,8 +3,8 @@
 use serde_json::{Map, Value, json};
 
 use crate::model::{
-    CellReport, Finding, Fit, Logged, MemoryMap, Named, POOLS, Place, Pool, PoolUse, Proposal, Report, Site, Span,
-    StepReport, Stepped, Usage,
+    CellReport, Counts, Finding, Fit, Logged, MemoryMap, Named, POOLS, Place, Pool, PoolUse, Proposal, Report, Site,
+    Span, StepReport, Stepped, Usage,
 };
 
 pub(super) const FORMAT: u32 = 1;
@@ -20,14 +20,10 @@ pub fn text(document: &Value) -> String {
 }
 
 pub fn build(report: &Report, explain: bool) -> Value {
-    let counts = report.actions;
     let reasons =
         report.activity.actions.iter().map(|action| json!({ "action": action.name, "reason": action.reason }));
     let fields = [
-        (
-            "actions",
-            json!({ "total": counts.total, "ran": counts.ran, "cached": counts.cached, "blocked": counts.blocked }),
-        ),
+        ("actions", actions(report.actions)),
         ("cells", report.cells.iter().map(cell).collect()),
         ("steps", report.steps.iter().map(step).collect()),
         ("timeline", report.activity.actions.iter().map(span).collect()),
@@ -35,9 +31,15 @@ pub fn build(report: &Report, explain: bool) -> Value {
     fields.into_iter().chain(explain.then(|| ("explanations", reasons.collect()))).collect()
 }
 
+fn actions(Counts { total, ran, cached, blocked, ran_remotely, cached_remotely }: Counts) -> Value {
+    let afar = (ran_remotely + cached_remotely > 0)
+        .then(|| json!({ "ran-remotely": ran_remotely, "cached-remotely": cached_remotely }));
+    merged(json!({ "total": total, "ran": ran, "cached": cached, "blocked": blocked }), afar.unwrap_or_default())
+}
+
 fn span(span: &Span) -> Value {
     let [start, end] = [span.start, span.end].map(|time| time.as_millis() as u64);
-    without_nulls(json!({ "action": span.name, "job": span.job, "start": start, "end": end }))
+    without_nulls(json!({ "action": span.name, "where": span.place(), "job": span.job, "start": start, "end": end }))
 }
 
 fn run(run: &Usage) -> Value {

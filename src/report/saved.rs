@@ -128,6 +128,8 @@ struct Step {
 struct Span {
     action: String,
     job: Option<String>,
+    #[serde(default, rename = "where")]
+    place: String,
     start: u64,
     end: u64,
 }
@@ -262,8 +264,9 @@ fn parse(path: &Path) -> Result<Report> {
         steps: document.steps.into_iter().map(Step::read).collect::<Result<_>>()?,
         ..Report::default()
     };
-    let span = |Span { action, job, start, end }| model::Span {
+    let span = |Span { action, job, place, start, end }| model::Span {
         name: action,
+        was_remote: place == "remote",
         job: job.or(Some(path.display().to_string())),
         start: Duration::from_millis(start),
         end: Duration::from_millis(end.max(start)),

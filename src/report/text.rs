@@ -130,7 +130,9 @@ pub(super) fn summary(report: &Report) -> String {
     let actions = report.actions;
     let blocked = if actions.blocked > 0 { format!(", {} blocked", actions.blocked) } else { String::new() };
     let total = plural(actions.total, "action");
-    format!("{}; {total}: {} ran, {} cached{blocked}", cells.join(", "), actions.ran, actions.cached)
+    let [there, fetched] = [actions.ran_remotely, actions.cached_remotely]
+        .map(|count| if count > 0 { format!(" ({count} remotely)") } else { String::new() });
+    format!("{}; {total}: {} ran{there}, {} cached{fetched}{blocked}", cells.join(", "), actions.ran, actions.cached)
 }
 
 pub(super) fn unmeasured(cell: &CellReport) -> String {

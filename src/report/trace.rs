@@ -22,7 +22,7 @@ pub(super) fn in_lanes<'a>(spans: impl Iterator<Item = &'a Span>) -> (Vec<(&'a S
 pub fn json(activity: &Activity) -> Value {
     let event = |span: &Span, category: &str, lane: usize| {
         let (start, end) = (span.start.as_micros() as u64, span.end.as_micros() as u64);
-        let args = without_nulls(json!({ "reason": span.reason }));
+        let args = without_nulls(json!({ "reason": span.reason, "where": span.was_remote.then(|| span.place()) }));
         json!({ "name": span.name, "cat": category, "ph": "X", "ts": start, "dur": end - start, "pid": 1, "tid": lane, "args": args })
     };
     let mut events: Vec<_> = activity.stages.iter().map(|stage| event(stage, "stage", 0)).collect();

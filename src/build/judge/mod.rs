@@ -52,7 +52,10 @@ fn counts(session: &Session) -> Counts {
     let count = |is_counted: &dyn Fn(ActionId) -> bool| session.wanted.iter().filter(|&&id| is_counted(id)).count();
     let ran = count(&|id| results.attempt(id).is_some() && !session.policy.dry_run);
     let cached = count(&|id| results.get(id).is_some() && results.attempt(id).is_none());
-    Counts { total, ran, cached, blocked: total - ran - cached }
+    let ran_remotely = count(&|id| results.attempt(id).is_some_and(|attempt| attempt.was_remote));
+    let cached_remotely =
+        count(&|id| results.get(id).is_some_and(|finished| finished.was_fetched) && results.attempt(id).is_none());
+    Counts { total, ran, cached, blocked: total - ran - cached, ran_remotely, cached_remotely }
 }
 
 /// Why nothing can be said of what is not finished.

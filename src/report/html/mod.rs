@@ -137,7 +137,7 @@ fn timeline(job: &str, mut spans: Vec<&Span>) -> Value {
     let (count, length) = (spans.len(), |span: &Span| (span.end - span.start).as_secs_f64());
     spans.sort_by(|a, b| length(b).total_cmp(&length(a)));
     spans.truncate(MOST_SPANS);
-    let describe = |span: &Span| json!({ "name": span.name, "time": format!("{:.2}s", length(span)) });
+    let describe = |span: &Span| json!({ "name": span.name.clone() + if span.was_remote { " (remote)" } else { "" }, "time": format!("{:.2}s", length(span)) });
     let (placed, lanes) = trace::in_lanes(spans.iter().copied());
     let block = |(span, lane): (&Span, usize)| {
         let [left, width] =

@@ -1,0 +1,48 @@
+// node proxy.cjs OPTIONS: stands before a gRPC server on loopback, misbehaves as told, and prints its port and each call.
+const { readFileSync } = require('node:fs');
+const http2 = require('node:http2');
+
+const options = JSON.parse(process.argv[2]);
+const upstream = http2.connect(`http://127.0.0.1:${options.port}`);
+const server = options.tls
+  ? http2.createSecureServer({ key: readFileSync(`${options.tls}.key`), cert: readFileSync(`${options.tls}.pem`) })
+  : http2.createServer();
+const refusals = new Map();
+
+function refusalOf(method, headers) {
+  if (options.token && headers.authorization !== options.token) return [16, `no entry with ${headers.authorization}`];
+  if (options.deny === method) return [7, 'not for you'];
+  const count = refusals.set(method, (refusals.get(method) ?? 0) + 1).get(method);
+  return options.stumbles && count === 1 ? [14, 'try again'] : undefined;
+}
+
+function pass(stream, headers, method) {
+  const call = upstream.request({ ...headers, ':scheme': 'http' });
+  const [from, to] = options.replace?.[method] ?? [];
+  let trailers = {};
+  stream.pipe(call);
+  call.on('error', () => stream.destroy());
+  call.on('trailers', (sent) => (trailers = sent));
+  call.on('response', (head) => {
+    if (stream.destroyed) return;
+    if ('grpc-status' in head) return stream.respond(head, { endStream: true });
+    stream.respond(head, { waitForTrailers: true });
+    stream.on('wantTrailers', () => stream.sendTrailers(trailers));
+    call.on('data', (data) => stream.write(from ? Buffer.from(data.toString('latin1').replace(from, to), 'latin1') : data));
+    call.on('end', () => stream.end());
+  });
+}
+
+server.on('stream', (stream, headers) => {
+  const method = headers[':path'].split('/').pop();
+  const [code, message] = refusalOf(method, headers) ?? [];
+  console.log(method);
+  stream.on('error', () => {});
+  if (code) {
+    const head = { 'content-type': 'application/grpc', 'grpc-status': code, 'grpc-message': message };
+    stream.resume().respond(head, { endStream: true });
+  } else {
+    setTimeout(() => stream.destroyed || pass(stream, headers, method), options.delay ?? 0);
+  }
+});
+server.listen(0, '127.0.0.1', () => console.log(server.address().port));

@@ -1,0 +1,120 @@
+//! Results in a server's action cache. An entry has the record that the store would keep, and the outputs by number.
+//!
+//! An action's key does not cover the headers that it read. Its entry has the latest result, and a second entry, under
+//! the key and those headers' contents, keeps that result when another branch's takes its place.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::sync::atomic::Ordering::Relaxed;
+
+use anyhow::{Result, ensure};
+
+use super::Remote;
+use super::server::{Content, Listing, Server, Setback, Upload};
+use crate::engine::outcome::Blob;
+use crate::engine::perform::Task;
+use crate::engine::store::Stored;
+use crate::engine::{Digest, Workspace, codec};
+
+/// It is part of every key, so versions that cannot be mixed live side by side.
+const VERSION: u32 = 1;
+const RECORD: &str = "record";
+const LARGEST_RECORD: u64 = 128 << 20;
+
+fn entry(key: Digest, discovered: &[(String, Option<Digest>)]) -> Digest {
+    Digest::of_value(&(VERSION, key, discovered))
+}
+
+impl Remote {
+    pub(super) fn note(&self, setback: Setback) {
+        let cache = &self.settings.cache;
+        let message = match setback {
+            Setback::Changed => return,
+            Setback::Evicted => "the server had lost files, so some actions ran here".into(),
+            Setback::Refused(why) => format!("the server refused a request: {why}"),
+            Setback::ReadOnly => {
+                self.is_read_only.store(true, Relaxed);
+                format!("{cache} takes no results; `--remote-read-only` does not offer it any")
+            }
+        };
+        self.warn(message, false);
+    }
+}
+
+impl Workspace {
+    /// A result that holds here, with its files put into the store.
+    pub(in crate::engine) fn fetch(&self, task: &Task, key: Digest) -> Option<Stored> {
+        let remote = self.remote.as_ref()?;
+        let fetched = remote.call(&remote.settings.cache, |server| {
+            let Some(mut stored) = self.fetch_record(server, task, key, &[])? else { return Ok(None) };
+            if !self.holds(task, &stored) {
+                let now = |(path, _): &(String, _)| (path.clone(), self.present_digest(task, path));
+                let files: Vec<_> = stored.discovered.files.iter().map(now).collect();
+                let other = if files.is_empty() { None } else { self.fetch_record(server, task, key, &files)? };
+                let Some(other) = other.filter(|other| self.holds(task, other)) else { return Ok(None) };
+                stored = other;
+            }
+            Ok(self.fetch_outputs(server, &stored.outcome.outputs)?.then_some(stored))
+        });
+        fetched.flatten()
+    }
+
+    fn fetch_record(
+        &self,
+        server: &dyn Server,
+        task: &Task,
+        key: Digest,
+        discovered: &[(String, Option<Digest>)],
+    ) -> Result<Option<Stored>> {
+        let Some(listing) = server.look_up(entry(key, discovered))? else { return Ok(None) };
+        let (label, scratch) = (&task.node.action.label, self.scratch_space()?.take([].into_iter())?);
+        let wrong = || format!("its result for `{label}` is not that action's");
+        let blob = listing.get(RECORD).filter(|blob| blob.size <= LARGEST_RECORD);
+        let (blob, path) = (*blob.ok_or_else(|| anyhow::anyhow!(wrong()))?, scratch.path().join(RECORD));
+        if !self.went_well(server.download(&[(blob, path.clone())])?) {
+            return Ok(None);
+        }
+        let (own_key, stored): (Digest, Stored) =
+            postcard::from_bytes(&fs::read(path)?).map_err(|_| anyhow::anyhow!(wrong()))?;
+        let outputs = &stored.outcome.outputs;
+        let is_listed = numbered(outputs).chain([(RECORD.into(), blob)]).collect::<Listing>() == listing;
+        ensure!(own_key == key && outputs.len() == task.node.action.outputs.len() && is_listed, wrong());
+        Ok(Some(stored))
+    }
+
+    fn fetch_outputs(&self, server: &dyn Server, outputs: &[Blob]) -> Result<bool> {
+        let scratch = self.scratch_space()?.take([].into_iter())?;
+        let absent = numbered(outputs).filter(|(_, blob)| self.is_wary() || !self.store.has(blob));
+        let wanted: Vec<_> = absent.map(|(name, blob)| (blob, scratch.path().join(name))).collect();
+        if !self.went_well(server.download(&wanted)?) {
+            return Ok(false);
+        }
+        let paths: Vec<_> = wanted.into_iter().map(|(_, path)| path).collect();
+        self.store.take_all(&paths, scratch.temporary(), self.is_wary())?;
+        Ok(true)
+    }
+
+    pub(super) fn went_well(&self, answer: Result<(), Setback>) -> bool {
+        answer.map_err(|setback| self.remote.as_ref().map(|remote| remote.note(setback))).is_ok()
+    }
+
+    /// Gives the server a result that is in the store. One that `is_old` is kept back if the server has one too.
+    pub(in crate::engine) fn share(&self, key: Digest, stored: &Stored, is_old: bool) {
+        let Some(remote) = self.remote.as_ref().filter(|remote| remote.mark().is_some()) else { return };
+        let mut entries = vec![entry(key, &stored.discovered.files), entry(key, &[])];
+        entries.dedup();
+        remote.call(&remote.settings.cache, |server| {
+            if is_old && server.look_up(entries[0])?.is_some() {
+                return Ok(true);
+            }
+            let file = |(name, blob)| (name, Upload { blob, content: Content::File(self.store.path_of(&blob)) });
+            let mut files: BTreeMap<_, _> = numbered(&stored.outcome.outputs).map(file).collect();
+            files.insert(RECORD.into(), codec::encode(&(key, stored)).into());
+            Ok(self.went_well(server.record(&entries, &files)?))
+        });
+    }
+}
+
+fn numbered(outputs: &[Blob]) -> impl Iterator<Item = (String, Blob)> {
+    outputs.iter().enumerate().map(|(index, &blob)| (index.to_string(), blob))
+}

@@ -1,0 +1,235 @@
+//! Files to and from the content-addressable store: small ones in batches, and large ones a piece at a time.
+
+use std::collections::HashMap;
+use std::fs;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::{bail, ensure};
+use api::content_addressable_storage_client::ContentAddressableStorageClient as Storage;
+use bazel_remote_apis::google::bytestream::byte_stream_client::ByteStreamClient;
+use bazel_remote_apis::google::bytestream::{ReadRequest, WriteRequest};
+use bazel_remote_apis::google::rpc;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Code, Status};
+
+use super::channel::{Service, is_passing, words};
+use super::{Client, api, digest};
+use crate::engine::Digest;
+use crate::engine::outcome::Blob;
+use crate::engine::remote::server::{Answer, Content, Setback, Upload};
+
+const LARGEST_BATCH: u64 = 1 << 20;
+/// What a blob takes of a batch beside its bytes.
+const ENVELOPE: u64 = 256;
+const DIGESTS_AT_ONCE: usize = 10_000;
+const PIECE: u64 = 256 << 10;
+/// A server may send a large file in larger pieces than it is given.
+const LARGEST_MESSAGE: usize = 16 << 20;
+/// So that a server cannot fill the disk.
+const LARGEST_DOWNLOAD: u64 = 16 << 30;
+
+pub fn refusal_to_write<T>(status: Status) -> Answer<T> {
+    match status.code() {
+        Code::PermissionDenied | Code::Unauthenticated => Ok(Err(Setback::ReadOnly)),
+        Code::FailedPrecondition | Code::NotFound => Ok(Err(Setback::Evicted)),
+        Code::InvalidArgument | Code::ResourceExhausted => Ok(Err(Setback::Refused(words(status).to_string()))),
+        _ => Err(words(status)),
+    }
+}
+
+pub fn status_of(status: Option<rpc::Status>) -> tonic::Result<()> {
+    status
+        .filter(|status| status.code != 0)
+        .map_or(Ok(()), |status| Err(Status::new(status.code.into(), status.message)))
+}
+
+/// A batch succeeds as a whole even where its parts fail, and is tried again if one may yet succeed.
+fn first_passing<'a>(statuses: impl Iterator<Item = &'a Option<rpc::Status>>) -> tonic::Result<()> {
+    statuses.filter_map(|status| status_of(status.clone()).err()).find(is_passing).map_or(Ok(()), Err)
+}
+
+impl Upload {
+    fn open(&self) -> io::Result<Box<dyn Read + '_>> {
+        Ok(match &self.content {
+            Content::Bytes(bytes) => Box::new(&bytes[..]),
+            Content::File(path) => Box::new(fs::File::open(path)?),
+        })
+    }
+
+    /// Not every server checks what it is given.
+    fn copy_if_whole(&self, to: impl Write) -> bool {
+        self.open()
+            .and_then(|from| Digest::of_copy(from, to))
+            .is_ok_and(|found| found == (self.blob.digest, self.blob.size))
+    }
+}
+
+impl Client {
+    fn storage(&self) -> Storage<Service> {
+        Storage::new(self.channel.service())
+    }
+
+    fn resource(&self, folder: &str, blob: &Blob) -> String {
+        format!("{}/{folder}blobs/{}/{}", self.instance, blob.digest, blob.size).trim_start_matches('/').into()
+    }
+
+    /// The batches, each with its size, and what fits in none.
+    fn batches<T>(&self, items: impl Iterator<Item = T>, size: impl Fn(&T) -> u64) -> (Vec<(Vec<T>, u64)>, Vec<T>) {
+        let theirs = u64::try_from(self.capabilities.max_batch_total_size_bytes).ok().filter(|&limit| limit > 0);
+        let (limit, mut batches, mut large) = (theirs.unwrap_or(u64::MAX).min(LARGEST_BATCH), Vec::new(), Vec::new());
+        for item in items {
+            match (size(&item).saturating_add(ENVELOPE), batches.last_mut()) {
+                (size, _) if size > limit => large.push(item),
+                (size, Some((batch, total))) if *total + size <= limit => (Vec::push(batch, item), *total += size).0,
+                (size, _) => batches.push((vec![item], size)),
+            }
+        }
+        (batches, large)
+    }
+
+    /// Sends those that the server lacks.
+    pub(super) async fn upload(&self, files: impl Iterator<Item = &Upload>) -> Answer<()> {
+        let mut unique: HashMap<_, _> =
+            files.filter(|file| file.blob.size > 0).map(|file| (digest(&file.blob), file)).collect();
+        let most = u64::try_from(self.capabilities.max_cas_blob_size_bytes).ok().filter(|&most| most > 0);
+        if let Some(most) = most.filter(|&most| unique.values().any(|file| file.blob.size > most)) {
+            return Ok(Err(Setback::Refused(format!("it takes no file of over {most} bytes"))));
+        }
+        let mut missing = Vec::new();
+        for digests in unique.keys().cloned().collect::<Vec<_>>().chunks(DIGESTS_AT_ONCE) {
+            let request = api::FindMissingBlobsRequest {
+                instance_name: self.instance.clone(),
+                blob_digests: digests.into(),
+                ..Default::default()
+            };
+            match self.channel.unary(0, async || self.storage().find_missing_blobs(request.clone()).await).await {
+                Ok(answer) => {
+                    missing.extend(answer.missing_blob_digests.iter().filter_map(|digest| unique.remove(digest)))
+                }
+                Err(status) => return refusal_to_write(status),
+            }
+        }
+        let (batches, large) = self.batches(missing.into_iter(), |file| file.blob.size);
+        for (batch, size) in batches {
+            let part = |file: &&Upload| {
+                let (mut data, digest) = (Vec::new(), Some(digest(&file.blob)));
+                file.copy_if_whole(&mut data).then_some(api::batch_update_blobs_request::Request {
+                    digest,
+                    data,
+                    compressor: 0,
+                })
+            };
+            let Some(requests) = batch.iter().map(part).collect() else { return Ok(Err(Setback::Changed)) };
+            let request =
+                api::BatchUpdateBlobsRequest { instance_name: self.instance.clone(), requests, ..Default::default() };
+            let send = async || {
+                let answer = self.storage().batch_update_blobs(request.clone()).await?;
+                answer.get_ref().responses.iter().try_for_each(|part| status_of(part.status.clone())).map(|()| answer)
+            };
+            if let Err(status) = self.channel.unary(size, send).await {
+                return refusal_to_write(status);
+            }
+        }
+        for file in large {
+            if !file.copy_if_whole(io::sink()) {
+                return Ok(Err(Setback::Changed));
+            }
+            if let Err(status) = self.channel.retrying(file.blob.size, async || self.write_stream(file).await).await {
+                return refusal_to_write(status);
+            }
+        }
+        Ok(Ok(()))
+    }
+
+    async fn write_stream(&self, file: &Upload) -> tonic::Result<()> {
+        let (channel, size, (sender, receiver)) = (&self.channel, file.blob.size, tokio::sync::mpsc::channel(2));
+        let feed = async move {
+            let (mut from, mut offset) = (file.open()?, 0);
+            let mut name = self.resource(&format!("uploads/{}/", uuid::Uuid::new_v4()), &file.blob);
+            while offset < size {
+                let mut data = vec![0; PIECE.min(size - offset) as usize];
+                from.read_exact(&mut data)?;
+                let (write_offset, resource_name) = (offset as i64, std::mem::take(&mut name));
+                offset += data.len() as u64;
+                let piece = WriteRequest { resource_name, write_offset, finish_write: offset == size, data };
+                // The server hangs up early if it has got the file from someone else.
+                if !channel
+                    .within(channel.timeout + channel.allowance(PIECE), async { Ok(sender.send(piece).await.is_ok()) })
+                    .await?
+                {
+                    break;
+                }
+            }
+            drop(sender);
+            // What is still on its way, and the answer.
+            channel.within(channel.timeout + channel.allowance(size.min(32 * PIECE)), std::future::pending()).await
+        };
+        let mut client = ByteStreamClient::new(channel.service());
+        let answer = tokio::select! {
+            answer = channel.within(channel.timeout + channel.allowance(size), client.write(ReceiverStream::new(receiver))) => answer?,
+            stalled = feed => return stalled,
+        };
+        (answer.into_inner().committed_size == size as i64)
+            .then_some(())
+            .ok_or_else(|| Status::aborted("it kept only part of a file"))
+    }
+
+    pub(super) async fn read(&self, files: &[(Blob, PathBuf)]) -> Answer<()> {
+        ensure!(files.iter().all(|(blob, _)| blob.size <= LARGEST_DOWNLOAD), "a result has a file of over 16GiB");
+        // A server need not hold the empty file.
+        files.iter().try_for_each(|(_, path)| fs::write(path, []))?;
+        let (batches, large) = self.batches(files.iter().filter(|(blob, _)| blob.size > 0), |(blob, _)| blob.size);
+        let lost_or = |status: Status| {
+            if status.code() == Code::NotFound { Ok(Err(Setback::Evicted)) } else { Err(words(status)) }
+        };
+        for (batch, size) in batches {
+            let digests = batch.iter().map(|(blob, _)| digest(blob)).collect();
+            let request =
+                api::BatchReadBlobsRequest { instance_name: self.instance.clone(), digests, ..Default::default() };
+            let ask = async || {
+                let answer = self.storage().batch_read_blobs(request.clone()).await?;
+                first_passing(answer.get_ref().responses.iter().map(|part| &part.status)).map(|()| answer)
+            };
+            let parts = self.channel.unary(size, ask).await.map_err(words)?.responses;
+            for (blob, path) in batch {
+                let Some(part) = parts.iter().find(|part| part.digest == Some(digest(blob))) else {
+                    bail!("it left a file out of an answer")
+                };
+                if let Err(status) = status_of(part.status.clone()) {
+                    return lost_or(status);
+                }
+                fs::write(path, &part.data)?;
+            }
+        }
+        for (blob, path) in large {
+            if let Err(status) = self.channel.retrying(blob.size, async || self.read_stream(blob, path).await).await {
+                return lost_or(status);
+            }
+        }
+        for (blob, path) in files {
+            let found = Digest::of_copy(fs::File::open(path)?, io::sink())?;
+            ensure!(found == (blob.digest, blob.size), "it sent a file that does not match its digest");
+        }
+        Ok(Ok(()))
+    }
+
+    async fn read_stream(&self, blob: &Blob, path: &Path) -> tonic::Result<()> {
+        let (channel, started, mut file, mut size) = (&self.channel, Instant::now(), fs::File::create(path)?, 0);
+        let request = ReadRequest { resource_name: self.resource("", blob), read_offset: 0, read_limit: 0 };
+        let mut client = ByteStreamClient::new(channel.service()).max_decoding_message_size(LARGEST_MESSAGE);
+        let mut pieces = channel.within(channel.timeout, client.read(request)).await?.into_inner();
+        let for_one = channel.timeout + channel.allowance(4 * PIECE);
+        while size <= blob.size {
+            let left = (for_one + channel.allowance(size)).saturating_sub(started.elapsed());
+            let Some(piece) = channel.within(left.min(for_one), pieces.message()).await? else { break };
+            file.write_all(&piece.data)?;
+            size += piece.data.len() as u64;
+            if left.is_zero() {
+                return Err(Status::deadline_exceeded("it sends too slowly"));
+            }
+        }
+        Ok(())
+    }
+}

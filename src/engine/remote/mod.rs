@@ -1,0 +1,164 @@
+//! Other machines' caches and workers. They only ever save work: whatever goes wrong there, the action runs here.
+
+mod cache;
+#[cfg(feature = "remote")]
+mod grpc;
+mod includes;
+mod script;
+mod server;
+mod worker;
+
+use std::collections::HashSet;
+use std::num::NonZeroU64;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Condvar, Mutex, OnceLock};
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::{Digest, interrupt};
+use server::Server;
+pub(super) use worker::Verdict;
+
+pub struct Settings {
+    pub cache: Address,
+    pub executor: Option<Address>,
+    pub instance: String,
+    /// Their values are secrets.
+    pub headers: Vec<(String, String)>,
+    pub is_read_only: bool,
+    pub properties: Vec<(String, String)>,
+    pub jobs: usize,
+    /// For one answer.
+    pub timeout: Duration,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Address {
+    /// With its port.
+    pub host: String,
+    pub has_tls: bool,
+}
+
+impl Address {
+    /// The error does not repeat the text, which may hold a password.
+    pub fn parse(text: &str) -> Result<Self, &'static str> {
+        let (scheme, host) = text.trim().trim_end_matches('/').split_once("://").unwrap_or_default();
+        match () {
+            () if !cfg!(feature = "remote") => Err("this handheld was built without its `remote` feature"),
+            () if host.contains('@') => Err("credentials belong in HANDHELD_REMOTE_HEADERS, and not in the address"),
+            () if !["grpc", "grpcs"].contains(&scheme) => Err("an address starts with grpc:// or grpcs://"),
+            () if host.is_empty() || !host.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:[]".contains(c)) => {
+                Err("an address has a host and a port, and no path; `--remote-instance` names an instance")
+            }
+            () if host
+                .rsplit_once(':')
+                .is_some_and(|(_, port)| !port.ends_with(']') && port.parse::<u16>().is_err()) =>
+            {
+                Err("the address's port is not a number below 65536")
+            }
+            () => Ok(Self { host: host.into(), has_tls: scheme == "grpcs" }),
+        }
+    }
+}
+
+impl std::fmt::Display for Address {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "grpc{}://{}", if self.has_tls { "s" } else { "" }, self.host)
+    }
+}
+
+/// One server, which is called when it is first needed, and not again once it has failed.
+#[derive(Default)]
+struct Connection {
+    server: OnceLock<Option<Box<dyn Server>>>,
+    has_failed: AtomicBool,
+}
+
+/// What lasts for as long as one command does.
+pub struct Remote {
+    settings: Settings,
+    cache: Connection,
+    /// Unused where the executor is the cache.
+    executor: Connection,
+    is_read_only: AtomicBool,
+    /// The worst that has happened, and whether it ended the use of a server.
+    trouble: Mutex<Option<(String, bool)>>,
+    /// Files that a worker did not have.
+    lacking: Mutex<HashSet<PathBuf>>,
+    running: Mutex<usize>,
+    finished: Condvar,
+}
+
+impl Remote {
+    pub fn new(settings: Settings) -> Self {
+        let (cache, executor, trouble, lacking, running, finished) = Default::default();
+        Self {
+            is_read_only: settings.is_read_only.into(),
+            settings,
+            cache,
+            executor,
+            trouble,
+            lacking,
+            running,
+            finished,
+        }
+    }
+
+    /// The one warning that there is to give.
+    pub fn trouble(&self) -> Option<String> {
+        self.trouble.lock().unwrap().clone().map(|(message, _)| message)
+    }
+
+    /// Stands for the cache that results are given to. Nothing, if none are.
+    pub fn mark(&self) -> Option<NonZeroU64> {
+        let digest = Digest::of_value(&(self.settings.cache.to_string(), &self.settings.instance));
+        let is_open = !self.is_read_only.load(Relaxed) && !self.cache.has_failed.load(Relaxed);
+        NonZeroU64::new(u64::from_le_bytes(*digest.bytes().first_chunk()?)).filter(|_| is_open)
+    }
+
+    pub(super) fn jobs(&self) -> usize {
+        self.settings.jobs
+    }
+
+    pub(super) fn warn(&self, message: String, is_final: bool) {
+        // A server may repeat what it was sent.
+        let secrets = self.settings.headers.iter().flat_map(|(_, value)| value.split_whitespace().last());
+        let message = secrets.fold(message, |message, secret| message.replace(secret, "…"));
+        let message = message.chars().take(500).collect::<String>().replace('\n', " ");
+        let mut trouble = self.trouble.lock().unwrap();
+        if trouble.as_ref().is_none_or(|(_, was_final)| is_final && !was_final) && !interrupt::requested() {
+            *trouble = Some((message, is_final));
+        }
+    }
+
+    /// Nothing, if the server fails now or has failed before.
+    fn call<T>(&self, address: &Address, request: impl FnOnce(&dyn Server) -> Result<T>) -> Option<T> {
+        let connection = if *address == self.settings.cache { &self.cache } else { &self.executor };
+        let fail = |error: anyhow::Error| {
+            connection.has_failed.store(true, Relaxed);
+            self.warn(format!("went on without {address}: {error:#}"), true);
+        };
+        let server = connection.server.get_or_init(|| connect(address, &self.settings).map_err(fail).ok()).as_ref()?;
+        (!connection.has_failed.load(Relaxed)).then(|| request(&**server).map_err(fail).ok())?
+    }
+
+    /// Waits until fewer than `jobs` are running.
+    fn in_turn<T>(&self, run: impl FnOnce() -> T) -> T {
+        let is_full = |running: &mut usize| *running >= self.settings.jobs;
+        *self.finished.wait_while(self.running.lock().unwrap(), is_full).unwrap() += 1;
+        let result = run();
+        *self.running.lock().unwrap() -= 1;
+        self.finished.notify_one();
+        result
+    }
+}
+
+#[cfg(feature = "remote")]
+use grpc::connect;
+
+#[cfg(not(feature = "remote"))]
+fn connect(_: &Address, _: &Settings) -> Result<Box<dyn Server>> {
+    unreachable!("no address can be given")
+}
