@@ -134,3 +134,30 @@ fn check_warns_of_what_has_no_effect_and_devices_shows_differences_first() {
     assert_eq!(second, ["stack", "64KiB", "(mobile.kdl:1)", "128KiB", "(mobile.kdl:2)"]);
     assert!(text.find("the same") < text.find("arch"));
 }
+
+#[test]
+fn out_dir_leaves_the_project_untouched_and_shares_the_cache() {
+    let project = Project::new(
+        r#"device "d" { arch "arm64"; }
+        step "gen" { command "sh" "-c" "echo '#define CODE 0' > $0" "{output}"; output "gen.h"; }
+        step "all" { command "touch" "{output}"; inputs "**/*.h" "step:gen"; output "stamp"; }
+        target "app" toolchain="native" { sources "a.c"; includes "step:gen"; }"#,
+    );
+    project.write("a.c", "#include <gen.h>\nint main(void) { return CODE; }").write("own.h", "");
+    let (before, elsewhere) = (project.tree("."), project.beside("far"));
+    let report = project.json("build --out-dir ../far", 0);
+    assert_eq!(report.cell("app/d")["outputs"][0], elsewhere.join("d/app/app").to_str().unwrap());
+    assert!(project.tree(".") == before && !project.has("out"));
+    assert_has(&project.run("compdb --out-dir ../far", 0).0, "/far/_steps/gen");
+
+    assert_eq!(project.json("build", 0).ran(), 0);
+    for _ in 0..2 {
+        let report = project.json("--out-dir made/here build", 0);
+        assert_eq!((report.ran(), &report.cell("app/d")["outputs"][0]), (0, &"made/here/d/app/app".into()));
+    }
+    project.run("clean --out-dir ../far", 0);
+    assert!(!elsewhere.exists() && project.has("out/d/app/app"));
+    for own in [".", "..", "made/.."] {
+        assert_has(&project.run(&format!("build --out-dir {own}"), 2).0, "holds the project");
+    }
+}

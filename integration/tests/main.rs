@@ -2,6 +2,7 @@
 
 mod annotate;
 mod aot;
+mod bounds;
 mod cache;
 mod cargo;
 mod ci;

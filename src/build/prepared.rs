@@ -31,9 +31,9 @@ impl Prepared {
         let mut installer = Installer::new(&project.tools, &say);
         let mut warnings = self.selected.warnings.clone();
         loop {
-            let (manifest, overrides, out) = (&self.manifest, &request.selection.overrides, &project.locations.out);
-            let plan = Planner { manifest, overrides, host: &Host::new(files, &project.tools), out, goal }
-                .plan(&self.selected);
+            let (manifest, overrides) = (&self.manifest, &request.selection.overrides);
+            let plan =
+                Planner { manifest, overrides, host: &Host::new(files, &project.tools), goal }.plan(&self.selected);
             match installer.install(plan.missing.iter().filter(|_| request.install_missing)) {
                 Ok(false) => return (plan, warnings),
                 Ok(true) => {}

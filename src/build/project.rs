@@ -2,13 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::engine::{FilePath, Files, Locations};
+use crate::engine::{FilePath, Files, Locations, OUT};
 use crate::manifest::Manifest;
 use crate::model::{Code, Finding, units};
 use crate::toolchain;
 
 const MANIFEST: &str = "mobile.kdl";
-const OUT: &str = "out";
 const CACHE_CAP: u64 = 10 * units::GIB;
 
 pub struct Project {
@@ -58,6 +57,23 @@ impl Project {
         })
     }
 
+    /// `folder` starts from the current one, and need not exist.
+    pub fn publishing_to(mut self, folder: &Path) -> Result<Self, Vec<Finding>> {
+        let refuse =
+            |why: &str| vec![Finding::error(Code::BadInput, format!("`--out-dir {}` {why}", folder.display()))];
+        let whole = std::path::absolute(folder).map_err(|error| refuse(&format!("cannot be used: {error}")))?;
+        let real = |above: &Path| Some(above.canonicalize().ok()?.join(whole.strip_prefix(above).ok()?));
+        let real = whole.ancestors().find_map(real).unwrap_or(whole.clone());
+        let real = FilePath::new(real.to_str().ok_or_else(|| refuse("is not UTF-8"))?);
+        if self.locations.root.starts_with(&real) {
+            return Err(refuse("holds the project itself, and builds remove files there"));
+        }
+        let inside =
+            Path::new(&*real).strip_prefix(&self.locations.root).map(|rest| FilePath::new(&rest.to_string_lossy()));
+        self.locations.out = inside.unwrap_or(real);
+        Ok(self)
+    }
+
     pub fn files(&self) -> Result<Files, Vec<Finding>> {
         self.locations.files().map_err(super::fault)
     }
@@ -79,6 +95,6 @@ impl Project {
     }
 
     pub fn manifest(&self, files: &Files) -> Result<Manifest, Vec<Finding>> {
-        Manifest::load(files, self.manifest_file()?, &self.locations.out, &toolchain::all())
+        Manifest::load(files, self.manifest_file()?, &toolchain::all())
     }
 }

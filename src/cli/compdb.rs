@@ -20,7 +20,7 @@ pub struct Compdb {
 impl Compdb {
     pub(super) fn execute(self, project: &Project, progress: &Reporter) -> Result<Answer, Vec<Finding>> {
         let (plan, findings) = build::survey(project, &self.cells.request()?, Goal::Inspect, progress)?;
-        let commands = compdb::json(&plan, &project.locations.root);
+        let commands = compdb::json(&plan, &project.locations);
         Ok(Answer::document(findings, json!({ "commands": commands }), format!("{commands:#}\n")))
     }
 }

@@ -28,7 +28,7 @@ pub struct Matrix {
 
 impl Matrix {
     /// The jobs find the manifest by the same options as this command did.
-    pub(super) fn execute(self, project: Result<Project, Vec<Finding>>, way: [(&str, Option<PathBuf>); 2]) -> Answer {
+    pub(super) fn execute(self, project: Result<Project, Vec<Finding>>, way: [(&str, Option<PathBuf>); 3]) -> Answer {
         let way = way.into_iter().filter_map(|(option, path)| Some([option.into(), path?.to_string_lossy().into()]));
         let way: Vec<String> = way.flatten().collect();
         let jobs = || {

@@ -46,6 +46,9 @@ struct Cli {
     /// The manifest [default: the nearest mobile.kdl, here or above]
     #[arg(short, long, global = true, help_heading = "Global options")]
     file: Option<PathBuf>,
+    /// Where outputs and the record of the last build go [default: out, beside the manifest]
+    #[arg(long, value_name = "DIR", global = true, help_heading = "Global options")]
+    out_dir: Option<PathBuf>,
     /// Print one JSON document on stdout, and nothing else
     #[arg(long, global = true, help_heading = "Global options")]
     json: bool,
@@ -110,6 +113,10 @@ pub fn main() -> ExitCode {
     };
     let entered = cli.directory.as_ref().map_or(Ok(()), enter);
     let project = entered.clone().and_then(|()| Project::locate(cli.file.as_deref()));
+    let project = match &cli.out_dir {
+        Some(folder) => project.and_then(|project| project.publishing_to(folder)),
+        None => project,
+    };
     let progress = &Reporter::new(match (cli.quiet, cli.verbose) {
         (true, _) => Verbosity::Quiet,
         (_, true) => Verbosity::Commands,
@@ -128,7 +135,9 @@ pub fn main() -> ExitCode {
         Command::Inspect(inspect) => project.and_then(|project| inspect.execute(&project)),
         Command::Diagnose(diagnose) => project.and_then(|project| diagnose.execute(&project)),
         Command::Report(merge) => entered.map(|()| merge.execute()),
-        Command::Matrix(matrix) => Ok(matrix.execute(project, [("-C", cli.directory), ("-f", cli.file)])),
+        Command::Matrix(matrix) => {
+            Ok(matrix.execute(project, [("-C", cli.directory), ("-f", cli.file), ("--out-dir", cli.out_dir)]))
+        }
         Command::Completions(completions) => Ok(completions.execute()),
         Command::Flags(flags) => project.and_then(|project| flags.execute(&project)),
         Command::Init(init) => entered.and_then(|()| init.execute(cli.file)),

@@ -13,11 +13,13 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
-use super::Digest;
 use super::codec::{self, Bytes, Record};
 use super::fingerprint::{FileTime, Fingerprint};
 use super::outcome::Blob;
+use super::{Digest, FilePath};
 
+/// The usual output folder. Commands see generated files below it wherever those are published, so keys stay the same.
+pub const OUT: &str = "out";
 /// A look this recent stands in for another. An edit since then is one that came too late for this build.
 const RECENT: Duration = Duration::from_secs(1);
 
@@ -76,6 +78,7 @@ pub type Listing = Arc<HashMap<String, bool>>;
 pub struct Files {
     root: PathBuf,
     root_handle: fs::File,
+    out: FilePath,
     project: Mutex<Memo>,
     /// Compilers and their headers are the same for every project, and slow to hash.
     machine: Mutex<Memo>,
@@ -88,14 +91,40 @@ fn bytes(path: &Path) -> &[u8] {
 }
 
 impl Files {
-    pub(super) fn open(root: &Path, project_record: PathBuf, machine_record: PathBuf) -> io::Result<Self> {
+    pub(super) fn open(
+        root: &Path,
+        out: &FilePath,
+        project_record: PathBuf,
+        machine_record: PathBuf,
+    ) -> io::Result<Self> {
         let (project, machine) = (Memo::load(project_record), Memo::load(machine_record));
         let (listings, forgot) = Default::default();
-        Ok(Self { root: root.into(), root_handle: fs::File::open(root)?, project, machine, listings, forgot })
+        Ok(Self {
+            root: root.into(),
+            root_handle: fs::File::open(root)?,
+            out: out.clone(),
+            project,
+            machine,
+            listings,
+            forgot,
+        })
     }
 
     pub fn root(&self) -> &Path {
         &self.root
+    }
+
+    pub fn out(&self) -> &FilePath {
+        &self.out
+    }
+
+    /// Whether it is the output folder or the usual one, or is in either.
+    pub fn is_output(&self, path: &str) -> bool {
+        let whole = |path: &str| FilePath::new(&self.root.to_string_lossy()).join(path);
+        let holds = |out: &str| {
+            path.contains(out.rsplit('/').next().unwrap_or(out)) && Path::new(&*whole(path)).starts_with(whole(out))
+        };
+        holds(&self.out) || (&*self.out != OUT && holds(OUT))
     }
 
     fn memo(&self, path: &Path) -> MutexGuard<'_, Memo> {
@@ -267,7 +296,15 @@ mod tests {
     #[test]
     fn rewrites_within_one_tick_of_the_clock_are_seen() {
         let folder = tempfile::tempdir().unwrap();
-        let open = || Files::open(folder.path(), folder.path().join("project"), folder.path().join("machine")).unwrap();
+        let open = || {
+            Files::open(
+                folder.path(),
+                &FilePath::new(OUT),
+                folder.path().join("project"),
+                folder.path().join("machine"),
+            )
+            .unwrap()
+        };
         for round in 100..400 {
             let text = round.to_string();
             fs::write(folder.path().join("file"), &text).unwrap();

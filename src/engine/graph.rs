@@ -111,7 +111,7 @@ impl Graph {
         &self.nodes[id.0]
     }
 
-    pub(super) fn len(&self) -> usize {
+    pub fn len(&self) -> usize {
         self.nodes.node_count()
     }
 

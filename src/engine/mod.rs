@@ -32,7 +32,7 @@ mod workspace;
 pub use action::{Accept, Action, Arg, Artifact, Builtin, Command, Depfile, Dir, File, Listed, Tool, Work};
 pub use depfile::prerequisites;
 pub use digest::Digest;
-pub use files::Files;
+pub use files::{Files, OUT};
 pub use graph::{ActionId, Graph};
 pub use jobs::Jobs;
 pub use outcome::{Ending, Outcome};

@@ -105,7 +105,7 @@ impl Workspace {
     fn rivals(&self, action: &Action, read: &[(String, Option<Digest>)]) -> Vec<String> {
         let Work::Spawn(command) = &action.work else { return Vec::new() };
         let Some(search) = &command.header_folders else { return Vec::new() };
-        rivals::find(read.iter().map(|(path, _)| path.as_str()), search, &self.files, |path| self.is_output(path))
+        rivals::find(read.iter().map(|(path, _)| path.as_str()), search, &self.files)
     }
 
     /// Nothing, after an edit in mid-run: nobody knows which contents the tool saw.

@@ -14,12 +14,7 @@ use super::{FilePath, Files};
 const DEEPEST: usize = 8;
 
 /// The files, in the search folders and beside the project's own files, that have the name of one that was read.
-pub fn find<'a>(
-    read: impl Iterator<Item = &'a str> + Clone,
-    search: &[FilePath],
-    files: &Files,
-    is_output: impl Fn(&str) -> bool,
-) -> Vec<String> {
+pub fn find<'a>(read: impl Iterator<Item = &'a str> + Clone, search: &[FilePath], files: &Files) -> Vec<String> {
     let split = |path: &'a str| path.rsplit_once('/').unwrap_or((".", path));
     let names: HashSet<_> = read.clone().map(|path| split(path).1).collect();
     let folder_names: HashSet<_> = read.clone().flat_map(|path| split(path).0.split('/')).collect();
@@ -35,7 +30,7 @@ pub fn find<'a>(
     let mut pending: Vec<_> = starts.into_iter().map(|folder| (folder, 0)).collect();
     let mut found = BTreeSet::new();
     while let Some((folder, depth)) = pending.pop() {
-        if is_output(&folder) {
+        if files.is_output(&folder) {
             continue;
         }
         let listing = files.list(&folder);

@@ -67,9 +67,10 @@ impl Workspace {
             }
         }
         if let Some(search) = &command.header_folders {
-            let whereabouts = |path: &str| if self.is_output(path) { scratch.path() } else { self.root() }.join(path);
+            let whereabouts =
+                |path: &str| if self.files.is_output(path) { scratch.path() } else { self.root() }.join(path);
             let probed = rivals::probed(&read, search, whereabouts);
-            read.extend(probed.into_iter().filter(|path| !self.is_output(path)));
+            read.extend(probed.into_iter().filter(|path| !self.files.is_output(path)));
         }
         read.sort();
         read.dedup();
@@ -113,7 +114,7 @@ impl Workspace {
             return Ok(None);
         }
         // It would be the last build's, or there only by luck.
-        ensure!(!self.is_output(&path), "it read {path} from the output folder, rather than as a declared input");
+        ensure!(!self.files.is_output(&path), "it read {path} from the output folder, rather than as a declared input");
         Ok(Some(path))
     }
 

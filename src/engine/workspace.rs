@@ -37,7 +37,7 @@ impl Locations {
     }
 
     pub fn files(&self) -> Result<Files> {
-        let files = Files::open(&self.root, self.state().join("hashes"), self.store().root.join("hashes"));
+        let files = Files::open(&self.root, &self.out, self.state().join("hashes"), self.store().root.join("hashes"));
         files.with_context(|| format!("cannot open {}", self.root.display()))
     }
 }
@@ -145,11 +145,6 @@ impl Workspace {
 
     pub fn out(&self) -> &FilePath {
         &self.locations.out
-    }
-
-    pub(super) fn is_output(&self, path: &str) -> bool {
-        let out = self.out();
-        path.contains(out.file_name()) && self.root().join(FilePath::new(path)).starts_with(self.root().join(out))
     }
 
     pub(super) fn is_dry(&self) -> bool {

@@ -13,6 +13,8 @@ use crate::inspect::{Inspector, archive, elf, instructions, wasm};
 use crate::model::{Arch, Code, Finding, Key, Named, Settings, listing, units};
 use crate::unwind::Tables;
 
+const LARGEST_UNPACKED: u64 = 8 * units::GIB;
+
 /// Android's names for the folders of each architecture's libraries.
 const ABIS: [(&str, Option<Arch>); 6] = [
     ("armeabi-v7a", Some(Arch::Armv7)),
@@ -91,6 +93,14 @@ impl Inspection<'_> {
 
     fn package(&mut self, name: &str, bytes: Vec<u8>) -> Result<()> {
         let (mut package, arch) = (ZipArchive::new(Cursor::new(bytes))?, self.settings.arch());
+        ensure!(package.len() <= archive::MOST_MEMBERS, "it has over {} members", archive::MOST_MEMBERS);
+        let mut unpacked: u64 = 0;
+        for index in 0..package.len() {
+            let entry = package.by_index_raw(index)?;
+            let is_code = [".so", ".a", ".wasm"].iter().any(|ending| entry.name_raw().ends_with(ending.as_bytes()));
+            unpacked = unpacked.saturating_add(if is_code { entry.size() } else { 0 });
+        }
+        ensure!(unpacked <= LARGEST_UNPACKED, "its libraries unpack to over {}", units::size(LARGEST_UNPACKED));
         let (mut other_abis, mut has_own, page) = (Vec::new(), false, self.settings.number(Key::PageSize));
         for index in 0..package.len() {
             let entry = package.by_index(index)?;

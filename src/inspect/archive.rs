@@ -7,6 +7,7 @@ use object::read::archive::{ArchiveFile, ArchiveKind};
 
 const MAGIC: &[u8] = b"!<arch>\n";
 const HEADER: usize = 60;
+pub const MOST_MEMBERS: usize = 200_000;
 const SIZE_FIELD: std::ops::Range<usize> = 48..58;
 
 pub fn is_archive(bytes: &[u8]) -> bool {
@@ -24,6 +25,7 @@ pub struct Member<'a> {
 pub fn members<'a>(name: &str, bytes: &'a [u8]) -> Result<Vec<Member<'a>>> {
     let archive = ArchiveFile::parse(bytes)?;
     ensure!(!archive.is_thin(), "it is a thin archive, which holds only the paths of its objects; name those");
+    ensure!(archive.members().nth(MOST_MEMBERS).is_none(), "it has over {MOST_MEMBERS} members");
     let member = |member: object::Result<object::read::archive::ArchiveMember<'a>>| {
         let member = member?;
         let name = format!("{name}({})", String::from_utf8_lossy(member.name()));

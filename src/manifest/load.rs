@@ -13,11 +13,12 @@ use crate::engine::{FilePath, Files};
 use crate::model::{Place, Problem, Step, ToolChoices, ToolchainSpec, units, unknown};
 
 const LARGEST_FILE: u64 = units::MIB;
+const LARGEST_WHOLE: u64 = 8 * units::MIB;
 const DEEPEST_INCLUDE: usize = 16;
+const MOST_CELLS: usize = 100_000;
 
 pub struct Loader<'a> {
     files: &'a Files,
-    out: &'a FilePath,
     toolchains: &'a Toolchains,
     /// Those that are built in, and the plugins.
     specs: Vec<&'static ToolchainSpec>,
@@ -25,6 +26,7 @@ pub struct Loader<'a> {
     /// The files being read, outermost first, and all that have been.
     open: Vec<PathBuf>,
     read: HashSet<PathBuf>,
+    bytes_read: u64,
     /// Every declared name, by kind of node, even where the rest of the node is wrong.
     pub names: HashMap<(String, String), Place>,
     /// False once a file could not be parsed: names that seem unknown may then be declared in it.
@@ -37,15 +39,15 @@ pub struct Loader<'a> {
 }
 
 impl<'a> Loader<'a> {
-    pub fn new(files: &'a Files, out: &'a FilePath, toolchains: &'a Toolchains, problems: &'a mut Problems) -> Self {
+    pub fn new(files: &'a Files, toolchains: &'a Toolchains, problems: &'a mut Problems) -> Self {
         Self {
             files,
-            out,
             toolchains,
             specs: toolchains.specs.clone(),
             problems,
             open: Vec::new(),
             read: HashSet::new(),
+            bytes_read: 0,
             names: HashMap::new(),
             whole: true,
             devices: Vec::new(),
@@ -56,11 +58,11 @@ impl<'a> Loader<'a> {
     }
 
     pub fn finish(&mut self) -> Manifest {
+        self.refuse_too_many_cells();
         let mut targets = Vec::new();
         for (nodes, index) in std::mem::take(&mut self.deferred) {
             let node = &nodes[index];
-            let (is_new, folder) =
-                (self.declare(node), Folder { files: self.files, out: self.out, path: node.place().folder() });
+            let (is_new, folder) = (self.declare(node), Folder { files: self.files, path: node.place().folder() });
             match node.name() {
                 "target" => targets.extend(target::read(node, &folder, &self.specs, self.problems).filter(|_| is_new)),
                 _ => self.toolchain(node, &folder),
@@ -71,6 +73,17 @@ impl<'a> Loader<'a> {
         Manifest { devices, targets, steps, tools, ..Manifest::default() }
     }
 
+    /// Each pair is looked at, whatever a target's `devices` says.
+    fn refuse_too_many_cells(&mut self) {
+        let mut targets =
+            self.deferred.iter().map(|(nodes, index)| &nodes[*index]).filter(|node| node.name() == "target");
+        if let Some(first_too_many) = targets.nth(MOST_CELLS / self.devices.len().max(1)) {
+            let message = format!("with this target, devices times targets make over {MOST_CELLS} cells");
+            self.problems.add(first_too_many.place(), Problem::new(message, "make it several manifests"));
+            (self.whole, self.deferred) = (false, Vec::new());
+        }
+    }
+
     pub fn file(&mut self, path: &FilePath, included_at: Option<&Place>) {
         let top = tree::top_of(path);
         let identity = self.files.root().join(path).canonicalize().unwrap_or_default();
@@ -78,17 +91,23 @@ impl<'a> Loader<'a> {
             let message = format!("including `{path}` forms a cycle, or nests more than {DEEPEST_INCLUDE} files");
             return self.problems.add(included_at.unwrap_or(&top), Problem::new(message, "remove this `include`"));
         }
-        if !self.read.insert(identity.clone()) {
+        if !self.read.insert(identity.clone()) || self.bytes_read > LARGEST_WHOLE {
             return;
         }
         let _ = self.files.stat(path);
         let text = read_text(&self.files.root().join(path)).map_err(|problem| self.problems.add(&top, problem));
+        self.bytes_read += text.as_ref().map_or(0, |text| text.len() as u64);
+        if self.bytes_read > LARGEST_WHOLE {
+            let message = format!("a manifest's files can be at most {} together", units::size(LARGEST_WHOLE));
+            self.whole = false;
+            return self.problems.add(included_at.unwrap_or(&top), Problem::new(message, "make it several manifests"));
+        }
         let Some(nodes) = text.ok().and_then(|text| tree::parse(path, &text, self.problems)) else {
             self.whole = false;
             return;
         };
         self.open.push(identity);
-        let folder = Folder { files: self.files, out: self.out, path: path.parent() };
+        let folder = Folder { files: self.files, path: path.parent() };
         let nodes: Rc<[Node]> = nodes.into();
         let names = ["device", "target", "step", "toolchain", "plugin", "include"];
         for node in node::known(&nodes, "node", &[], &names, self.problems) {

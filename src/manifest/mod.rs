@@ -52,14 +52,14 @@ pub struct Manifest {
 
 impl Manifest {
     /// Reads `file` in the project's folder. On failure, returns every mistake.
-    pub fn load(files: &Files, file: &FilePath, out: &FilePath, toolchains: &Toolchains) -> Result<Self, Vec<Finding>> {
+    pub fn load(files: &Files, file: &FilePath, toolchains: &Toolchains) -> Result<Self, Vec<Finding>> {
         let mut problems = node::Problems::default();
-        let mut loader = load::Loader::new(files, out, toolchains, &mut problems);
+        let mut loader = load::Loader::new(files, toolchains, &mut problems);
         loader.file(file, None);
         let mut manifest = loader.finish();
         let (names, whole) = (loader.names, loader.whole);
         if whole {
-            manifest.verify(files, out, |kind, name| names.contains_key(&(kind.into(), name.into())), &mut problems);
+            manifest.verify(files, |kind, name| names.contains_key(&(kind.into(), name.into())), &mut problems);
         }
         if problems.any_error() {
             return Err(problems.into_findings());

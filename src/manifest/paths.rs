@@ -13,15 +13,13 @@ const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 #[derive(Clone)]
 pub struct Folder<'a> {
     pub files: &'a Files,
-    /// Patterns never find what handheld itself wrote.
-    pub out: &'a FilePath,
     pub path: FilePath,
 }
 
 impl Folder<'_> {
     fn path_of(&self, text: &str) -> Result<FilePath, Problem> {
         let path = self.path.join(text);
-        if path.is_inside(self.out) {
+        if self.files.is_output(&path.parent()) {
             let message = format!("`{text}` is in the output folder, where builds replace and remove files");
             return Err(Problem::new(message, "move it, or name what a step makes as \"step:NAME\""));
         }
@@ -92,7 +90,7 @@ impl Folder<'_> {
 
     fn walk(&self, text: &str) -> Result<Vec<FilePath>, Problem> {
         let ((base, pattern), root) = (self.split(text), self.files.root());
-        let (glob, start, out) = (compile(&pattern)?, root.join(&base), root.join(self.out));
+        let (glob, start) = (compile(&pattern)?, root.join(&base));
         if !self.files.stat(&base).is_ok_and(|found| found.is_dir()) {
             return Ok(Vec::new());
         }
@@ -100,7 +98,8 @@ impl Folder<'_> {
         let wants_hidden = pattern.split('/').any(|part| part.starts_with('.'));
         let walk = WalkDir::new(&start).follow_links(true).min_depth(1).max_depth(depth).into_iter();
         let is_visible = |entry: &walkdir::DirEntry| {
-            entry.path() != out && (wants_hidden || !entry.file_name().as_encoded_bytes().starts_with(b"."))
+            let is_ours = entry.file_type().is_dir() && self.files.is_output(&entry.path().to_string_lossy());
+            !is_ours && (wants_hidden || !entry.file_name().as_encoded_bytes().starts_with(b"."))
         };
         let mut found = Vec::new();
         for entry in walk.filter_entry(is_visible) {

@@ -286,7 +286,7 @@ impl Reader<'_> {
         let words = node.leaf(Args::Some, &[], self.problems);
         let flags: Vec<_> = words.iter().map(|word| word.value.clone()).collect();
         let named = flags.iter().filter_map(|flag| flag.strip_prefix('@').or(flag.starts_with('/').then_some(flag)));
-        let is_source = |path: &FilePath| !path.is_inside(self.folder.out) && self.folder.files.is_file(path);
+        let is_source = |path: &FilePath| !self.folder.files.is_output(path) && self.folder.files.is_file(path);
         inputs.extend(named.map(FilePath::new).filter(is_source).map(Input::Path));
         let joined = format!(" {}", flags.join(" "));
         for (pattern, key) in self.managed_flags {

@@ -6,18 +6,12 @@ use super::node::Problems;
 use super::selector::Selector;
 use super::target::Target;
 use super::{Folder, Manifest, catalogue, cycle, output_name};
-use crate::engine::{FilePath, Files};
+use crate::engine::Files;
 use crate::model::{Kind, Layer, Located, Named, Platform, Problem, unknown};
 
 impl Manifest {
     /// `is_declared` also knows the targets and steps that had to be left out for their own mistakes.
-    pub(super) fn verify(
-        &mut self,
-        files: &Files,
-        out: &FilePath,
-        is_declared: impl Fn(&str, &str) -> bool,
-        problems: &mut Problems,
-    ) {
+    pub(super) fn verify(&mut self, files: &Files, is_declared: impl Fn(&str, &str) -> bool, problems: &mut Problems) {
         self.verify_steps(|name| is_declared("step", name), problems);
         let unset = Layer::default();
         for device in self.devices.iter().filter(|device| !device.is_abstract) {
@@ -43,7 +37,7 @@ impl Manifest {
             for name in target.blocks().flat_map(|block| &block.recipe.build_for) {
                 problems.read(name, |name| self.concrete_device(name).map(drop));
             }
-            self.verify_cells(target, &Folder { files, out, path: target.name.place.folder() }, problems);
+            self.verify_cells(target, &Folder { files, path: target.name.place.folder() }, problems);
         }
         cycle::report("deps", &links, problems);
     }

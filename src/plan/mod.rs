@@ -16,9 +16,16 @@ use crate::engine::{ActionId, File, FilePath, Graph};
 use crate::host::{Finder, Found, Host, Missing};
 use crate::manifest::{Folder, Manifest, Selected};
 use crate::model::{
-    Cell, Finding, HeaderFolder, Input, Kind, Layer, Located, Materials, Preload, Product, Run, Variant,
+    Cell, Code, Finding, HeaderFolder, Input, Kind, Layer, Located, Materials, Preload, Product, Run, Variant,
 };
 use crate::toolchain::{self, Context, Dependency, Toolchain};
+
+const MOST_ACTIONS: usize = 500_000;
+
+fn too_many_actions() -> Finding {
+    let finding = Finding::error(Code::Manifest, format!("with this, the build has over {MOST_ACTIONS} actions"));
+    finding.fix("select fewer targets or devices, or let one action take several files")
+}
 
 #[derive(Clone, Copy, PartialEq, serde::Serialize)]
 pub enum Goal {
@@ -85,7 +92,6 @@ pub struct Planner<'a> {
     pub manifest: &'a Manifest,
     pub overrides: &'a Layer,
     pub host: &'a Host<'a>,
-    pub out: &'a FilePath,
     pub goal: Goal,
 }
 
@@ -130,7 +136,7 @@ impl Planner<'_> {
             }
             pending.pop();
             if plan.find_step(&step.name.value, device).is_none() {
-                let folder = Folder { files: self.host.files, out: self.out, path: step.folder.clone() };
+                let folder = Folder { files: self.host.files, path: step.folder.clone() };
                 let mut tools = Finder::new(self.host, &self.manifest.tools);
                 let (device, finder) =
                     (device.filter(|_| step.per_device), Some(&mut tools).filter(|_| self.goal != Goal::Check));
@@ -148,7 +154,9 @@ impl Planner<'_> {
             [cell.maker(), &cell].iter().flat_map(|each| each.settings.problems()).filter(Finding::is_error).collect();
         problems.dedup();
         let mut planned = Planned { cell: cell.clone(), deps, materials: Materials::default(), build: None, problems };
-        if cell.obstacle().is_none() {
+        if plan.graph.len() + cell.recipe.sources.len() > MOST_ACTIONS {
+            planned.problems.push(too_many_actions().at(&cell.target.place));
+        } else if cell.obstacle().is_none() {
             for each in [cell.maker(), &cell] {
                 let device = Some(each.device.value.as_str());
                 for step in &each.recipe.steps {
@@ -172,13 +180,11 @@ impl Planner<'_> {
         let step = |name: &str| plan.step(name, Some(&cell.device.value));
         let files = |input: &Input| match input {
             Input::Path(path) => vec![File::source(path)],
-            Input::Step(name) => step(name).files(self.out).collect(),
+            Input::Step(name) => step(name).files().collect(),
         };
         let folder = |input: &Input| match input {
             Input::Path(path) => HeaderFolder { path: path.clone(), generated: None },
-            Input::Step(name) => {
-                HeaderFolder { path: self.out.join(&step(name).folder), generated: Some(files(input)) }
-            }
+            Input::Step(name) => HeaderFolder { path: step(name).folder_as_seen(), generated: Some(files(input)) },
         };
         let is_source = |file: &File| cell.toolchain.extensions.contains(&file.name.extension());
         let (sources, beside_sources) = cell.recipe.sources.iter().flat_map(files).partition(is_source);
@@ -188,7 +194,7 @@ impl Planner<'_> {
         };
         let mounted = |preload: &Preload| {
             let base = match (&preload.base, &preload.files[..]) {
-                (None, [Input::Step(name)]) => self.out.join(&step(name).folder),
+                (None, [Input::Step(name)]) => step(name).folder_as_seen(),
                 (base, _) => base.clone().expect("only a step has no base"),
             };
             let below =
@@ -213,12 +219,7 @@ impl Planner<'_> {
             let Planned { cell, materials, build, .. } = &plan.cells[index];
             Dependency { cell, materials, product: build.as_ref().map(|build| &build.product) }
         };
-        let context = Context {
-            cell: cell.maker(),
-            materials,
-            deps: planned.deps.iter().map(dependency).collect(),
-            out: self.out,
-        };
+        let context = Context { cell: cell.maker(), materials, deps: planned.deps.iter().map(dependency).collect() };
         let mut finder = Finder::new(self.host, &self.manifest.tools);
         let toolchain = toolchain::find(&context, &mut finder);
         let is_checked = cell.variant != Variant::Wrapped;

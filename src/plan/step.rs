@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 
-use super::Plan;
-use crate::engine::{Action, ActionId, Arg, Artifact, Command, File, FilePath, Graph, Tool};
+use super::{MOST_ACTIONS, Plan, too_many_actions};
+use crate::engine::{Action, ActionId, Arg, Artifact, Command, File, FilePath, Graph, OUT, Tool};
 use crate::host::Finder;
 use crate::manifest::{Folder, output_name};
 use crate::model::{Code, Finding, Input, Located, Pattern, Placeholder, Problem, Step, Template};
@@ -38,9 +38,13 @@ impl PlannedStep {
         }
     }
 
-    /// Its outputs as other actions see them: at the paths that they are published to.
-    pub fn files(&self, out: &FilePath) -> impl Iterator<Item = File> {
-        let folder = out.join(&self.folder);
+    /// Where other actions see its outputs.
+    pub fn folder_as_seen(&self) -> FilePath {
+        FilePath::new(OUT).join(&self.folder)
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = File> {
+        let folder = self.folder_as_seen();
         self.outputs.iter().map(move |file| file.named(&[&*folder, &file.name].join("/")))
     }
 }
@@ -83,6 +87,9 @@ impl Expander<'_, '_> {
             Some(pattern) => self.files(pattern, "", plan)?.into_iter().map(Some).collect(),
             None => vec![None],
         };
+        if plan.graph.len() + each.len() > MOST_ACTIONS {
+            return Err(too_many_actions().at(&step.name.place).into());
+        }
         let (mut tools, mut makers) = (HashMap::default(), HashMap::default());
         plan.graph.set_owner(planned.folder.to_string());
         for file in each {
@@ -133,7 +140,7 @@ impl Expander<'_, '_> {
             names.iter().any(|name| input == name || input.is_inside(name) || name.is_inside(input))
         };
         let outputs = match each.iter().chain(&inputs).any(is_in_the_way) {
-            true => names.iter().map(|name| self.folder.out.join(&planned.folder).join(name)).collect(),
+            true => names.iter().map(|name| planned.folder_as_seen().join(name)).collect(),
             false => names.to_vec(),
         };
 
@@ -216,7 +223,7 @@ impl Expander<'_, '_> {
                 for input in inputs {
                     match input {
                         Input::Path(path) => files.push(source(path)),
-                        Input::Step(name) => files.extend(plan.step(name, self.device).files(self.folder.out)),
+                        Input::Step(name) => files.extend(plan.step(name, self.device).files()),
                     }
                 }
             }

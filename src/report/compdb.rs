@@ -1,25 +1,33 @@
 //! Clang's compilation database, which editors and analysers read.
 
 use std::collections::HashSet;
-use std::path::Path;
 
 use serde_json::{Value, json};
 
+use crate::engine::{Arg, FilePath, Locations, OUT};
 use crate::plan::Plan;
 
 /// One entry for each source and distinct command. Generated files are where a build publishes them.
-pub fn json(plan: &Plan, root: &Path) -> Value {
+pub fn json(plan: &Plan, locations: &Locations) -> Value {
     let products = plan.cells.iter().filter_map(|planned| Some(&planned.build.as_ref()?.product));
     let compiles = products.flat_map(|product| product.objects.iter().zip(&product.compile_commands));
+    let published =
+        |name: &str| name.strip_prefix(&format!("{OUT}/")).map_or(FilePath::new(name), |rest| locations.out.join(rest));
     let entries = compiles.map(|(object, command)| {
         let mut arguments = vec![command.tool.path.to_string_lossy().into_owned()];
-        arguments.extend(command.args.iter().map(ToString::to_string));
-        arguments.extend(["-c".into(), object.name.as_argument()]);
-        (&object.name, arguments)
+        arguments.extend(command.args.iter().map(|arg| match arg {
+            Arg::Scratch(before, after) if after.starts_with(&format!("/{OUT}/")) => {
+                format!("{before}{}", published(&after[1..]))
+            }
+            _ => arg.to_string(),
+        }));
+        let file = published(&object.name);
+        arguments.extend(["-c".into(), file.as_argument()]);
+        (file, arguments)
     });
     let mut seen = HashSet::new();
     let distinct = entries.filter(|entry| seen.insert(entry.clone()));
     distinct
-        .map(|(file, arguments)| json!({ "directory": root.to_string_lossy(), "file": file, "arguments": arguments }))
+        .map(|(file, arguments)| json!({ "directory": locations.root.to_string_lossy(), "file": file, "arguments": arguments }))
         .collect()
 }

@@ -86,7 +86,7 @@ pub fn text(profile: &Profile, path: &Path) -> String {
     )));
     let body = match ranking.len() {
         0 => "Nothing was recorded: the run was too short, or ended before `--delay` did.\n".into(),
-        ..=MOST_FUNCTIONS => table::render(&rows, None),
+        1..=MOST_FUNCTIONS => table::render(&rows, None),
         all => {
             table::render(&rows, None)
                 + &format!("and {} more; `--json` and `--format` have them all\n", all - MOST_FUNCTIONS)

@@ -181,7 +181,7 @@ impl Foreign {
             Platform::Wasi | Platform::Wasm if compiles => Some(Box::new(wasi::find(context, finder)?)),
             _ => None,
         };
-        let root = Folder { files: finder.host.files, out: context.out, path: FilePath::new(".") };
+        let root = Folder { files: finder.host.files, path: FilePath::new(".") };
         let contents = |folder: &HeaderFolder| {
             let listed = || {
                 root.tree(&folder.path)
@@ -208,7 +208,7 @@ impl Foreign {
             kit,
             is_linked: context.deps.iter().map(links).collect(),
             headers,
-            made_headers: context.out.join("_headers").join(&cell.target.value),
+            made_headers: FilePath::new(crate::engine::OUT).join("_headers").join(&cell.target.value),
         })
     }
 

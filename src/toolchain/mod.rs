@@ -13,7 +13,7 @@ mod plugin;
 mod wasi;
 mod watcher;
 
-use crate::engine::{FilePath, Graph};
+use crate::engine::Graph;
 use crate::host::Finder;
 use crate::manifest::Toolchains;
 use crate::model::{Cell, Finding, Materials, Product, ToolchainSpec};
@@ -35,7 +35,6 @@ pub struct Context<'a> {
     pub materials: &'a Materials,
     /// Its libraries at any depth.
     pub deps: Vec<Dependency<'a>>,
-    pub out: &'a FilePath,
 }
 
 pub struct Dependency<'a> {

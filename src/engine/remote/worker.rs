@@ -80,7 +80,7 @@ impl Workspace {
             for generated in copied.iter().filter(is_text).filter_map(|input| self.contents(input).ok()) {
                 own.extend(includes::closure(includes::named_in(&generated, search)?, search, &self.files)?);
             }
-            own.retain(|path| !self.is_output(path));
+            own.retain(|path| !self.files.is_output(path));
         }
         let outputs = &task.node.action.outputs;
         let levels =
@@ -221,7 +221,7 @@ impl Workspace {
             }
         };
         let search = command.header_folders.as_deref().unwrap_or_default();
-        let rivals = rivals::find(read.iter().map(String::as_str), search, &self.files, |path| self.is_output(path));
+        let rivals = rivals::find(read.iter().map(String::as_str), search, &self.files);
         let own_rivals = rivals.iter().filter(|path| !path.starts_with('/') && command.header_folders.is_some());
         read.iter().chain(own_rivals).all(is_same)
     }

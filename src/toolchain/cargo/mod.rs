@@ -58,10 +58,10 @@ pub fn find(context: &Context, finder: &mut Finder) -> Option<Box<dyn Toolchain>
     let rust = Rust::find(finder, manifest.parent()?)?;
     let target = rust_target(cell, &rust.targets(host));
     rust.require_target(finder, &target)?;
-    let chosen = package::choose(cell, package, rust.workspace(host, &manifest, &target), host.files, context.out);
+    let chosen = package::choose(cell, package, rust.workspace(host, &manifest, &target), host.files);
     let (chosen, rustc) = (finder.accept(chosen)?, host.tool(&rust.rustc, &[]));
     let tool = kit::with_tools(&finder.handheld()?, [&rust.tool, &rustc].into_iter());
-    Some(Box::new(Cargo { foreign: foreign?, tool, target, chosen, out: context.out.clone() }))
+    Some(Box::new(Cargo { foreign: foreign?, tool, target, chosen, out: host.files.out().clone() }))
 }
 
 impl Cargo {

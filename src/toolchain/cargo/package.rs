@@ -26,7 +26,6 @@ pub fn choose(
     package: &Package,
     workspace: Result<Rc<Metadata>, String>,
     files: &Files,
-    out: &FilePath,
 ) -> Result<Chosen, Box<Finding>> {
     let name = &package.name;
     let workspace = workspace.map_err(|said| {
@@ -49,7 +48,7 @@ pub fn choose(
         [".", "..", "src", "src/bin"].iter().for_each(|inner| drop(files.stat(folder.join(inner))));
         if each.targets.iter().any(Target::is_custom_build) {
             // A build script may read any of its package's files.
-            add_tree(files, &folder, out, &mut decisive);
+            add_tree(files, &folder, &mut decisive);
         }
         decisive.push(manifest);
     }
@@ -90,17 +89,18 @@ pub fn relative(root: &Path, path: &Path) -> FilePath {
     text(path).seen_from(&text(root))
 }
 
-fn add_tree(files: &Files, folder: &FilePath, out: &FilePath, found: &mut Vec<FilePath>) {
+fn add_tree(files: &Files, folder: &FilePath, found: &mut Vec<FilePath>) {
     let listing = files.list(folder);
     let mut entries: Vec<_> = listing.iter().filter(|(name, _)| !name.starts_with('.')).collect();
     entries.sort();
     for (name, &is_folder) in entries {
         let path = folder.join(name);
-        let is_made =
-            || path == *out || files.is_file(path.join("CACHEDIR.TAG")) || files.root().join(&path).is_symlink();
+        let is_made = || {
+            files.is_output(&path) || files.is_file(path.join("CACHEDIR.TAG")) || files.root().join(&path).is_symlink()
+        };
         match is_folder {
             true if is_made() => {}
-            true => add_tree(files, &path, out, found),
+            true => add_tree(files, &path, found),
             false => found.push(path),
         }
     }

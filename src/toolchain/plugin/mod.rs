@@ -133,7 +133,7 @@ impl Reader<'_, '_> {
         let has_placeholders = |word: &Template| word.placeholders().next().is_some();
         ensure!(action.compiles || !words.iter().any(has_placeholders), "placeholders need `\"compiles\": true`");
 
-        let folder = Folder { files: self.finder.host.files, out: self.context.out, path: cell.folder() };
+        let folder = Folder { files: self.finder.host.files, path: cell.folder() };
         let (mut known, mut made) = (Vec::new(), Vec::new());
         for (name, text) in action.files {
             known.push(File::embedded(&inside(&name)?, text));
