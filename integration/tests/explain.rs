@@ -121,7 +121,7 @@ fn a_trace_has_each_action_after_those_that_it_needs() {
     };
     let chain = ["plan", "run step gen", "compile main.c", "link app", "run app/d", "publish"].map(span);
     assert!(chain.windows(2).all(|pair| pair[0].end <= pair[1].start), "{chain:?}");
-    project.json("build --trace no/such/folder.json", 2);
+    project.json("build --trace mobile.kdl/folder.json", 2);
 }
 
 #[test]
