@@ -19,7 +19,7 @@ jobs:
       - name: plan
         bash: |
           set -e
-          $(in_debian) cargo install --locked --root /workspace/tool --git "${HANDHELD_GIT:?}" handheld
+          $(in_debian) env -C / cargo install --locked --root /workspace/tool --git "${HANDHELD_GIT:?}" handheld
           $(in_debian) /workspace/tool/bin/handheld matrix --format azure > matrix.json
           echo "##vso[task.setvariable variable=matrix;isOutput=true]$(< matrix.json)"
       - publish: $(Pipeline.Workspace)/tool/bin
@@ -45,7 +45,7 @@ jobs:
         condition: succeededOrFailed()
         inputs: { testResultsFiles: junit.xml, testRunTitle: $(name) }
       - publish: reports
-        artifact: job-$(name)
+        artifact: job-$(name)-$(System.JobAttempt)
         condition: succeededOrFailed()
 
   - job: report
@@ -56,8 +56,10 @@ jobs:
       - download: current
       - bash: |
           chmod +x "$PIPELINE_WORKSPACE/handheld/handheld"
-          $(in_debian) sh -c '/workspace/handheld/handheld report /workspace/job-*/*.json \
-            --html all/report.html --report all/report.json'
+          # A job's last attempt takes the place of its others.
+          mkdir -p reports
+          for folder in $(ls -dv "$PIPELINE_WORKSPACE"/job-*); do cp "$folder"/*.json reports; done
+          $(in_debian) /workspace/handheld/handheld report reports/*.json --html all/report.html --report all/report.json
       - publish: all
-        artifact: report
+        artifact: report-$(System.JobAttempt)
         condition: succeededOrFailed()

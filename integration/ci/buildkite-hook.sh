@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
 # Runs before each step. Cargo builds nothing if the agent has this revision already.
 set -e
-cargo install --locked --root "$HOME/.handheld-tool" --git "${HANDHELD_GIT:?}" handheld
+(cd / && cargo install --locked --root "$HOME/.handheld-tool" --git "${HANDHELD_GIT:?}" handheld)
 export PATH="$HOME/.handheld-tool/bin:$PATH"

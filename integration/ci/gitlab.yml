@@ -6,7 +6,7 @@ plan:
   image: rust:1.95-bookworm
   cache: { key: handheld-tool, paths: [.handheld-tool] }
   script:
-    - cargo install --locked --root .handheld-tool --git "${HANDHELD_GIT:?}" handheld
+    - (cd / && cargo install --locked --root "$CI_PROJECT_DIR/.handheld-tool" --git "${HANDHELD_GIT:?}" handheld)
     - .handheld-tool/bin/handheld matrix --format gitlab > devices.yml
     - |
       cat >> devices.yml << 'END'
@@ -14,7 +14,7 @@ plan:
       default:
         image: rust:1.95-bookworm
         before_script:
-          - cargo install --locked --root .handheld-tool --git "$HANDHELD_GIT" handheld
+          - (cd / && cargo install --locked --root "$CI_PROJECT_DIR/.handheld-tool" --git "$HANDHELD_GIT" handheld)
           - install .handheld-tool/bin/handheld /usr/local/bin
 
       report:

@@ -41,7 +41,7 @@ server.on('stream', (stream, headers) => {
   if (code) {
     const head = { 'content-type': 'application/grpc', 'grpc-status': code, 'grpc-message': message };
     stream.resume().respond(head, { endStream: true });
-  } else {
+  } else if (options.ignore !== method) {
     setTimeout(() => stream.destroyed || pass(stream, headers, method), options.delay ?? 0);
   }
 });

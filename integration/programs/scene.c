@@ -1,5 +1,5 @@
 /* scene ROUNDS [ENDING]: three quarters of its time go to `large`, and one to `small`, both through `shade`.
- * ENDING is `threads`, `sleep`, `crash`, `jump` or `forever`. */
+ * ENDING is `threads`, `sleep`, `crash`, `jump`, `selfish`, `idle` or `forever`. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -43,6 +43,11 @@ static void end_natively(const char *ending) {
         for (int index = 0; index < 2; index++) pthread_create(&threads[index], NULL, play, NULL);
         for (int index = 0; index < 2; index++) pthread_join(threads[index], NULL);
     }
+    if (!strcmp(ending, "selfish")) {
+        for (int file = 3; file < 1024; file++) close(file);
+        signal(SIGURG, SIG_IGN);
+    }
+    if (!strcmp(ending, "idle")) small(), pause();
     if (!strcmp(ending, "jump") && !setjmp(way_back)) jump();
 }
 #endif

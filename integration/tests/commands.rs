@@ -70,16 +70,19 @@ fn verbose_shows_commands_that_a_shell_can_repeat_and_quiet_shows_no_progress() 
     let project = Project::one_cell(
         "native",
         r#"arch "arm64""#,
-        r#"sources "say.c"; defines "WORDS=\"it's $HOME\""; run "r" { args "a b" ""; }"#,
+        r#"sources "say.c"; defines "WORDS=\"it's $HOME\""; run "r" { args "a\n::b ##[c]" ""; }"#,
     );
     project.write(
         "say.c",
         "#include <stdio.h>\n#warning old\nint main(int n, char **a) { printf(\"%s|%s|%d\", WORDS, a[1], n); }",
     );
     let (_, stderr) = project.run("build -v", 0);
-    let lines: Vec<_> = stderr.lines().filter(|line| line.starts_with("  (cd ")).collect();
+    let lines: Vec<_> = stderr.lines().filter(|line| line.starts_with("  (")).collect();
     assert_eq!(lines.len(), 4, "{stderr}");
-    assert_eq!(lines.iter().map(|line| project.sh(&format!("cd / && {line}"))).collect::<String>(), "it's $HOME|a b|3");
+    assert_eq!(
+        lines.iter().map(|line| project.sh(&format!("cd / && {line}"))).collect::<String>(),
+        "it's $HOME|a\n::b ##[c]|3"
+    );
     assert_has(&stderr, "#warning old");
 
     let (stdout, stderr) = project.run("build -q --rerun", 0);

@@ -11,7 +11,7 @@ const DEVICES: &str = r#"
 
 /// Native "app" has `shade` in a shared library; "web" and "wasi" are wasm. Each run is named after scene.c's ending.
 fn scene() -> Project {
-    let runs = ["plain", "threads", "sleep", "crash", "jump", "forever"]
+    let runs = ["plain", "threads", "sleep", "crash", "jump", "selfish", "idle", "forever"]
         .map(|ending| format!("run \"{ending}\" {{ args \"2000\" \"{ending}\"; env WANTED=\"1\"; }}\n"))
         .concat();
     let runs = runs + r#"run "until" { args "2000" "forever"; until stdout="played"; }"#;
@@ -56,7 +56,8 @@ fn samples_reach_the_callers_across_libraries_and_threads() {
     let (text, _) = project.run("profile app -d v8 --run sleep", 0);
     assert!(text.lines().any(|line| line.contains("shade") && line.contains("large") && line.contains("small")));
     assert_has(&text, "not a phone's times");
-    assert!(!text.contains("unexpected-exit"), "a sleep was cut short: {text}");
+    assert!(!text.contains("unexpected-exit") && !text.contains("sigmask"), "sleeps are left alone: {text}");
+    assert_ranked(&project.json("profile app -d v8 --run selfish", 0), ["shade", "large", "small"]);
 }
 
 #[test]
@@ -103,9 +104,11 @@ fn a_trace_counts_every_call() {
         assert_eq!(calls, [1, threads, 2000 * threads, 4000 * threads], "{cell}");
         assert_eq!(report["functions"][0]["name"], "shade");
     }
-    // After a `longjmp`, what follows is no longer inside the function that made it.
     let jumped = project.json("profile app -d v8 --mode trace --run jump", 0);
-    assert!(function(&jumped, "jump")["total"].as_f64() < function(&jumped, "play")["total"].as_f64());
+    assert_eq!(jumped.cell("app/v8").findings("warning", "not-enforced")[0]["symbol"], "jump");
+    assert_eq!(function(&project.json("profile app -d v8 --mode trace --run selfish", 0), "shade")["calls"], 4000);
+    let idle = project.json("profile app -d v8 --mode trace --run idle --duration 1s", 0);
+    assert_eq!(idle["functions"][0]["name"], "end_natively", "the last wait counts");
     assert!(!project.has("out/v8/app/app"), "a twin is never published");
 }
 
@@ -120,6 +123,7 @@ fn a_recording_ends_at_its_limits_and_says_so() {
         ("app --run forever --mode trace --duration 300ms", "duration", "--duration"),
         ("web --run forever --duration 300ms", "duration", "--duration"),
         ("app --run until", "until", "`until`"),
+        ("web --run until", "until", "`until`"),
     ] {
         let report = project.json(&format!("profile {args} -d v8 -o limited"), 0);
         assert_eq!(report["recording"]["ended"], ended, "{args}");
@@ -177,6 +181,7 @@ fn exports_are_read_by_their_formats_own_readers() {
     for format in ["speedscope", "pprof", "folded", "svg"] {
         project.run(&format!("profile report r --format {format} -o r.{format}"), 0);
     }
+    project.run("profile report r --format svg -o ./r", 2);
     let read = project.sh(&format!("node '{CHECKOUT}/integration/helpers/profiles.cjs' r.speedscope r.pprof"));
     let folded = project.read("r.folded");
     assert_eq!(read, folded.repeat(2));

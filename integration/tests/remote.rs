@@ -166,6 +166,9 @@ fn credentials_go_over_tls_and_into_no_report() {
 fn a_server_that_is_down_silent_or_slow_costs_one_warning() {
     let (server, silent) = (warm_server(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
     let slow = Proxy::before(&server, json!({ "delay": 1500 }));
+    let (idle, project) = (Proxy::before(&server, json!({ "ignore": "Execute" })), machine());
+    let args = format!("build --rerun --remote-executor {} --remote-timeout 2s", idle.url());
+    assert_survives(&project, &project.json(&args, 0), "no worker takes the jobs");
     for (option, url, words) in [
         ("cache", format!("grpc://127.0.0.1:{}", free_port()), "refused"),
         ("executor", format!("grpc://127.0.0.1:{}", free_port()), "refused"),
@@ -300,8 +303,61 @@ fn what_a_worker_cannot_do_or_cannot_tell_runs_here() {
     let output = command.env("PATH", format!("{}:/usr/bin", project.beside("bin").display())).output().unwrap();
     let report = Report(serde_json::from_slice(&output.stdout).unwrap());
     assert_eq!(report.statuses(), "macro/d passed, shadow/d passed, crash/d failed");
-    assert_has(report.findings("warning", "remote-unavailable")[0].text("message"), "the workers have no");
+    assert_has(report.findings("warning", "remote-unavailable")[0].text("message"), "the workers lack");
     for action in ["run step own", "compile macro.c", "compile shadow.c", "run crash/d"] {
         assert_has(&places(&report, "local"), action);
     }
+}
+
+#[test]
+fn what_only_this_machine_would_find_is_never_missed() {
+    let (server, project) = (Server::start(&[]), Project::new(""));
+    let far = project.beside("far").display().to_string();
+    project.manifest(&format!(
+        r#"device "d" {{ arch "arm64"; }}
+        target "header" toolchain="native" {{ sources "header.c"; includes "{far}"; }}
+        target "library" toolchain="native" {{ sources "call.c"; link-flags "-L{far}" "-Lown" "-lcode"; inputs "own/*"; }}
+        target "macro" toolchain="native" {{ sources "macro.c"; }}
+        target "above" toolchain="native" {{ sources "above.c"; includes "own"; }}"#
+    ));
+    let testing =
+        |start: &str| format!("{start}\nint main(void) {{ return 1; }}\n#else\nint main(void) {{ return 0; }}\n#endif");
+    project.write("header.c", testing("#include <stdlib.h>\n#ifdef FAR")).write("../far/stdlib.h", "#define FAR");
+    project.write("macro.c", testing("#define HAS(x) __has_include(x)\n#if HAS(\"top.h\")")).write("top.h", "");
+    project.write("above.c", testing("#if __has_include(<../top.h>)"));
+    project
+        .write("call.c", "int code(void);\nint main(void) { return code(); }")
+        .sh("mkdir own; for pair in own:0 ../far:1; do echo \"int code(void) { return ${pair#*:}; }\" | \
+         aarch64-linux-gnu-gcc -xc -c - -o c.o && ar rcs ${pair%:*}/libcode.a c.o; done");
+    let report = project.json(&format!("build --remote-executor {}", server.url()), 1);
+    assert!(
+        report.list("cells").iter().all(|cell| cell.findings("error", "unexpected-exit").len() == 1),
+        "{}",
+        report.statuses()
+    );
+}
+
+#[test]
+fn a_pass_that_was_seen_to_fail_does_not_come_back() {
+    let (server, marker) = (Server::start(&[]), tempfile::NamedTempFile::new().unwrap());
+    let machine = || {
+        let run = format!("sources \"a.c\"; run \"r\" {{ args \"{}\"; }}", marker.path().display());
+        let mut project = Project::one_cell("native", r#"arch "arm64""#, &run);
+        project.write(
+            "a.c",
+            "#include <stdio.h>\n#include <stdlib.h>\nint main(int n, char **a) {\n\
+            return getenv(\"HANDHELD_REMOTE_HEADERS\") || fgetc(fopen(a[1], \"r\")) != EOF; }",
+        );
+        project.env =
+            vec![("HANDHELD_REMOTE_CACHE", server.url().into()), ("HANDHELD_REMOTE_HEADERS", "a: secret".into())];
+        project
+    };
+    let [writer, reader] = [machine(), machine()];
+    writer.json("build", 0);
+    reader.run(&format!("run app -- {}", marker.path().display()), 0);
+    fs::write(&marker, "x").unwrap();
+    reader.json("build --remote-read-only --rerun", 1);
+    reader.json("build --remote-read-only", 1);
+    writer.json("build --rerun", 1);
+    machine().json("build", 1);
 }

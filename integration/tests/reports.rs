@@ -42,7 +42,7 @@ fn growth_over_a_baseline_is_shown_and_held_to_the_budget() {
     // A baseline that is replaced is read again.
     project.json("build --report base.json", 0);
     project.settle("build --baseline base.json");
-    project.json("build --baseline base.json --report base.json", 0);
+    project.json("build --baseline base.json --report ./base.json", 2);
     project.sh("cp wide.json base.json");
     project.json("build --baseline base.json", 1);
 }
@@ -158,7 +158,10 @@ fn the_page_works_on_a_phone_in_both_colours_and_keeps_text_as_text() {
             }
         }
     }
-    project.run("fit -d phone-number-0 --html fit.html", 0);
+    project.run("fit -d phone-number-0 --html fit.html --report fit.json --junit fit.xml", 0);
+    // With the manifest's own settings it fails.
+    assert_eq!(project.json("report fit.json", 0).statuses(), "app/phone-number-0 built");
+    assert_has(&project.read("fit.xml"), "<skipped");
     assert_has(look(&project, "fit.html", false).text("text"), "Fitted, and proved");
     project.write(
         "a.c",

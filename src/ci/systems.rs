@@ -77,7 +77,9 @@ pub fn render(system: System, jobs: &[Job]) -> Result<String, Vec<Finding>> {
 }
 
 fn command(Job { name, args, .. }: &Job) -> String {
-    format!("handheld build {args} --install-missing --report reports/{name}.json --junit reports/{name}.xml")
+    // `-C` would move a relative path.
+    let report = format!("\"$PWD\"/reports/{name}");
+    format!("handheld build {args} --install-missing --report {report}.json --junit {report}.xml")
 }
 
 /// A string in JSON is one in YAML too. A job's name has a word before it, as some names are GitLab's own.

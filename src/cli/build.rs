@@ -2,9 +2,9 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::Answer;
 use super::options::{Cells, Means};
 use super::reports::{self, Reports};
+use super::{Answer, usage};
 use crate::build::{self, Baseline, Judging, Options, Project};
 use crate::engine::Policy;
 use crate::model::{Finding, Report};
@@ -52,6 +52,9 @@ pub struct Build {
 
 impl Build {
     pub(super) fn execute(self, project: Result<Project, Vec<Finding>>, progress: &Reporter, as_json: bool) -> Answer {
+        if self.baseline.as_deref().is_some_and(|baseline| self.reports.would_replace(baseline)) {
+            return usage("the report would replace the baseline, and a build that failed would then pass").into();
+        }
         let explain = self.explain || self.dry_run;
         let in_detail = as_json || self.trace.is_some() || self.reports.needs_detail();
         let built = project.and_then(|project| {

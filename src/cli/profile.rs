@@ -5,6 +5,7 @@ use std::time::Duration;
 use clap::{Args, Subcommand};
 
 use super::options::{Building, duration, named};
+use super::reports::is_same_file;
 use super::{Answer, usage};
 use crate::build::Project;
 use crate::model::{Finding, ProfileMode, Report, units};
@@ -139,6 +140,9 @@ impl ProfileCommand {
         if let Some(Read::Report { recording, export }) = self.read {
             if export.format.is_none() && export.output.is_some() {
                 return Err(usage("`-o` names an export here, so it needs `--format`"));
+            }
+            if export.output.as_deref().is_some_and(|output| is_same_file(output, &recording)) {
+                return Err(usage("the export would replace the recording; name another file with `-o`"));
             }
             return export.check(as_json).and_then(|()| export.answer(&recording, Report::default()));
         }

@@ -9,10 +9,9 @@ use clap::builder::FalseyValueParser;
 
 use super::options::duration;
 use super::usage;
-use crate::engine::remote::{Address, Remote, Settings};
+use crate::engine::remote::{Address, HEADERS, Remote, Settings};
 use crate::model::Finding;
 
-const HEADERS: &str = "HANDHELD_REMOTE_HEADERS";
 const MOST_JOBS: usize = 1024;
 
 #[derive(Args)]

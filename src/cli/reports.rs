@@ -22,6 +22,10 @@ pub struct Reports {
     junit: Option<PathBuf>,
 }
 
+pub fn is_same_file(one: &Path, other: &Path) -> bool {
+    one.canonicalize().is_ok_and(|one| other.canonicalize().is_ok_and(|other| one == other))
+}
+
 /// A failure becomes a finding of the report.
 pub fn save(report: &mut Report, path: Option<&Path>, render: impl FnOnce(&Report) -> anyhow::Result<String>) {
     let Some(path) = path else { return };
@@ -36,6 +40,10 @@ pub fn save(report: &mut Report, path: Option<&Path>, render: impl FnOnce(&Repor
 impl Reports {
     pub fn needs_detail(&self) -> bool {
         self.json.is_some() || self.html.is_some()
+    }
+
+    pub fn would_replace(&self, file: &Path) -> bool {
+        [&self.json, &self.html, &self.junit].into_iter().flatten().any(|own| is_same_file(own, file))
     }
 
     pub fn write(&self, command: &str, report: &mut Report) {

@@ -175,8 +175,9 @@ impl Workspace {
         if is_storable {
             self.store.record(digest, &stored).context("cannot write the cache")?;
             self.share(digest, &stored, false);
-        } else if policy.rerun {
+        } else if policy.rerun && !accepted && !interrupt::requested() {
             // What passed once has now been seen to fail.
+            self.withdraw_shared(digest, &stored);
             self.store.revoke(digest);
         }
         self.note(node, &key, &stored, is_storable);

@@ -65,7 +65,9 @@ fn prepare(
 
 /// Runs with this process's terminal, folder and environment.
 pub fn run_attached(command: &Command, scratch: &Scratch) -> io::Result<Ending> {
-    let mut child = start(&mut prepare(command, scratch, scratch.path(), |_| {}))?;
+    let mut child = start(&mut prepare(command, scratch, scratch.path(), |process| {
+        _ = process.env_remove(super::remote::HEADERS)
+    }))?;
     let pid = Pid::from_child(&child);
     interrupt::attach(Some(pid));
     let _ = rustix::io::retry_on_intr(|| has_ended(pid, WaitIdOptions::empty()));

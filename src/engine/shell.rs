@@ -35,9 +35,9 @@ pub(super) fn pasteable(process: &process::Command, inherited: &[String]) -> Str
     };
     let folder = process.get_current_dir().map(|folder| text(folder.as_os_str())).unwrap_or_default();
     let words = joined([process.get_program()].into_iter().chain(process.get_args()).map(text));
-    format!(
-        "(cd {} && env -i {}{words} < /dev/null)",
-        quoted(&folder),
-        process.get_envs().map(variable).collect::<String>()
-    )
+    let variables: String = process.get_envs().map(variable).collect();
+    let line = format!("cd {} && env -i {variables}{words} < /dev/null", quoted(&folder));
+    // Both stand only between quotes. So it is one line, with nothing in it that a CI system would obey.
+    let newline = if line.contains('\n') { r"n=$(printf '\n.'); n=${n%.}; " } else { "" };
+    format!("({newline}{})", line.replace('\n', r#"'"$n"'"#).replace('#', "#''"))
 }

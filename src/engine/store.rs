@@ -87,8 +87,14 @@ impl Store {
         outcome.outputs.iter().all(|blob| touch(&self.path(FILES, blob.digest)))
     }
 
+    /// An empty record stays, so that no remote cache brings the result back.
     pub(super) fn revoke(&self, key: Digest) {
-        let _ = fs::remove_file(self.path(RESULTS, key));
+        let path = self.path(RESULTS, key);
+        let _ = codec::save(&path, &Vec::<Stored>::new()).inspect_err(|_| drop(fs::remove_file(&path)));
+    }
+
+    pub(super) fn is_revoked(&self, key: Digest) -> bool {
+        codec::load::<Vec<Stored>>(&self.path(RESULTS, key)).is_some_and(|results| results.is_empty())
     }
 
     /// Moves files in from `scratch`, on the store's file system. `replace` distrusts copies that are already there.

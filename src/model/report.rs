@@ -82,6 +82,13 @@ impl CellReport {
         format!("{}/{}", self.target, self.device)
     }
 
+    /// Whether it passed only with settings that `fit` proposed and did not write.
+    pub fn passed_as_proposed(&self) -> bool {
+        let differs =
+            |fit: &Fit| fit.written.is_none() && fit.proposals.iter().any(|each| each.current != each.proposed);
+        self.status == Status::Passed && self.fit.as_ref().is_some_and(differs)
+    }
+
     pub fn figures(&self) -> Figures {
         // A run that was cut short has not shown its peak.
         let is_whole = self.findings.iter().all(|finding| !finding.is_error() || finding.code == Code::OverBudget);

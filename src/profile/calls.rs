@@ -6,8 +6,9 @@ use foldhash::HashMap;
 
 use super::recording::{End, Writer, tag};
 
-const TIME_SPENT: u64 = 0;
+pub const TIME_SPENT: u64 = 0;
 const TIME_SKIPPED: u64 = 1;
+const LARGEST_SKEW: u32 = 60_000_000;
 
 #[derive(Default)]
 struct Thread {
@@ -47,9 +48,9 @@ impl Calls {
         let thread = self.threads.entry(number).or_default();
         while let Some(word) = words.next() {
             if word == TIME_SPENT || word == TIME_SKIPPED {
-                // Only 32 bits of it fit every architecture's word.
-                let now = thread.time
-                    + u64::from((words.next().unwrap_or(thread.time) as u32).wrapping_sub(thread.time as u32));
+                // Only 32 bits of it fit every architecture's word. The last time is from a clock that started later.
+                let passed = (words.next().unwrap_or(thread.time) as u32).wrapping_sub(thread.time as u32);
+                let now = thread.time + u64::from(if passed > u32::MAX - LARGEST_SKEW { 0 } else { passed });
                 thread.advance(now, word == TIME_SPENT, &self.window, writer);
                 continue;
             }
@@ -63,6 +64,9 @@ impl Calls {
                 }
             } else if let Some(depth) = thread.stack.iter().rposition(|&(_, known)| known == word) {
                 // After `longjmp` or an exception, more than one call has ended.
+                if let Some(&(function, _)) = thread.stack.get(depth + 1).filter(|_| thread.is_recorded) {
+                    writer.tagged(tag::JUMPED, function.into());
+                }
                 (depth..thread.stack.len()).filter(|_| thread.is_recorded).for_each(|_| writer.leave());
                 thread.stack.truncate(depth);
             }

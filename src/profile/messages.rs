@@ -18,6 +18,7 @@ const REGISTERS: u64 = 1;
 const CALLS: u64 = 2;
 const NAME: u64 = 3;
 const STACK: u64 = 4;
+const UNTIL: u64 = 5;
 
 /// How often a native thread is sampled, and a traced one reads the clock.
 pub const TICK: Duration = Duration::from_millis(1);
@@ -80,6 +81,7 @@ impl Session {
             CALLS => self.take_calls(number, rest),
             NAME => self.name(number, &String::from_utf8_lossy(rest)),
             STACK => self.stack(number, rest),
+            UNTIL => _ = self.own.writer.end.get_or_insert(End::Until),
             _ => {}
         }
         false

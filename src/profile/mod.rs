@@ -144,5 +144,6 @@ fn how_it_ended(outcome: &Outcome, end: Option<End>, run: &Run) -> Option<Findin
         }
         Some(_) => return None,
     };
-    Some(finding.quoting(&crate::emulator::printed(outcome)))
+    // node says so of the profiler.
+    Some(finding.quoting(&crate::emulator::printed(outcome).replace("Waiting for the debugger to disconnect...", "")))
 }

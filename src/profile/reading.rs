@@ -29,6 +29,7 @@ pub struct Function {
     pub calls: u64,
     /// The time of the samples whose stacks stop here for want of a table.
     lost: u64,
+    was_jumped_from: bool,
     /// The number of the last stack that counted towards `total`, so that a recursion counts once.
     counted_in: u64,
 }
@@ -95,13 +96,16 @@ impl Profile {
         let mut magic = Vec::new();
         numbers.0.by_ref().take(MAGIC.len() as u64).read_to_end(&mut magic)?;
         ensure!(magic == MAGIC, "it is not a recording of `handheld profile`");
-        let version = numbers.next().context("it ends within its header")?;
+        let version = numbers.next().ok().context("it ends within its header")?;
         ensure!(
             version == VERSION,
             "it has version {version} of the format, and this handheld reads version {VERSION}"
         );
-        let header =
-            numbers.next().and_then(|length| numbers.text(length, 1 << 16)).context("it ends within its header")?;
+        let header = numbers
+            .next()
+            .and_then(|length| numbers.text(length, 1 << 16))
+            .ok()
+            .context("it ends within its header")?;
         let header = serde_json::from_str(&header).context("its header is damaged")?;
         let (functions, callers, nodes, children) = Default::default();
         let mut profile = Self { header, functions, time: 0, samples: 0, end: None, callers, nodes, children };
@@ -161,6 +165,10 @@ impl Profile {
                     let outermost = &mut self.functions[sample[0] as usize];
                     outermost.lost =
                         outermost.lost.saturating_add(if first & 15 == tag::CUT_SAMPLE { rest } else { 0 });
+                }
+                tag::JUMPED => {
+                    require(rest < known)?;
+                    self.functions[rest as usize].was_jumped_from = true;
                 }
                 tag::END => return End::all().nth(rest as usize).ok_or(io::ErrorKind::InvalidData.into()),
                 _ => require(false)?,
@@ -237,7 +245,7 @@ impl Profile {
             .map(move |node| (outwards(node).map(|node| node.function).collect(), node.own))
     }
 
-    /// Where stacks stop for want of a table.
+    /// Where stacks stop for want of a table, or go on too long.
     pub fn warnings(&self) -> Vec<Finding> {
         let mut stops: Vec<_> = self.functions.iter().filter(|function| function.lost > 0).collect();
         stops.sort_by_key(|function| std::cmp::Reverse(function.lost));
@@ -245,8 +253,7 @@ impl Profile {
             let share = format!("{:.1}%", (100.0 * self.share(*lost)).max(0.1));
             let message =
                 format!("`{name}` has no unwind table, so {share} of the samples stop there and lose their callers");
-            let fix =
-                "write `unwind \"auto\" annotate=#true`; for a library from elsewhere, see `handheld unwind annotate`";
+            let fix = "if it is built here, write `unwind \"auto\" annotate=#true`; the emulator's own libraries cannot be mended";
             Finding::warning(Code::UnwindMissing, message).symbol(name).setting(Key::Unwind).fix(fix)
         };
         let mut rest = stops.iter().fold(0, |sum: u64, function| sum.saturating_add(function.lost));
@@ -255,6 +262,13 @@ impl Profile {
             rest = rest.saturating_sub(function.lost);
             matters
         });
-        stops.into_iter().take(MOST_WARNINGS).map(warning).collect()
+        let jump = |Function { name, .. }: &Function| {
+            let message = format!(
+                "`{name}` was left by `longjmp` or an exception, which a trace does not see, so it is shown as the caller of what ran next"
+            );
+            Finding::warning(Code::NotEnforced, message).symbol(name).fix("`--mode sample` has the true callers")
+        };
+        let jumps = self.functions.iter().filter(|function| function.was_jumped_from).take(MOST_WARNINGS).map(jump);
+        stops.into_iter().take(MOST_WARNINGS).map(warning).chain(jumps).collect()
     }
 }

@@ -38,6 +38,8 @@ pub mod tag {
     pub const CUT_SAMPLE: u64 = 11;
     /// The rest is an `End`.
     pub const END: u64 = 13;
+    /// The rest is a function that turns out to have been left without returning, some time ago.
+    pub const JUMPED: u64 = 15;
 }
 
 #[derive(Serialize, Deserialize)]

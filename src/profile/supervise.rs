@@ -14,6 +14,7 @@ use anyhow::Result;
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, Shutdown, SocketFlags, SocketType};
 
+use super::calls::TIME_SPENT;
 use super::messages::{Listener, Session, TICK};
 use super::recording::End;
 use crate::build::Ready;
@@ -161,6 +162,9 @@ fn listen(channel: &OwnedFd, shared: &Shared, listener: Listener, word: u64, why
     for (at, thread, used) in shared.slots().filter(|&(_, thread, _)| thread != 0) {
         let mut words = vec![0; (used * word).min(SLOT_SIZE - 16) as usize];
         shared.slots.read_exact_at(&mut words, at + 16)?;
+        // A thread that was stopped has been where it is since it last read the clock.
+        let now = shared.elapsed().filter(|_| *why.wait() != End::Exit).map(|now| [TIME_SPENT, now.as_micros() as u64]);
+        words.extend(now.into_iter().flatten().flat_map(|number| number.to_le_bytes().into_iter().take(word as usize)));
         session.take_calls(thread, &words);
     }
     session.into_writer().finish(*why.wait())

@@ -82,8 +82,10 @@ fn summary(command: &str, report: &Report) -> String {
     let row = |cell: &CellReport| {
         let used: Vec<_> = gauges(cell).iter().map(|gauge| format!("{} {}", gauge.name, gauge.in_words)).collect();
         let caveats = cell.findings.iter().filter(|finding| findings::is_caveat(finding)).map(Finding::headline);
-        let notes =
-            [change::in_one_line(cell)].into_iter().chain(caveats.chain(cell.reason.as_deref()).map(String::from));
+        let proviso = if cell.passed_as_proposed() { "with the proposed settings" } else { "" };
+        let notes = [proviso.into(), change::in_one_line(cell)]
+            .into_iter()
+            .chain(caveats.chain(cell.reason.as_deref()).map(String::from));
         let notes = notes.filter(|note| !note.is_empty()).collect::<Vec<_>>().join("; ");
         let columns = [&cell.target, &cell.device, &used.join(", "), &notes].map(|text| in_markdown(text));
         let mark = if cell.status == Status::Failed { "**" } else { "" };

@@ -31,6 +31,9 @@ fn case(cell: &CellReport) -> TestCase {
     let status = match cell.status {
         Status::Failed => failure(NonSuccessKind::Failure, &cell.findings),
         Status::Skipped => skipped(cell.reason.as_deref().unwrap_or_default()),
+        _ if cell.passed_as_proposed() => {
+            skipped("it passed with the settings that `fit` proposes, and not with the manifest's")
+        }
         Status::Built if cell.is_program => skipped("it was built, but its own bytes were not run"),
         Status::Built | Status::Passed => TestCaseStatus::success(),
     };

@@ -36,9 +36,12 @@ pub fn json(profile: &Profile, path: &Path) -> Value {
     json!({ "recording": without_nulls(recording), "functions": profile.ranking().into_iter().map(function).collect::<Value>() })
 }
 
-fn short(name: &str) -> String {
-    let name = if name.ends_with(']') { name.into() } else { Site::short_name(name) };
-    let name = inert(&name).replace(['\n', '\t'], " ");
+fn shortened(name: &str) -> String {
+    if name.ends_with(']') { name.into() } else { Site::short_name(name) }
+}
+
+fn in_one_column(name: &str) -> String {
+    let name = inert(name).replace(['\n', '\t'], " ");
     name.char_indices().nth(LONGEST_NAME).map_or(name.clone(), |(end, _)| format!("{}…", &name[..end]))
 }
 
@@ -57,6 +60,12 @@ pub fn ending(profile: &Profile) -> &'static str {
 
 pub fn text(profile: &Profile, path: &Path) -> String {
     let (header, ranking) = (&profile.header, profile.ranking());
+    let shown: Vec<_> = ranking.iter().take(MOST_FUNCTIONS).map(|(_, function)| shortened(&function.name)).collect();
+    // Overloads keep their parameters.
+    let short = |name: &str| match shortened(name) {
+        short if shown.iter().filter(|&other| *other == short).count() > 1 => in_one_column(name),
+        short => in_one_column(&short),
+    };
     let percent = |time| plain(format!("{:5.1}%", 100.0 * profile.share(time)));
     let row = |&(number, function): &(u32, &Function)| {
         let caller =

@@ -106,7 +106,9 @@ impl Progress for Reporter {
     }
 
     fn say(&self, line: &str) {
-        self.write(&(inert(line).replace('\n', " ") + "\n"));
+        if self.verbosity != Verbosity::Quiet {
+            self.write(&(inert(line).replace('\n', " ") + "\n"));
+        }
     }
 
     fn shows_commands(&self) -> bool {

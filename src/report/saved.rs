@@ -299,7 +299,12 @@ pub fn merge(paths: &[PathBuf]) -> Report {
         all.actions += report.actions;
         crate::plan::extend_unique(&mut all.findings, report.findings);
         all.activity.actions.extend(report.activity.actions);
-        for cell in report.cells {
+        for mut cell in report.cells {
+            if cell.passed_as_proposed() {
+                let message = "it passed with the settings that `fit` proposed, which says nothing of the manifest's";
+                cell.status = Status::Built;
+                cell.add([Finding::warning(Code::NotEnforced, message).fix("run `handheld build`")]);
+            }
             let (index, first) = *indices.entry(cell.name()).or_insert((all.cells.len(), path));
             let Some(known) = all.cells.get_mut(index) else {
                 all.cells.push(cell);

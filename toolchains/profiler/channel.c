@@ -24,7 +24,23 @@ bool tell(enum message kind, uint64_t number, const void *first, size_t first_si
 }
 
 static void leave_channel(void) {
-    close(CHANNEL);
+    REAL(close)(CHANNEL);
+}
+
+/* Some programs close every file that they did not open. */
+EXPORT int close(int file) {
+    return file == CHANNEL ? 0 : REAL(close)(file);
+}
+
+EXPORT int close_range(unsigned first, unsigned last, int flags) {
+    if (first > CHANNEL || last < CHANNEL) return REAL(close_range)(first, last, flags);
+    if (first < CHANNEL && REAL(close_range)(first, CHANNEL - 1, flags)) return -1;
+    return last > CHANNEL ? REAL(close_range)(CHANNEL + 1, last, flags) : 0;
+}
+
+EXPORT void closefrom(int first) {
+    for (; first <= CHANNEL; first++) close(first);
+    REAL(closefrom)(first);
 }
 
 __attribute__((constructor)) static void before_main(void) {

@@ -19,7 +19,7 @@
 
 /* Files that handheld leaves open: a socket that keeps messages whole, and the memory of the slots. */
 enum { CHANNEL = 500, SLOTS_FILE };
-enum message { HELLO, REGISTERS, CALLS, NAME, STACK };
+enum message { HELLO, REGISTERS, CALLS, NAME, STACK, UNTIL };
 
 /* Each message is a kind, a number, and then two stretches of bytes. False if one of those could not be read. */
 bool tell(enum message kind, uint64_t number, const void *first, size_t first_size, const void *rest, size_t rest_size);

@@ -11,6 +11,7 @@
 
 extern char *__libc_stack_end;
 static PER_THREAD const char *top;
+static PER_THREAD volatile bool is_waiting;
 
 #ifdef __x86_64__
 /* qemu 7.2 enters a handler with its stack out of line. */
@@ -18,6 +19,7 @@ __attribute__((force_align_arg_pointer))
 #endif
 static void on_tick(int signal, siginfo_t *cause, void *context) {
     (void)signal, (void)cause;
+    if (is_waiting) return;
     const mcontext_t *state = &((const ucontext_t *)context)->uc_mcontext;
 #if defined __arm__
     const void *registers = &state->arm_r0, *pointer = (const void *)state->arm_sp;
@@ -39,7 +41,16 @@ static void on_tick(int signal, siginfo_t *cause, void *context) {
 
 void start(void) {
     top = __libc_stack_end;
-    sigaction(TICK, &(struct sigaction){.sa_sigaction = on_tick, .sa_flags = SA_SIGINFO | SA_RESTART}, NULL);
+    REAL(sigaction)(TICK, &(struct sigaction){.sa_sigaction = on_tick, .sa_flags = SA_SIGINFO | SA_RESTART}, NULL);
+}
+
+/* The program's own handler would take the place of ours. */
+EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *old) {
+    return REAL(sigaction)(number, number == TICK ? NULL : action, old);
+}
+
+EXPORT sighandler_t signal(int number, sighandler_t handler) {
+    return number == TICK ? SIG_DFL : REAL(signal)(number, handler);
 }
 
 struct thread {
@@ -83,9 +94,11 @@ MASKER(sigprocmask)
         sigset_t tick, before;                                                      \
         sigemptyset(&tick);                                                         \
         sigaddset(&tick, TICK);                                                     \
+        is_waiting = true;                                                          \
         REAL(pthread_sigmask)(SIG_BLOCK, &tick, &before);                           \
         long result = real(a, b, c, d, e, f);                                       \
         REAL(pthread_sigmask)(SIG_SETMASK, &before, NULL);                          \
+        is_waiting = false;                                                         \
         return result;                                                              \
     }
 WAITER(sleep)

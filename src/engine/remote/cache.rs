@@ -19,6 +19,8 @@ use crate::engine::{Digest, Workspace, codec};
 /// It is part of every key, so versions that cannot be mixed live side by side.
 const VERSION: u32 = 1;
 const RECORD: &str = "record";
+/// The API cannot remove an entry, so one with only this empty file takes its place.
+const REVOKED: &str = "revoked";
 const LARGEST_RECORD: u64 = 128 << 20;
 
 fn entry(key: Digest, discovered: &[(String, Option<Digest>)]) -> Digest {
@@ -44,7 +46,7 @@ impl Remote {
 impl Workspace {
     /// A result that holds here, with its files put into the store.
     pub(in crate::engine) fn fetch(&self, task: &Task, key: Digest) -> Option<Stored> {
-        let remote = self.remote.as_ref()?;
+        let remote = self.remote.as_ref().filter(|_| !self.store.is_revoked(key))?;
         let fetched = remote.call(&remote.settings.cache, |server| {
             let Some(mut stored) = self.fetch_record(server, task, key, &[])? else { return Ok(None) };
             if !self.holds(task, &stored) {
@@ -66,7 +68,10 @@ impl Workspace {
         key: Digest,
         discovered: &[(String, Option<Digest>)],
     ) -> Result<Option<Stored>> {
-        let Some(listing) = server.look_up(entry(key, discovered))? else { return Ok(None) };
+        let Some(listing) = server.look_up(entry(key, discovered))?.filter(|listing| !listing.contains_key(REVOKED))
+        else {
+            return Ok(None);
+        };
         let (label, scratch) = (&task.node.action.label, self.scratch_space()?.take([].into_iter())?);
         let wrong = || format!("its result for `{label}` is not that action's");
         let blob = listing.get(RECORD).filter(|blob| blob.size <= LARGEST_RECORD);
@@ -96,6 +101,16 @@ impl Workspace {
 
     pub(super) fn went_well(&self, answer: Result<(), Setback>) -> bool {
         answer.map_err(|setback| self.remote.as_ref().map(|remote| remote.note(setback))).is_ok()
+    }
+
+    /// For an action that has now been seen to fail.
+    pub(in crate::engine) fn withdraw_shared(&self, key: Digest, failure: &Stored) {
+        let Some(remote) = self.remote.as_ref().filter(|remote| remote.mark().is_some()) else { return };
+        let known = self.store.results(key);
+        let own = known.iter().chain([failure]).map(|stored| entry(key, &stored.discovered.files));
+        let entries: Vec<_> = own.chain([entry(key, &[])]).collect();
+        let files = [(REVOKED.into(), Vec::new().into())].into();
+        remote.call(&remote.settings.cache, |server| Ok(self.went_well(server.record(&entries, &files)?)));
     }
 
     /// Gives the server a result that is in the store. One that `is_old` is kept back if the server has one too.

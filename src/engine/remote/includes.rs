@@ -13,8 +13,10 @@ use crate::engine::{FilePath, Files};
 /// The first group is a name, and without it the directive has a macro in its place.
 static DIRECTIVE: LazyLock<Regex> = LazyLock::new(|| {
     let start = r"#[ \t]*(?:include_next|include|import|embed)\b|__has_include(?:_next)?[ \t]*\(|\.inc(?:lude|bin)\b";
-    Regex::new(&format!(r#"(?m)(?:{start})[ \t]*\\?[<"]([^<>"\\\n]+)|^[ \t]*#[ \t]*include[ \t]+[A-Za-z_]"#))
-        .expect("it is valid")
+    Regex::new(&format!(
+        r#"(?m)(?:{start})[ \t]*\\?[<"]([^<>"\\\n]+)|^[ \t]*#[ \t]*include[ \t]+[A-Za-z_]|__has_include\w*\s*\("#
+    ))
+    .expect("it is valid")
 });
 
 /// These files, and all that they may include. Nothing, if that cannot be told.

@@ -21,6 +21,10 @@ use super::{Digest, interrupt};
 use server::Server;
 pub(super) use worker::Verdict;
 
+/// The variable that holds the credentials.
+pub const HEADERS: &str = "HANDHELD_REMOTE_HEADERS";
+const SHORTEST_SECRET: usize = 4;
+
 pub struct Settings {
     pub cache: Address,
     pub executor: Option<Address>,
@@ -124,7 +128,8 @@ impl Remote {
 
     pub(super) fn warn(&self, message: String, is_final: bool) {
         // A server may repeat what it was sent.
-        let secrets = self.settings.headers.iter().flat_map(|(_, value)| value.split_whitespace().last());
+        let words = self.settings.headers.iter().flat_map(|(_, value)| value.split([' ', ';', ',', '=']));
+        let secrets = words.filter(|word| word.len() >= SHORTEST_SECRET && !["Bearer", "Basic"].contains(word));
         let message = secrets.fold(message, |message, secret| message.replace(secret, "…"));
         let message = message.chars().take(500).collect::<String>().replace('\n', " ");
         let mut trouble = self.trouble.lock().unwrap();

@@ -17,13 +17,18 @@ pub const PROJECT: &str = "in/project";
 pub const STATUS: &str = "status";
 pub const STDOUT: &str = "stdout";
 pub const STDERR: &str = "stderr";
+/// What `sha256sum` says of a file that is not there.
+const LACKS: &str = ": FAILED open or read";
 
 /// Where the worker is to find things.
 pub struct Layout<'a> {
     /// Leads from `SCRATCH` or `PROJECT` to the folder itself, deep enough for inputs above it.
     pub depth: &'a str,
     pub wanted: &'a [FilePath],
-    pub folders: &'a [FilePath],
+    /// Those that must be there even if they are empty, in the scratch folder and in the project.
+    pub folders: [&'a [FilePath]; 2],
+    /// This machine's folders that the command names, each with the digest of the names in it.
+    pub searched: &'a [(String, Digest)],
     /// Parts of the tool that this machine lacks, and so must the worker.
     pub absent: &'a [String],
 }
@@ -38,7 +43,7 @@ fn word(arg: &Arg) -> String {
 }
 
 pub fn write(command: &Command, layout: &Layout) -> String {
-    let Layout { depth, wanted, folders, absent } = layout;
+    let Layout { depth, wanted, folders, searched, absent } = layout;
     let (folder, way, shown) = match command.dir {
         Dir::Project => ("$project", "$scratch", "/proc/self/cwd"),
         Dir::Tree => ("$scratch", "$scratch", "$scratch"),
@@ -54,23 +59,29 @@ pub fn write(command: &Command, layout: &Layout) -> String {
         format!("{}{}", if path.is_absolute() { "" } else { "\"$scratch\"/" }, quoted(&path.to_string_lossy()));
     let args = command.args.iter().map(word).collect::<Vec<_>>().join(" ");
     let paths = |paths: &mut dyn Iterator<Item = &FilePath>| joined(paths.map(|path| format!("./{path}")));
-    let (folders, depfiles) =
-        (paths(&mut folders.iter()), paths(&mut command.depfiles.iter().map(|depfile| &depfile.name)));
+    let [in_scratch, in_project] = folders.map(|folders| paths(&mut folders.iter()));
+    let depfiles = paths(&mut command.depfiles.iter().map(|depfile| &depfile.name));
+    let compare = |(folder, digest): &(String, Digest)| {
+        let (folder, lacks) = (quoted(folder), quoted(&format!("{folder}{LACKS}")));
+        format!("[ \"$(LC_ALL=C ls -A {folder} | sha256sum)\" = '{digest}  -' ] || echo {lacks} >> {STATUS}\n")
+    };
+    let searched: String = searched.iter().map(compare).collect();
     let (fixed, absent) = (joined(fixed), joined(*absent));
 
     let mut script = format!(
         r#"top=$(pwd -P); scratch=$top/own/scratch/{depth}; project=$top/own/project/{depth}; way={way}
 for file in {absent}; do [ ! -f "$file" ] || echo "$file: FAILED"; done > {STATUS}
 [ ! -s {TOOLS} ] || LC_ALL=C sha256sum --check --quiet {TOOLS} >> {STATUS} 2> /dev/null
-[ ! -s {STATUS} ] || exit 0
+{searched}[ ! -s {STATUS} ] || exit 0
 set -e
 mkdir -p in own/tmp "$scratch" "$project"
 cp -RL in/. own
 chmod -R u+w own
 find own -type f -exec touch -d "@$(($(date +%s) - 1))" {{}} +
-cd "$scratch"; mkdir -p . {folders}; cd "{folder}"
-code=0
-{limit} env -i {fixed} TMPDIR="$top/own/tmp" PWD="{shown}" {own} \
+cd "$scratch"; mkdir -p . {in_scratch}; cd "$project"; mkdir -p . {in_project}; cd "{folder}"
+# `env` would give anything else to a shell.
+case $(head -c 2 {program}) in '#!' | ?E) code=0 ;; *) code=126 ;; esac
+[ $code != 0 ] || {limit} env -i {fixed} TMPDIR="$top/own/tmp" PWD="{shown}" {own} \
     {program} {args} < /dev/null > "$top/{STDOUT}" 2> "$top/{STDERR}" || code=$?
 cd "$scratch"
 "#
@@ -113,8 +124,7 @@ impl Status {
             let (code, read) = (code.parse().ok()?, lines.map(file).collect::<Option<_>>()?);
             return Some(Self::Ran { code, scratch: format!("{own}/scratch/{depth}"), own, read });
         }
-        let lacking: Vec<_> =
-            text.lines().filter_map(|line| line.strip_suffix(": FAILED open or read")).map(String::from).collect();
+        let lacking: Vec<_> = text.lines().filter_map(|line| line.strip_suffix(LACKS)).map(String::from).collect();
         match lacking.is_empty() {
             true => lines.find_map(|line| line.strip_suffix(": FAILED")).map(|path| Self::Differs(path.into())),
             false => Some(Self::Lacks(lacking)),

@@ -48,6 +48,26 @@ impl Workspace {
         Upload { blob: input.blob, content }
     }
 
+    /// As in `-L/opt/lib`. What a search does not find there is in no depfile, so the names in them must be the same.
+    fn folders_named_by(&self, command: &Command) -> Vec<(String, Digest)> {
+        let texts = command.args.iter().chain(command.env.iter().map(|(_, value)| value)).map(ToString::to_string);
+        let mut folders = BTreeSet::new();
+        for text in texts {
+            for piece in text.split([',', '=', ':', ' ', '\'']).chain([&*text]) {
+                let option = piece.strip_prefix('-').map(|rest| rest.trim_start_matches(char::is_alphabetic));
+                let path = option.unwrap_or(piece);
+                folders.extend(
+                    (path.starts_with('/') && path != "/" && Path::new(path).is_dir()).then(|| path.to_owned()),
+                );
+            }
+        }
+        let names = |folder: &str| {
+            let names: BTreeSet<_> = self.files.list(folder).keys().cloned().collect();
+            Digest::of_bytes(names.into_iter().map(|name| name + "\n").collect::<String>().as_bytes())
+        };
+        folders.into_iter().map(|folder| (names(&folder), folder)).map(|(digest, folder)| (folder, digest)).collect()
+    }
+
     /// Nothing, for a command that can only run here.
     pub(in crate::engine) fn pack(&self, command: &Command, task: &Task) -> Option<Parcel> {
         let remote = self.remote.as_ref().filter(|remote| remote.settings.executor.is_some())?;
@@ -55,14 +75,21 @@ impl Workspace {
         if !command.inherited.is_empty() || (command.dir == Dir::Project && command.header_folders.is_none()) {
             return None;
         }
+        // `env` would take it for a variable.
+        if command.tool.path.to_str()?.contains('=') {
+            return None;
+        }
+        let searched = self.folders_named_by(command);
+        let lacking = remote.lacking.lock().unwrap().clone();
+        if searched.iter().any(|(folder, _)| lacking.contains(Path::new(folder))) {
+            return None;
+        }
         let names = task.files().map(|input| Path::new(&*input.file.name));
         let of_machine: BTreeSet<_> =
             command.tool.parts.iter().map(PathBuf::as_path).chain(names).filter(|path| path.is_absolute()).collect();
         let (mut tools, mut absent) = (String::new(), Vec::new());
         for path in of_machine {
-            let name = path
-                .to_str()
-                .filter(|name| !name.contains(['\n', '\\']) && !remote.lacking.lock().unwrap().contains(path))?;
+            let name = path.to_str().filter(|name| !name.contains(['\n', '\\']) && !lacking.contains(path))?;
             match self.files.digest(path) {
                 Some(digest) => tools += &format!("{digest}  {name}\n"),
                 None => absent.push(name.to_owned()),
@@ -83,8 +110,16 @@ impl Workspace {
             own.retain(|path| !self.files.is_output(path));
         }
         let outputs = &task.node.action.outputs;
-        let levels =
-            copied.iter().map(|input| &input.file.name).chain(&own).chain(outputs).map(FilePath::levels_up).max();
+        let is_there = |folder: &&FilePath| !folder.is_absolute() && self.root().join(folder).is_dir();
+        let header_folders: Vec<_> = command.header_folders.iter().flatten().filter(is_there).cloned().collect();
+        let levels = copied
+            .iter()
+            .map(|input| &input.file.name)
+            .chain(&own)
+            .chain(outputs)
+            .chain(&header_folders)
+            .map(FilePath::levels_up)
+            .max();
         let depth = vec!["_"; levels.unwrap_or(0) + 1].join("/");
         let place = |top: &str, name: &FilePath| FilePath::new(top).join(&depth).join(name).to_string();
 
@@ -99,8 +134,16 @@ impl Workspace {
         let depfiles = command.depfiles.iter().map(|depfile| &depfile.name);
         let wanted: Vec<_> = outputs.iter().chain(depfiles).chain(&command.report).cloned().collect();
         let folders: Vec<_> = outputs.iter().map(FilePath::parent).collect::<BTreeSet<_>>().into_iter().collect();
-        let text =
-            script::write(command, &Layout { depth: &depth, wanted: &wanted, folders: &folders, absent: &absent });
+        let text = script::write(
+            command,
+            &Layout {
+                depth: &depth,
+                wanted: &wanted,
+                folders: [&folders, &header_folders],
+                searched: &searched,
+                absent: &absent,
+            },
+        );
         inputs.extend([(SCRIPT, text), (TOOLS, tools)].map(|(name, text)| (name.into(), text.into_bytes().into())));
         let outputs =
             (0..wanted.len()).map(|index| index.to_string()).chain([STATUS, STDOUT, STDERR].map(String::from));
@@ -143,7 +186,13 @@ impl Workspace {
             Some(Status::Ran { code, scratch, own, read }) => (code, scratch, own, read),
             Some(Status::Differs(path)) => return differs(&path, tool),
             Some(Status::Lacks(paths)) => {
-                remote.warn(format!("the workers have no {}, so `{label}` and its like ran here", paths[0]), false);
+                remote.warn(
+                    format!(
+                        "the workers lack {}, or hold other files there, so `{label}` and its like ran here",
+                        paths[0]
+                    ),
+                    false,
+                );
                 remote.lacking.lock().unwrap().extend(paths.into_iter().map(PathBuf::from));
                 return Ok(Verdict::NotRun);
             }
@@ -222,8 +271,7 @@ impl Workspace {
         };
         let search = command.header_folders.as_deref().unwrap_or_default();
         let rivals = rivals::find(read.iter().map(String::as_str), search, &self.files);
-        let own_rivals = rivals.iter().filter(|path| !path.starts_with('/') && command.header_folders.is_some());
-        read.iter().chain(own_rivals).all(is_same)
+        read.iter().chain(rivals.iter().filter(|_| command.header_folders.is_some())).all(is_same)
     }
 }
 

@@ -59,7 +59,9 @@ fn grid(cells: &[CellReport]) -> Value {
         let cell = &cells[index];
         let tightest = gauges(cell).into_iter().max_by(|a, b| a.share_used.total_cmp(&b.share_used));
         let error = cell.findings.iter().find(|finding| finding.is_error()).map(|finding| finding.code.name().into());
-        let detail = error.or(tightest.map(|gauge| format!("{} {}", gauge.name, gauge.in_grid.0)));
+        let detail = error
+            .or(cell.passed_as_proposed().then(|| "as proposed".into()))
+            .or(tightest.map(|gauge| format!("{} {}", gauge.name, gauge.in_grid.0)));
         Some(json!({ "id": index, "name": cell.name(), "status": cell.status.name(), "detail": detail }))
     };
     let row =

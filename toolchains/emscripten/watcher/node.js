@@ -1,5 +1,5 @@
 //     node WATCHER OPTIONS [ARGUMENT...]
-/* global globals, Sampler, Tracer, Watcher */
+/* global globals, Sampler, tell, Tracer, Watcher */
 {
   const fs = require('node:fs');
   const path = require('node:path');
@@ -40,6 +40,7 @@
       wasi: options.platform === 'wasi' ? makeWasi : undefined,
       end(report, code) {
         profiler?.end();
+        if (profiler && JSON.parse(report).stopped) tell('until', 0, BigUint64Array.of(0n));
         fs.writeFileSync(locate(options.report), report);
         exit(code);
       },

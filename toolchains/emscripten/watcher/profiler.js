@@ -1,14 +1,14 @@
 // Tells handheld where a program's time goes, under node. toolchains/profiler/profiler.h has the messages.
 /* global require, process, performance */
-/* exported Sampler, Tracer */
+/* exported Sampler, Tracer, tell */
 
 /**
- * @param {'hello' | 'calls' | 'name' | 'stack'} kind
+ * @param {'hello' | 'calls' | 'name' | 'stack' | 'until'} kind
  * @param {number} number
  * @param {NodeJS.ArrayBufferView} rest
  */
 function tell(kind, number, rest) {
-  const [CHANNEL, KINDS] = [500, { hello: 0, calls: 2, name: 3, stack: 4 }];
+  const [CHANNEL, KINDS] = [500, { hello: 0, calls: 2, name: 3, stack: 4, until: 5 }];
   try {
     require('node:fs').writevSync(CHANNEL, [BigUint64Array.of(BigInt(KINDS[kind]), BigInt(number)), rest]);
   } catch {

@@ -109,6 +109,11 @@ impl Channel {
         })
     }
 
+    /// For a courtesy, whose answer does not matter.
+    pub fn in_passing(&self, call: impl Future) {
+        self.runtime.block_on(async { drop(tokio::time::timeout(Duration::from_millis(500), call).await) });
+    }
+
     /// How long that many bytes may take.
     pub fn allowance(&self, bytes: u64) -> Duration {
         Duration::from_secs_f64(bytes as f64 / SLOWEST_RATE as f64)

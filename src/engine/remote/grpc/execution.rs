@@ -1,12 +1,13 @@
 //! One job on a worker: its tree of inputs, and the wait for its operation.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use api::execution_client::ExecutionClient;
 use api::execution_stage::Value as Stage;
-use bazel_remote_apis::google::longrunning::{Operation, operation};
+use bazel_remote_apis::google::longrunning::operations_client::OperationsClient;
+use bazel_remote_apis::google::longrunning::{CancelOperationRequest, Operation, operation};
 use bazel_remote_apis::google::protobuf;
 use prost::Message;
 use tonic::{Code, Status};
@@ -25,9 +26,14 @@ const PATIENCE_FOR_QUEUE: u32 = 6;
 /// A server may send what the job printed inside its answer.
 const LARGEST_MESSAGE: usize = 32 << 20;
 
-/// When one of our jobs was last seen out of the queue.
+/// What the jobs that wait know of each other.
 #[derive(Default)]
-pub struct Queue(Mutex<Option<Instant>>);
+pub struct Queue {
+    /// When one was last seen out of the queue.
+    last_running: Mutex<Option<Instant>>,
+    /// Why one has given the server up, as the others then do.
+    despair: OnceLock<Status>,
+}
 
 /// Returns the folder's own message, and adds those of the folders below it to `all`.
 fn folder(files: Vec<(&str, &Upload)>, symlinks: Vec<api::SymlinkNode>, all: &mut Vec<Upload>) -> Option<api::Digest> {
@@ -60,7 +66,18 @@ fn links_into_usr() -> Vec<api::SymlinkNode> {
 }
 
 impl Client {
-    pub(super) async fn run(&self, job: &Job) -> Answer<Listing> {
+    pub(super) fn run_or_cancel(&self, job: &Job) -> Answer<Listing> {
+        let seen = Mutex::new(Seen::new());
+        let answer = self.channel.wait(self.run(job, &seen)).flatten();
+        let name = seen.into_inner().unwrap().name;
+        if answer.is_err() && !name.is_empty() {
+            let mut operations = OperationsClient::new(self.channel.service());
+            self.channel.in_passing(operations.cancel_operation(CancelOperationRequest { name }));
+        }
+        answer
+    }
+
+    async fn run(&self, job: &Job, seen: &Mutex<Seen>) -> Answer<Listing> {
         let mut outputs = job.outputs.clone();
         outputs.sort();
         let path = api::command::EnvironmentVariable { name: "PATH".into(), value: "/usr/bin:/bin".into() };
@@ -104,7 +121,7 @@ impl Client {
                     setback
                 }));
             }
-            let status = match self.follow(&request, limit.unwrap_or(LONGEST_JOB)).await.map_err(words)? {
+            let status = match self.follow(&request, seen, limit.unwrap_or(LONGEST_JOB)).await.map_err(words)? {
                 Ok(result) => return listing(result).map(Ok),
                 Err(status) => status,
             };
@@ -120,14 +137,15 @@ impl Client {
     async fn follow(
         &self,
         request: &api::ExecuteRequest,
+        seen: &Mutex<Seen>,
         limit: Duration,
     ) -> tonic::Result<tonic::Result<api::ActionResult>> {
         let mut client = ExecutionClient::new(self.channel.service()).max_decoding_message_size(LARGEST_MESSAGE);
-        let seen = Mutex::new(Seen { name: String::new(), stage: Stage::Unknown, since: Instant::now() });
+        *seen.lock().unwrap() = Seen::new();
         let stream = async {
             let mut retries = 0;
             loop {
-                let name = seen.lock().unwrap().name.clone();
+                let (name, connected) = (seen.lock().unwrap().name.clone(), Instant::now());
                 let attempt = async {
                     let answer = match name.is_empty() {
                         true => client.execute(request.clone()).await?,
@@ -142,37 +160,40 @@ impl Client {
                     }
                     Err(Status::unavailable("it hung up before the job was done"))
                 };
-                match attempt.await {
+                let result = attempt.await;
+                // A proxy may cut a stream that has been idle for long, time and again.
+                retries = if connected.elapsed() > self.channel.timeout { 0 } else { retries };
+                match result {
                     Err(status) if is_passing(&status) && self.channel.back_off(&mut retries).await => {}
                     Err(status) if !is_passing(&status) => return Ok(Err(status)),
                     result => return result,
                 }
             }
         };
-        let result = tokio::select! {
-            result = stream => result,
-            silence = self.keep_watch(&seen, limit) => Err(silence),
-        };
-        *self.queue.0.lock().unwrap() = Some(Instant::now());
-        result
+        tokio::select! {
+            result = stream => result.inspect(|_| *self.queue.last_running.lock().unwrap() = Some(Instant::now())),
+            silence = self.keep_watch(seen, limit) => Err(self.queue.despair.get_or_init(|| silence).clone()),
+        }
     }
 
     /// An operation may rightly say nothing for a long time, so the server is asked something else meanwhile.
     async fn keep_watch(&self, seen: &Mutex<Seen>, limit: Duration) -> Status {
+        let (timeout, sent) = (self.channel.timeout, Instant::now());
         loop {
-            tokio::time::sleep(self.channel.timeout).await;
+            tokio::time::sleep(timeout).await;
+            if let Some(status) = self.queue.despair.get() {
+                return status.clone();
+            }
             if let Err(status) = capabilities(&self.channel, &self.instance).await {
                 return status;
             }
-            let (seen, mut last_running) = (seen.lock().unwrap(), self.queue.0.lock().unwrap());
+            let (seen, mut last_running) = (seen.lock().unwrap(), self.queue.last_running.lock().unwrap());
             if ![Stage::Queued, Stage::CacheCheck].contains(&seen.stage) {
                 *last_running = Some(Instant::now());
-            } else if last_running.unwrap_or(seen.since).max(seen.since).elapsed()
-                > self.channel.timeout * PATIENCE_FOR_QUEUE
-            {
+            } else if last_running.unwrap_or(sent).max(sent).elapsed() >= timeout * PATIENCE_FOR_QUEUE {
                 return Status::deadline_exceeded("no worker takes the jobs");
             }
-            if seen.since.elapsed() > limit + self.channel.timeout * PATIENCE_FOR_QUEUE {
+            if seen.started.unwrap_or(sent).elapsed() > limit + timeout * PATIENCE_FOR_QUEUE {
                 return Status::deadline_exceeded("a job did not end");
             }
         }
@@ -183,18 +204,19 @@ impl Client {
 struct Seen {
     name: String,
     stage: Stage,
-    /// When it was sent, or first seen running.
-    since: Instant,
+    /// When it was first seen running.
+    started: Option<Instant>,
 }
 
 impl Seen {
+    fn new() -> Self {
+        Self { name: String::new(), stage: Stage::Queued, started: None }
+    }
+
     fn update(&mut self, operation: Operation) {
         let about = operation.metadata.and_then(|any| api::ExecuteOperationMetadata::decode(&*any.value).ok());
-        let stage = about.map_or(self.stage, |about| about.stage());
-        if stage == Stage::Executing && self.stage != Stage::Executing {
-            self.since = Instant::now();
-        }
-        (self.name, self.stage) = (operation.name, stage);
+        (self.name, self.stage) = (operation.name, about.map_or(Stage::Unknown, |about| about.stage()));
+        self.started = self.started.or((self.stage == Stage::Executing).then(Instant::now));
     }
 }
 

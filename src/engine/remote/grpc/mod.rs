@@ -148,6 +148,6 @@ impl Server for Client {
         if !self.can_execute {
             return Ok(Err(Setback::Refused("it does not execute actions".into())));
         }
-        self.channel.wait(self.run(job))?
+        self.run_or_cancel(job)
     }
 }
