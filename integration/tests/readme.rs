@@ -77,3 +77,63 @@ fn follow(page: &str, project: &Project) -> usize {
     }
     shown
 }
+
+fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
+    page.split(&format!("```{language}\n")).skip(1).map(|rest| rest.split("```").next().unwrap()).collect()
+}
+
+/// Runs a block of shell commands as it stands.
+fn in_shell(project: &Project, block: &str) -> String {
+    project.sh(&format!("set -e; handheld() {{ \"$HANDHELD\" \"$@\"; }}\n{block}"))
+}
+
+#[test]
+fn the_short_manifests_build_and_pass() {
+    let manual = include_str!("../../docs/manifest.md");
+    let ([first, steps, tools], [driver]) = (&blocks(manual, "kdl")[..], &blocks(manual, "js")[..]) else { panic!() };
+    let (project, done) = (Project::new(""), "#include <stdio.h>\nint main(void) { return puts(\"done\") < 0; }");
+    for source in ["src/a.c", "viewer/a.c", "viewer/editor.c", "game/a.c"] {
+        project.write(source, done);
+    }
+    for empty in ["include/a.h", "asm/copy32.S", "asm/copy64.S", "art/a.png"] {
+        project.write(empty, "");
+    }
+    project.write("pack.py", "import shutil, sys\nshutil.copy(*sys.argv[1:])").script("index.sh", "touch $1");
+    project
+        .write("add.c", "#include <emscripten.h>\nEMSCRIPTEN_KEEPALIVE int add(int a, int b) { return a + b; }")
+        .write("api.js", driver);
+    let driven = r#"target "add" toolchain="emscripten" { sources "add.c"; link-flags "-sMODULARIZE"; run "r" { driver "api.js"; }; }"#;
+    let annotating = blocks(include_str!("../../docs/unwind.md"), "kdl")[0];
+    for manifest in [manifest_in(README), first, &[annotating, steps, tools, driven].concat()] {
+        project.manifest(manifest);
+        project.json("build --require-passed", 0);
+    }
+}
+
+#[test]
+fn the_commands_of_the_other_pages_work() {
+    let project = Project::new(
+        r#"device "nexus-5" { unwind "auto"; }
+        target "game" toolchain="native" { sources "scene.c" "shade.c"; run "demo" { args "1000"; env WANTED="1"; }; }"#,
+    );
+    assert_has(&in_shell(&project, blocks(include_str!("../../docs/profiling.md"), "sh")[0]), "its own time was for");
+    in_shell(&project, blocks(include_str!("../../docs/ci.md"), "sh")[0]);
+    assert!(project.has("game.svg") && project.has(".github/workflows/handheld.yml"));
+
+    let port = crate::server::free_port().to_string();
+    let trial = blocks(include_str!("../../docs/remote.md"), "sh")[1].replace("9092", &port);
+    // integration/test.sh has the wheel already.
+    let (download, trial) = trial.split_once('\n').unwrap();
+    assert_has(include_str!("../test.sh"), download.split(" && ").next().unwrap().rsplit(' ').next().unwrap());
+    project.sh(&format!("ln -s '{}/buildbox/buildstream' .", env!("CARGO_TARGET_TMPDIR")));
+    let waiting = format!(
+        "> /dev/null 2>&1 &\ntrap \"kill $!\" EXIT\nuntil bash -c ': < /dev/tcp/127.0.0.1/{port}'; do sleep 0.1; done\n"
+    );
+    let printed = in_shell(&project, &(trial.replace("&\n", &waiting).trim_end().to_owned() + " --rerun"));
+    assert!(printed.contains("remotely") && !printed.contains("remote-unavailable"), "{printed}");
+
+    let project = Project::one_cell("native", r#"arch "x86_64""#, r#"sources "main.c"; link-flags "-O1""#);
+    project.write("main.c", "#include \"own.h\"\nint main(void) { return 0; }").write("own.h", "").json("build", 0);
+    project.write("own.h", "\n").manifest(&project.read("mobile.kdl").replace("-O1", "-O2"));
+    assert_eq!(follow(include_str!("../../docs/rebuilds.md"), &project), 1);
+}

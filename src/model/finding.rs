@@ -175,3 +175,18 @@ pub fn excerpt(output: &str, each_end: usize) -> String {
     let gap = (hidden > 0).then(|| format!("[{hidden} more lines]"));
     head.iter().map(shorten).chain(gap).chain(rest[hidden..].iter().map(shorten)).collect::<Vec<_>>().join("\n")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_manual_has_each_code_with_a_cause_and_a_fix() {
+        let rows = include_str!("../../docs/findings.md").lines().filter_map(|line| line.strip_prefix("| `"));
+        let rows: Vec<_> =
+            rows.filter(|row| row.split(" | ").count() == 3).filter_map(|row| row.split('`').next()).collect();
+        let codes: Vec<_> = rows.iter().map(|name| Code::parse(name).unwrap()).collect();
+        assert!(Code::all().all(|code| codes.contains(&code)));
+        assert_eq!(codes.iter().position(|code| code.can_be_allowed()), Some(5));
+    }
+}
