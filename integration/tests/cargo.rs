@@ -136,3 +136,16 @@ fn what_is_missing_or_misspelt_is_named() {
     project.write("rust/app/Cargo.toml", "[package");
     assert_has(project.json("build", 1).cell("app/d").error("action-failed").text("message"), "unclosed table");
 }
+
+#[test]
+fn no_configuration_of_cargo_lets_a_stale_program_pass() {
+    let target = "device \"d\" { arch \"x86_64\"; }\ntarget \"app\" toolchain=\"cargo\" platform=\"native\" { package \"app\"; }";
+    let project = Project::new(target).with_rust();
+    project.write("Cargo.toml", "[package]\nname = \"app\"\nedition = \"2021\"\n");
+    project.write("src/main.rs", "fn main() {}").write("old.rs", "fn main() { std::process::exit(3) }");
+    project.write(".cargo/config.toml", "include = [\"more.toml\"]\n[build]\nbuild-dir = \"elsewhere\"\n");
+    project.write(".cargo/more.toml", "").settle("build");
+    assert!(project.write(".cargo/more.toml", "[env]\nA = \"1\"\n").json("build", 0).ran() > 0);
+    project.sh("touch -d 2001-01-01 old.rs && mv old.rs src/main.rs");
+    project.json("build", 1).cell("app/d").error("unexpected-exit");
+}

@@ -79,3 +79,20 @@ fn code_that_is_made_at_link_time_is_not_shown_as_checked() {
     let report = project("arm64", "gcc", "", r#"flags "-flto";"#).json("build", 0);
     assert!(report.cell("app/d").unenforced().contains(&"unwind".into()));
 }
+
+#[test]
+fn a_table_that_cannot_be_read_is_not_taken_for_a_right_one() {
+    let project = Project::new("");
+    let function = |body: &str| format!(".global f\n.type f, %function\nf:\n{body}\n.size f, .-f\n");
+    project.write("a.s", function(".fnstart\n.save {r4, sp, lr}\npush {r4, lr}\nbl g\npop {r4, pc}\n.fnend"));
+    project.write(
+        "b.s",
+        function(
+            ".cfi_startproc\nstr x30, [sp, -16]!\n.cfi_escape 15, 1, 48\nbl g\nldr x30, [sp], 16\nret\n.cfi_endproc",
+        ),
+    );
+    project.sh("arm-linux-gnueabihf-as a.s -o a.o && aarch64-linux-gnu-as b.s -o b.o");
+    let report = project.json("unwind check a.o b.o", 0);
+    assert_eq!(report.findings("warning", "not-enforced").len(), 2);
+    assert!(report.list("coverage").iter().all(|file| file["compared"] == 0));
+}

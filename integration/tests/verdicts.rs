@@ -121,3 +121,25 @@ fn all_four_statuses_and_the_flags_that_change_them() {
     );
     project.json("build -d phone --require-passed --no-validate", 1).cell("app/phone").error("not-enforced");
 }
+
+#[test]
+fn no_allow_passes_a_run_that_its_watcher_did_not_see() {
+    let project = Project::one_cell(
+        "emscripten",
+        "",
+        r#"sources "hello.c"; allow "unexpected-exit"; run "r" { driver "idle.js"; }"#,
+    );
+    project.write("idle.js", "").json("build", 1).cell("app/d").error("action-failed");
+}
+
+#[test]
+fn a_cell_that_only_the_command_line_makes_is_checked_like_the_others() {
+    let project = Project::new(
+        r#"device "d" { arch "arm64"; }
+        device "half" abstract=#true { arch "arm64"; cpu "cortex-a9"; }
+        target "app" toolchain="external" platform="native" { on "d" { output "hello.c"; }; }"#,
+    );
+    assert_has(project.json("build -d nexus-5", 2).error("manifest").text("message"), "has no output");
+    let (stdout, stderr) = project.run("flags -d half --format cc", 2);
+    assert!(stdout.is_empty() && stderr.contains("cortex-a9"), "{stderr}");
+}

@@ -43,6 +43,8 @@ pub struct Options {
 pub trait Progress: Sync {
     fn event(&self, event: Event);
     fn say(&self, line: &str);
+    /// The same, for what `-q` leaves out.
+    fn mention(&self, line: &str);
     fn shows_commands(&self) -> bool;
     /// Called before anything else takes the terminal.
     fn finish(&self);

@@ -68,13 +68,14 @@ impl Build {
             build::build(&project, &request, &options, progress)
         });
         let mut report = built.unwrap_or_else(Report::from);
+        report.is_explained = explain;
         reports::save(&mut report, self.trace.as_deref(), |report| Ok(trace::json(&report.activity).to_string()));
         if !self.dry_run {
             self.reports.write("build", &mut report);
         }
         let aside = if progress.verbosity == Verbosity::Quiet { String::new() } else { text::remarks(&report) };
         // With a hundred thousand outputs, making the form that nobody reads would take longer than the build.
-        let json = if as_json { json::build(&report, explain) } else { Default::default() };
+        let json = if as_json { json::build(&report) } else { Default::default() };
         Answer { json, text: text::build(&report, self.dry_run), aside, report, is_document: false }
     }
 }

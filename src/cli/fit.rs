@@ -8,7 +8,7 @@ use crate::fit::{self, Options};
 use crate::model::{Finding, Report, units};
 use crate::report::{self, Reporter, json};
 
-/// Measure the heap and stack that programs need, propose settings, and prove them by a build
+/// Measure the heap, stack and trampolines that programs need, propose settings, and prove them by a build
 #[derive(Args)]
 #[command(after_help = "Examples:
   handheld fit game -d iphone-6
@@ -45,6 +45,6 @@ impl Fit {
         });
         let mut report = fitted.unwrap_or_else(Report::from);
         self.reports.write("fit", &mut report);
-        Answer { json: json::build(&report, false), text: report::fit::text(&report), report, ..Answer::default() }
+        Answer { json: json::build(&report), text: report::fit::text(&report), report, ..Answer::default() }
     }
 }

@@ -22,8 +22,8 @@ pub struct Flags {
     /// The device
     #[arg(short, long)]
     device: String,
-    /// emcc, mono, cc, msbuild or unity [default: the one for the target's platform]
-    #[arg(long, required_unless_present = "target", value_parser = named::<Format>)]
+    /// The build that they are for [default: the one for the target's platform]
+    #[arg(long, required_unless_present = "target", value_parser = named::<Format>())]
     format: Option<Format>,
     #[command(flatten)]
     overrides: Overrides,

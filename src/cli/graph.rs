@@ -2,7 +2,7 @@ use clap::Args;
 use serde_json::json;
 
 use super::Answer;
-use super::options::Cells;
+use super::options::{Cells, named};
 use crate::build::{self, Project};
 use crate::model::Finding;
 use crate::plan::Goal;
@@ -17,7 +17,7 @@ pub struct Graph {
     #[command(flatten)]
     cells: Cells,
     /// Graphviz's language, or Mermaid's
-    #[arg(long, default_value = "dot")]
+    #[arg(long, default_value = "dot", value_parser = named::<graph::Format>())]
     format: graph::Format,
 }
 

@@ -18,8 +18,8 @@ use crate::report;
 
 It never overwrites a file.")]
 pub struct Init {
-    /// Write a workflow for github, gitlab, azure or buildkite too; or only that, if there is a manifest
-    #[arg(long, value_name = "SYSTEM", value_parser = named::<System>)]
+    /// Write a workflow for a CI system too; or only that, if there is a manifest
+    #[arg(long, value_name = "SYSTEM", value_parser = named::<System>())]
     ci: Option<System>,
 }
 

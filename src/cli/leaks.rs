@@ -32,6 +32,6 @@ impl Leaks {
             .and_then(|project| fit::leaks(&project, &self.building.request(self.target, self.devices)?, progress));
         let mut report = traced.unwrap_or_else(Report::from);
         self.reports.write("leaks", &mut report);
-        Answer { json: json::build(&report, false), text: report::leaks::text(&report), report, ..Answer::default() }
+        Answer { json: json::build(&report), text: report::leaks::text(&report), report, ..Answer::default() }
     }
 }

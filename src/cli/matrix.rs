@@ -18,29 +18,21 @@ use crate::model::Finding;
 pub struct Matrix {
     #[command(flatten)]
     cells: Cells,
-    /// github, gitlab, azure or buildkite
-    #[arg(long, value_name = "SYSTEM", value_parser = named::<System>)]
+    /// The CI system
+    #[arg(long, value_name = "SYSTEM", value_parser = named::<System>())]
     format: System,
-    /// What the cells of one job share: device, arch or toolchain
-    #[arg(long, value_name = "WHAT", default_value = "device", value_parser = named::<Grouping>)]
+    /// What the cells of one job share
+    #[arg(long, value_name = "WHAT", default_value = "device", value_parser = named::<Grouping>())]
     group_by: Grouping,
 }
 
 impl Matrix {
     /// The jobs find the manifest by the same options as this command did.
-    pub(super) fn execute(self, project: Result<Project, Vec<Finding>>, way: [(&str, Option<PathBuf>); 3]) -> Answer {
+    pub(super) fn execute(self, project: &Project, way: [(&str, Option<PathBuf>); 3]) -> Result<Answer, Vec<Finding>> {
         let way = way.into_iter().filter_map(|(option, path)| Some([option.into(), path?.to_string_lossy().into()]));
         let way: Vec<String> = way.flatten().collect();
-        let jobs = || {
-            let project = project?;
-            let manifest = project.manifest(&project.files()?)?;
-            let (jobs, warnings) = ci::jobs(&manifest, &self.cells.selection()?, self.group_by, &way)?;
-            Ok((ci::render(self.format, &jobs)?, ci::json(&jobs), warnings))
-        };
-        // stdout goes to a file or a variable, where nobody would read an error.
-        match jobs() {
-            Ok((text, json, warnings)) => Answer::document(warnings, json, text),
-            Err(findings) => Answer::document(findings, Default::default(), String::new()),
-        }
+        let manifest = project.manifest(&project.files()?)?;
+        let (jobs, warnings) = ci::jobs(&manifest, &self.cells.selection()?, self.group_by, &way)?;
+        Ok(Answer::document(warnings, ci::json(&jobs), ci::render(self.format, &jobs)?))
     }
 }

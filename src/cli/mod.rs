@@ -123,6 +123,9 @@ pub fn main() -> ExitCode {
         _ => Verbosity::Normal,
     });
     let root = project.as_ref().ok().map(|project| project.locations.root.clone());
+    // Their stdout goes into a file or a variable, where nobody would read an error.
+    let is_document =
+        matches!(cli.command, Command::Flags(_) | Command::Graph(_) | Command::Compdb(_) | Command::Matrix(_));
     let answer = match cli.command {
         Command::Internal(internal) => return internal.execute(),
         Command::Run(run) if !cli.json => return run.execute(project, progress),
@@ -135,9 +138,9 @@ pub fn main() -> ExitCode {
         Command::Inspect(inspect) => project.and_then(|project| inspect.execute(&project)),
         Command::Diagnose(diagnose) => project.and_then(|project| diagnose.execute(&project)),
         Command::Report(merge) => entered.map(|()| merge.execute()),
-        Command::Matrix(matrix) => {
-            Ok(matrix.execute(project, [("-C", cli.directory), ("-f", cli.file), ("--out-dir", cli.out_dir)]))
-        }
+        Command::Matrix(matrix) => project.and_then(|project| {
+            matrix.execute(&project, [("-C", cli.directory), ("-f", cli.file), ("--out-dir", cli.out_dir)])
+        }),
         Command::Completions(completions) => Ok(completions.execute()),
         Command::Flags(flags) => project.and_then(|project| flags.execute(&project)),
         Command::Init(init) => entered.and_then(|()| init.execute(cli.file)),
@@ -149,5 +152,8 @@ pub fn main() -> ExitCode {
         Command::Cache(cache) => project.and_then(|project| cache.execute(&project)),
         Command::Clean(clean) => project.and_then(|project| clean.execute(&project, progress)),
     };
-    answer.unwrap_or_else(Answer::from).print(cli.json, root.as_deref())
+    let refusal = |findings| {
+        if is_document { Answer::document(findings, Default::default(), String::new()) } else { findings.into() }
+    };
+    answer.unwrap_or_else(refusal).print(cli.json, root.as_deref())
 }

@@ -4,15 +4,16 @@ use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::remote::Servers;
 use crate::build::Request;
 use crate::manifest::Selection;
 use crate::model::{Finding, Layer, Named, units};
 
-/// Reads an option's value.
-pub fn named<T: Named>(text: &str) -> Result<T, String> {
-    T::parse(text).map_err(|problem| problem.fix)
+/// Reads an option's value, and lets the help and the completions list them all.
+pub fn named<T: Named + Send + Sync>() -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(T::all().map(T::name)).try_map(|text| T::parse(&text).map_err(|problem| problem.fix))
 }
 
 pub fn duration(text: &str) -> Result<Duration, String> {

@@ -33,7 +33,7 @@ pub struct ProfileCommand {
     #[arg(short, long)]
     device: Option<String>,
     /// sample: the shipped bytes, a thousand times a second. trace: a twin, with every call
-    #[arg(long, default_value = "sample", value_parser = named::<ProfileMode>)]
+    #[arg(long, default_value = "sample", value_parser = named::<ProfileMode>())]
     mode: ProfileMode,
     /// The `run` block; not needed if the target has only one
     #[arg(long, value_name = "NAME")]
@@ -66,8 +66,8 @@ enum Read {
 
 #[derive(Args)]
 struct Export {
-    /// Export it as speedscope, pprof, folded or svg
-    #[arg(long, value_parser = named::<Format>)]
+    /// Export it in another tool's format
+    #[arg(long, value_parser = named::<Format>())]
     format: Option<Format>,
     /// Where to write the recording, or with --format the export [default: out/_profiles/, or stdout]
     #[arg(short, long, value_name = "FILE")]
@@ -100,12 +100,12 @@ impl Export {
             None => report.findings.extend(profile.warnings()),
         }
         let findings = text::findings(&report);
-        let of_build = if report.cells.is_empty() { serde_json::Value::Null } else { json::build(&report, false) };
+        let of_build = if report.cells.is_empty() { serde_json::Value::Null } else { json::build(&report) };
         let json = json::merged(of_build, report::profile::json(&profile, recording));
         let text = report::profile::text(&profile, recording);
         match (self.format, &self.output) {
             (Some(format), Some(path)) => {
-                let written = crate::examine::replace(path, |file| export::write(&profile, format, file));
+                let written = crate::engine::replace_whole(path, |file| export::write(&profile, format, file));
                 written.map_err(|error| cannot("write", path, error))?;
             }
             (Some(format), None) => {
@@ -157,7 +157,7 @@ impl ProfileCommand {
                 self.export.answer(path.strip_prefix(here).unwrap_or(&path), report)
             }
             Err(report) => Ok(Answer {
-                json: json::build(&report, false),
+                json: json::build(&report),
                 text: text::findings(&report),
                 report: *report,
                 ..Answer::default()

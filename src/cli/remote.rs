@@ -9,10 +9,9 @@ use clap::builder::FalseyValueParser;
 
 use super::options::duration;
 use super::usage;
+use crate::engine::MOST_JOBS;
 use crate::engine::remote::{Address, HEADERS, Remote, Settings};
 use crate::model::Finding;
-
-const MOST_JOBS: usize = 1024;
 
 #[derive(Args)]
 #[command(next_help_heading = "Remote")]

@@ -24,6 +24,6 @@ impl Merge {
     pub(super) fn execute(self) -> Answer {
         let mut report = saved::merge(&self.files);
         self.reports.write("report", &mut report);
-        Answer { json: json::build(&report, false), text: text::merged(&report), report, ..Answer::default() }
+        Answer { json: json::build(&report), text: text::merged(&report), report, ..Answer::default() }
     }
 }

@@ -49,9 +49,7 @@ impl Reports {
     pub fn write(&self, command: &str, report: &mut Report) {
         save(report, self.html.as_deref(), |report| html::page(command, report));
         save(report, self.junit.as_deref(), junit::xml);
-        save(report, self.json.as_deref(), |report| {
-            Ok(json::text(&json::document(report, json::build(report, false))))
-        });
+        save(report, self.json.as_deref(), |report| Ok(json::text(&json::document(report, json::build(report)))));
         if let Err(error) = github::add_summary(command, report) {
             report.findings.push(Finding::warning(Code::BadInput, format!("cannot write the step summary: {error}")));
         }

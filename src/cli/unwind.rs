@@ -100,7 +100,7 @@ impl UnwindCommand {
                 let request = building.request(target, devices)?;
                 let report = examine::verify(&project?, &request, &functions, progress).unwrap_or_else(Report::from);
                 Ok(Answer {
-                    json: json::build(&report, false),
+                    json: json::build(&report),
                     text: report::unwind::verified(&report),
                     report,
                     ..Answer::default()

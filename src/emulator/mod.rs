@@ -60,6 +60,8 @@ pub struct Observation {
     /// The limits that the run broke, and other reasons not to believe its exit code. The root cause comes first.
     pub causes: Vec<Finding>,
     pub usage: Usage,
+    /// Whether a watcher was started, and saw nothing of the program. No `allow` makes up for that.
+    pub is_blind: bool,
     /// Limits that the run may have broken unseen, or broke by more than was seen. A twin can tell.
     pub doubts: Doubts,
 }
@@ -73,7 +75,7 @@ pub struct Doubts {
 impl Observation {
     fn of(outcome: &Outcome) -> Self {
         let (causes, usage, doubts) = Default::default();
-        Self { ending: outcome.ending.clone(), stopped: false, causes, usage, doubts }
+        Self { ending: outcome.ending.clone(), stopped: false, is_blind: false, causes, usage, doubts }
     }
 
     /// A run that its watcher said nothing of cannot pass.
@@ -81,7 +83,7 @@ impl Observation {
         let message = format!("the emulator {}, and the watcher gave no report", outcome.ending);
         let cause =
             (outcome.ending != Ending::TimedOut).then(|| Finding::error(Code::UnexpectedExit, message).fix(fix));
-        Self { causes: cause.into_iter().collect(), ..Self::of(outcome) }
+        Self { causes: cause.into_iter().collect(), is_blind: true, ..Self::of(outcome) }
     }
 }
 

@@ -39,6 +39,13 @@ pub fn judge(
         }
         findings.push(cell.review(finding));
     }
+    if seen.is_blind && !findings.iter().any(Finding::is_error) {
+        let finding = Finding::error(
+            Code::ActionFailed,
+            format!("{} cannot pass, as its watcher saw nothing of it", run.title()),
+        );
+        findings.push(cell.review(finding.fix("mend what the `allow` lets through")));
+    }
     findings
 }
 

@@ -14,7 +14,7 @@ use super::{ActionId, Digest, FilePath, Outcome};
 #[derive(Clone, PartialEq, Eq, Hash, Debug)]
 pub enum Artifact {
     Source(FilePath),
-    Output(ActionId, u16),
+    Output(ActionId, u32),
     /// Text that is known when the graph is made.
     Embedded(Cow<'static, str>),
 }

@@ -16,7 +16,7 @@ use super::interrupt;
 
 /// Nothing tells us when another process returns a token.
 const RETRY: Duration = Duration::from_millis(5);
-const MOST_JOBS: usize = 1024;
+pub const MOST_JOBS: usize = 1024;
 
 pub struct Jobs {
     pub(super) most: usize,

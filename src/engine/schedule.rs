@@ -56,7 +56,7 @@ impl Results {
 
     pub(super) fn blob(&self, file: &File) -> Option<Blob> {
         let Artifact::Output(id, index) = file.artifact else { return None };
-        self.get(id).filter(|finished| finished.accepted)?.outcome.outputs.get(usize::from(index)).copied()
+        self.get(id).filter(|finished| finished.accepted)?.outcome.outputs.get(index as usize).copied()
     }
 }
 

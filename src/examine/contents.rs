@@ -29,10 +29,15 @@ const ABIS: [(&str, Option<Arch>); 6] = [
 pub fn inspect(paths: &[PathBuf], settings: &Settings) -> (Vec<Finding>, Vec<String>) {
     let mut inspection = Inspection { settings, findings: Vec::new(), names: Vec::new() };
     for path in paths {
-        let name = path.display().to_string();
+        let (name, known) = (path.display().to_string(), inspection.names.len());
         let done = super::read(path).and_then(|bytes| {
             if bytes.starts_with(b"PK") { inspection.package(&name, bytes) } else { inspection.file(&name, bytes) }
         });
+        if done.is_ok() && inspection.names.len() == known {
+            inspection
+                .findings
+                .push(Finding::warning(Code::NotEnforced, format!("{name} holds no code that can be inspected")));
+        }
         inspection.findings.extend(done.err().map(|error| refusal(name, &error)));
     }
     let place = |finding: Finding| {
@@ -76,14 +81,8 @@ impl Inspection<'_> {
         let arch = settings.arch().context("it is native code, and the device has no `arch`")?;
         elf::require_arch(name, &file, arch)?;
         let (is_linked, path) = (file.kind() != ObjectKind::Relocatable, FilePath::new(name));
-        self.findings.extend(
-            Tables::required(settings)
-                .map(|tables| tables.audit(name, &bytes))
-                .transpose()?
-                .into_iter()
-                .flat_map(|audit| audit.findings),
-        );
         let files = [(&path, bytes)];
+        Tables::required(settings).map_or(Ok(()), |tables| self.apply(tables, &files))?;
         if is_linked {
             self.apply(elf::Loadable::on(settings), &files)?;
         }

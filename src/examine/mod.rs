@@ -7,7 +7,7 @@ mod stepping;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 pub use contents::inspect;
 pub use log::diagnose;
@@ -59,22 +59,8 @@ pub fn annotate(path: &Path, output: Option<&Path>, tables: Tables) -> Result<An
         .and_then(|bytes| tables.annotate(&name, &bytes))
         .map_err(|error| vec![refusal(&name, &error)])?;
     if let Some(output) = output {
-        replace(output, |file| Ok(file.write_all(&annotated.bytes)?))
+        crate::engine::replace_whole(output, |file| Ok(file.write_all(&annotated.bytes)?))
             .map_err(|error| vec![refusal(output.display(), &error)])?;
     }
     Ok(annotated)
-}
-
-/// Writes a file in one step, as it may be the input.
-pub fn replace(path: &Path, write: impl FnOnce(&mut std::fs::File) -> Result<()>) -> Result<()> {
-    use std::os::unix::fs::PermissionsExt;
-
-    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-    ensure!(!path.exists() || path.is_file(), "it is not a file");
-    let usual = std::fs::Permissions::from_mode(0o666);
-    let mut file =
-        tempfile::Builder::new().permissions(usual).tempfile_in(path.parent().context("it is not a file")?)?;
-    write(file.as_file_mut())?;
-    file.persist(path)?;
-    Ok(())
 }

@@ -52,7 +52,7 @@ fn conclude(cell: &Cell, report: &mut CellReport) {
             Some(known) => {
                 known.ran.extend(function.ran);
                 known.lacks_table |= function.lacks_table;
-                crate::plan::extend_unique(&mut known.findings, function.findings);
+                crate::model::extend_unique(&mut known.findings, function.findings);
             }
             None => drop(all.insert(function.function.clone(), function)),
         }

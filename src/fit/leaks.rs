@@ -36,7 +36,7 @@ pub fn leaks(project: &Project, request: &Request, progress: &dyn Progress) -> R
 fn can_trace(cell: &Cell) -> bool {
     let has_ledger = match cell.platform {
         Platform::Native => cell.settings.triple().is_none(),
-        Platform::Emscripten | Platform::Wasi => !cell.has_fixed_limits() && cell.recipe.package.is_none(),
+        Platform::Emscripten | Platform::Wasi => !cell.has_fixed_limits() && cell.toolchain.may_be_c,
         Platform::Wasm | Platform::Mono => false,
     };
     super::is_program(cell) && has_ledger

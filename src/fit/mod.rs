@@ -64,6 +64,11 @@ pub fn fit(
         let proposals = fitted.fit.iter().flat_map(|fit| &fit.proposals).filter(|_| options.check);
         let shortfalls: Vec<_> = proposals.filter_map(|proposal| shortfall(cell, proposal)).collect();
         fitted.add(shortfalls);
+        let has_heap = fitted.fit.iter().flat_map(|fit| &fit.proposals).any(|proposal| proposal.key.node() == "heap");
+        if options.check && !has_heap && matches!(fitted.status, Status::Built | Status::Passed) {
+            let finding = Finding::error(Code::NotEnforced, "`--check`, but its heap could not be measured");
+            fitted.add([cell.review(finding.fix("leave this cell out, or write `allow \"not-enforced\"`"))]);
+        }
     }
     Ok(report)
 }
@@ -125,7 +130,7 @@ fn take_proof(report: &mut Report, proof: Report) {
     report.interrupted |= proof.interrupted;
     // The proof has the latest word on that.
     report.findings.retain(|finding| finding.code != Code::RemoteUnavailable);
-    crate::plan::extend_unique(&mut report.findings, proof.findings);
+    crate::model::extend_unique(&mut report.findings, proof.findings);
     for mut proved in proof.cells {
         let Some(measured) = report.cells.iter_mut().find(|cell| cell.name() == proved.name()) else { continue };
         for finding in proved.findings.iter_mut().filter(|finding| finding.is_error()) {

@@ -80,7 +80,7 @@ impl Proposer<'_> {
     fn heap(&mut self, peak: u64, runs: &[Usage], stack: Option<Proposal>, packaged: u64) -> Vec<Proposal> {
         let (settings, key) = (&self.cell.settings, self.cell.settings.cap_key());
         let is_wasm = self.cell.platform.is_wasm();
-        let has_initial = is_wasm && self.cell.recipe.package.is_none();
+        let has_initial = is_wasm && self.cell.toolchain.may_be_c;
         // A wasm memory comes in pages, and holds the stack.
         let in_pages = |size: u64| if is_wasm { size.next_multiple_of(WASM_PAGE) } else { size };
         let (old_stack, new_stack) = stack.filter(|_| is_wasm).map_or((0, 0), |stack| (stack.current, stack.proposed));

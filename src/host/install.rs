@@ -122,7 +122,7 @@ impl<'a> Installer<'a> {
 
     fn run(&self, words: Vec<&str>) -> Result<()> {
         ensure!(!crate::engine::interrupt::requested(), "interrupted");
-        let shown = shlex::try_join(words.iter().copied())?;
+        let shown = crate::engine::shell::joined(&words);
         (self.say)(&format!("running {shown}"));
         // stdout is kept for results.
         let status = Command::new(words[0]).args(&words[1..]).stdin(Stdio::null()).stdout(std::io::stderr()).status();

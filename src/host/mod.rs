@@ -26,7 +26,10 @@ pub use packages::Remedy;
 pub use qemu::Qemu;
 pub use rust::{CARGO_VARIABLES, Rust};
 
-use crate::engine::{Digest, Files, Tool, fixed_environment};
+use crate::engine::{Digest, Files, Tool, capture, fixed_environment};
+
+/// For an answer such as a version.
+const PATIENCE: std::time::Duration = std::time::Duration::from_secs(120);
 
 /// A program and its arguments.
 type Question = (PathBuf, Vec<String>);
@@ -83,19 +86,19 @@ impl<'a> Host<'a> {
 
     /// Asks several questions at once, for `ask` to answer.
     fn ask_ahead(&self, questions: &[(&Path, &[&str])]) {
-        let start = |(program, args): Question| {
-            let mut command = self.command(&program);
-            command.args(&args).envs(emscripten_configuration());
-            ((program, args), command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn())
-        };
         let mut answers = self.answers.borrow_mut();
-        let new =
-            questions.iter().map(|(program, args)| question(program, args)).filter(|new| !answers.contains_key(new));
-        for (question, child) in new.map(start).collect::<Vec<_>>() {
-            let output = child.and_then(|child| child.wait_with_output());
-            let answer = output.map(|output| String::from_utf8_lossy(&output.stdout).trim().to_owned());
-            answers.insert(question, answer.ok().filter(|answer| !answer.is_empty()));
-        }
+        let new = questions.iter().map(|(program, args)| question(program, args));
+        std::thread::scope(|threads| {
+            let start = |(program, args): Question| {
+                let mut command = self.command(&program);
+                command.args(&args).envs(emscripten_configuration());
+                ((program, args), threads.spawn(move || capture(&mut command, Some(PATIENCE))))
+            };
+            for (question, asking) in new.filter(|new| !answers.contains_key(new)).map(start).collect::<Vec<_>>() {
+                let answer = asking.join().ok().and_then(Result::ok).map(|outcome| outcome.stdout.trim().to_owned());
+                answers.insert(question, answer.filter(|answer| !answer.is_empty()));
+            }
+        });
     }
 
     /// A command in the environment that actions get, for the caller to run while it plans.

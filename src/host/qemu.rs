@@ -10,8 +10,8 @@ pub struct Qemu {
     tool: Tool,
     pub name: String,
     cpu: String,
-    /// False if d16 to d31 should be missing, but this version of qemu always has them.
-    pub holds_d32: bool,
+    /// A feature that should be missing, but that this version of qemu cannot take away.
+    pub unheld: Option<Key>,
 }
 
 impl Qemu {
@@ -29,14 +29,16 @@ impl Qemu {
             );
             return None;
         }
-        let can_drop_d32 = Version::parse(&version) >= Version::parse("8.1");
-        let options = [(no_neon, ",neon=off"), (no_d32 && can_drop_d32, ",vfp-d32=off")];
+        // Before 8.1, d16 to d31 are always there. Since then, they go together with NEON or not at all.
+        let is_paired = Version::parse(&version) >= Version::parse("8.1");
+        let unheld = if is_paired { (no_neon && !no_d32).then_some(Key::Neon) } else { no_d32.then_some(Key::D32) };
+        let options = [(if is_paired { no_d32 } else { no_neon }, ",neon=off"), (no_d32 && is_paired, ",vfp-d32=off")];
         let options: String = options.into_iter().filter(|(wanted, _)| *wanted).map(|(_, option)| option).collect();
         Some(Self {
             tool: finder.host.tool(&program, &[]),
             name: format!("{name} {version} ({}{options})", cpu.model),
             cpu: format!("{}{options}", cpu.model),
-            holds_d32: !no_d32 || can_drop_d32,
+            unheld,
         })
     }
 

@@ -56,6 +56,20 @@ fn home_of(variable: &str, usual: &str) -> PathBuf {
     std::env::var_os(variable).map_or_else(|| dirs::home_dir().unwrap_or_default().join(usual), PathBuf::from)
 }
 
+/// Those of these configuration files that exist, and every TOML file that one names, as its `include` does.
+fn with_included(mut pending: Vec<PathBuf>, host: &Host) -> Vec<PathBuf> {
+    let (quoted, mut found) = (regex::Regex::new(r#"["']([^"'\n]+\.toml)["']"#).expect("it is valid"), Vec::new());
+    while let Some(path) = pending.pop() {
+        let real = host.files.is_file(&path).then(|| path.canonicalize().ok()).flatten();
+        if let Some(real) = real.filter(|real| !found.contains(real)) {
+            let text = std::fs::read_to_string(&real).unwrap_or_default();
+            pending.extend(quoted.captures_iter(&text).map(|name| path.with_file_name("").join(&name[1])));
+            found.push(real);
+        }
+    }
+    found
+}
+
 impl Rust {
     /// `folder` is absolute. It decides the toolchain, as it does for rustup.
     pub fn find(finder: &mut Finder, folder: &Path) -> Option<Self> {
@@ -81,7 +95,7 @@ impl Rust {
 
         let homes = folder.ancestors().map(|each| each.join(".cargo")).chain([home_of("CARGO_HOME", ".cargo")]);
         let configurations = homes.flat_map(|home| ["config", "config.toml"].map(|name| home.join(name)));
-        let parts: Vec<_> = configurations.filter(|path| host.files.is_file(path)).chain([rustc.clone()]).collect();
+        let parts = [with_included(configurations.collect(), host), vec![rustc.clone()]].concat();
         Some(Self { tool: host.tool(&cargo, &parts), cargo, rustc, sysroot, folder: folder.into() })
     }
 

@@ -54,7 +54,9 @@ pub fn cargo(root: &Path, finder: &mut Finder) -> Option<Draft> {
         let line = format!("{} bin={}", node("package", [&**package.name]), quoted(&bin.name));
         draft.add(&bin.name, r#"toolchain="cargo" platform="native""#, None, [vec![line], devices.clone()].concat());
     }
-    let is_library = |target: &cargo_metadata::Target| target.is_lib() || target.is_cdylib() || target.is_staticlib();
+    let is_library = |target: &cargo_metadata::Target| {
+        target.is_lib() || target.is_rlib() || target.is_cdylib() || target.is_staticlib()
+    };
     let has_programs = !draft.targets.is_empty();
     for package in
         members.iter().filter(|package| !has_programs && package.targets.iter().any(is_library)).take(MOST_PROGRAMS)

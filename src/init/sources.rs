@@ -41,7 +41,7 @@ pub fn read(root: &Path, path: &FilePath) -> String {
 }
 
 pub fn is_c(path: &FilePath) -> bool {
-    ["c", "cc", "cpp", "cxx", "S", "s"].contains(&path.extension())
+    crate::toolchain::native::SPEC.extensions.contains(&path.extension())
 }
 
 fn pattern(text: &str) -> Regex {

@@ -39,11 +39,9 @@ impl Lacking {
             let Some(instructions) = code.instructions(functions[0].start.0)? else {
                 let message =
                     format!("{name} is stripped of what tells code from data, so its instructions were not checked");
-                return Ok(vec![
-                    Finding::warning(model::Code::NotEnforced, message)
-                        .setting(Key::Cpu)
-                        .fix("inspect it before it is stripped"),
-                ]);
+                let warning = Finding::warning(model::Code::NotEnforced, message).setting(Key::Cpu);
+                model::extend_unique(&mut findings, [warning.fix("inspect it before it is stripped")]);
+                continue;
             };
             let mut seen = foldhash::HashSet::default();
             for instruction in &instructions {

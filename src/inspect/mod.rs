@@ -23,6 +23,10 @@ pub trait Inspector: Serialize + Send + Sync + 'static {
     fn inspect(&self, files: &[(&FilePath, Vec<u8>)]) -> Result<Vec<Finding>>;
 }
 
+pub fn little_endian(bytes: &[u8]) -> u64 {
+    bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
+}
+
 /// Inspects each file by itself.
 pub fn each(
     files: &[(&FilePath, Vec<u8>)],

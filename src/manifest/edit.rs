@@ -12,19 +12,10 @@ use super::scan::Scan;
 use super::tree;
 use crate::model::{Key, Value};
 
-/// The file is replaced in one step, so it is never half written.
 pub fn write(path: &Path, target: &str, device: &str, settings: &[(Key, Value)]) -> Result<()> {
-    // Through any link, which would otherwise be replaced itself.
-    let path = path.canonicalize()?;
-    let permissions = fs::metadata(&path)?.permissions();
-    ensure!(!permissions.readonly(), "it is read-only");
-    let text = edited(fs::read_to_string(&path)?, target, device, settings).context("its target is not as it was")?;
-    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
-    file.write_all(text.as_bytes())?;
-    file.as_file().set_permissions(permissions)?;
-    file.as_file().sync_all()?;
-    file.persist(&path)?;
-    Ok(())
+    ensure!(!fs::metadata(path)?.permissions().readonly(), "it is read-only");
+    let text = edited(fs::read_to_string(path)?, target, device, settings).context("its target is not as it was")?;
+    crate::engine::replace_whole(path, |file| Ok(file.write_all(text.as_bytes())?))
 }
 
 /// On one line.

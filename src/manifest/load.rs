@@ -149,7 +149,7 @@ impl<'a> Loader<'a> {
 
     fn plugin(&mut self, node: &Node, folder: &Folder) {
         let Some(word) = node.leaf(Args::One, &["name"], self.problems).first() else { return };
-        let built_in = self.toolchains.plugins;
+        let built_in = &self.toolchains.plugins;
         let find = |text: &str| match folder.file(text) {
             _ if built_in.contains(&text) => Ok(word.clone()),
             Ok(_) => {

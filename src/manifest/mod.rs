@@ -33,7 +33,7 @@ use crate::model::{Device, Finding, Kind, Problem, Step, ToolChoices, ToolchainS
 pub struct Toolchains {
     pub specs: Vec<&'static ToolchainSpec>,
     /// The names of the plugins that are built in.
-    pub plugins: &'static [&'static str],
+    pub plugins: Vec<&'static str>,
     /// What a target may say to any plugin.
     pub for_plugins: &'static ToolchainSpec,
 }

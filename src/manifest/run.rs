@@ -54,6 +54,9 @@ impl Reader<'_> {
     }
 }
 
+/// Mono raises its cap to fit the first two, and the last chooses another collector.
+const MOVE_MONOS_CAP: [&str; 3] = ["soft-heap-limit", "nursery-size", "mode="];
+
 fn read_env<'a>(node: &'a Node, seen: &mut HashSet<&'a str>, problems: &mut Problems) -> Vec<(String, String)> {
     let names: Vec<_> = node.properties.iter().map(|(name, _)| name.as_str()).collect();
     node.leaf(Args::None, &names, problems);
@@ -64,6 +67,10 @@ fn read_env<'a>(node: &'a Node, seen: &mut HashSet<&'a str>, problems: &mut Prob
         } else if ["QEMU_", "HANDHELD_", "LD_PRELOAD"].iter().any(|start| name.starts_with(start)) {
             let message = format!("`{name}` would steer the emulator and not the program");
             problems.add(&value.place, Problem::new(message, "remove it"));
+        } else if let Some(key) =
+            MOVE_MONOS_CAP.iter().find(|key| name == "MONO_GC_PARAMS" && value.value.contains(*key))
+        {
+            problems.add(&value.place, Problem::new(format!("`{key}` would change what `heap` holds"), "remove it"));
         } else if !seen.insert(name) {
             problems.add(&value.place, Problem::new(format!("`{name}` is given twice"), "keep one"));
         }

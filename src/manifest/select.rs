@@ -187,7 +187,10 @@ impl Manifest {
     }
 
     pub fn describe_one(&self, name: String, overrides: &Layer) -> Result<(&Device, Settings), Vec<Finding>> {
-        Ok(self.describe(&[name], false, overrides)?.remove(0))
+        let (device, settings) = self.describe(&[name], false, overrides)?.remove(0);
+        // An abstract device may be unfinished, and is then of no use.
+        let errors: Vec<_> = settings.problems().into_iter().filter(Finding::is_error).collect();
+        if errors.is_empty() { Ok((device, settings)) } else { Err(errors) }
     }
 
     fn command_line_selector(&self, text: &str, overrides: &Layer) -> Result<Selector, Problem> {

@@ -7,7 +7,7 @@ use super::selector::Selector;
 use super::target::Target;
 use super::{Folder, Manifest, catalogue, cycle, output_name};
 use crate::engine::Files;
-use crate::model::{Kind, Layer, Located, Named, Platform, Problem, unknown};
+use crate::model::{Cell, Finding, Kind, Layer, Located, Named, Platform, Problem, unknown};
 
 impl Manifest {
     /// `is_declared` also knows the targets and steps that had to be left out for their own mistakes.
@@ -37,7 +37,7 @@ impl Manifest {
             for name in target.blocks().flat_map(|block| &block.recipe.build_for) {
                 problems.read(name, |name| self.concrete_device(name).map(drop));
             }
-            self.verify_cells(target, &Folder { files, path: target.name.place.folder() }, problems);
+            self.verify_cells(target, files, problems);
         }
         cycle::report("deps", &links, problems);
     }
@@ -82,12 +82,12 @@ impl Manifest {
         }
     }
 
-    fn verify_cells(&self, target: &Target, folder: &Folder, problems: &mut Problems) {
-        // The node that says what it is made from. A plugin speaks for itself.
-        let needed = ["sources", "output", "package"].into_iter().find(|node| target.toolchain.nodes.contains(node));
-        let (unset, is_c) = (Layer::default(), needed == Some("sources") && target.platform != Platform::Mono);
-        for device in self.devices_of(&target.devices, &[], &unset) {
-            let cell = self.cell(target, device, &unset);
+    /// Loading has done this only for the cells that a bare `build` selects.
+    pub fn mistakes_in(&self, cell: &Cell, files: &Files, overrides: &Layer) -> Vec<Finding> {
+        let mut problems = Problems::default();
+        if let (Ok(target), Ok(device)) = (self.target(&cell.target.value), self.device(&cell.device.value)) {
+            let has_sources = target.blocks_for(device, overrides).iter().any(|block| block.has_sources);
+            let folder = &Folder { files, path: cell.folder() };
             problems.extend(cell.settings.problems());
             let mut runs = HashMap::new();
             for run in &cell.recipe.runs {
@@ -103,9 +103,8 @@ impl Manifest {
                 problems.read(&output.with(output.value.to_string()), check);
             }
             // A C library may be headers alone, and a C program may take its `main` from a library.
-            let needs_none = is_c && (target.kind == Kind::Library || !cell.recipe.deps.is_empty());
-            let has_sources = target.blocks_for(device, &unset).iter().any(|block| block.has_sources);
-            if let Some(needed) = needed.filter(|_| !has_sources && !needs_none)
+            let needs_none = target.is_c() && (target.kind == Kind::Library || !cell.recipe.deps.is_empty());
+            if let Some(needed) = target.made_from().filter(|_| !has_sources && !needs_none)
                 && cell.obstacle().is_none()
                 && cell.built_as.is_none()
                 && target.blocks().any(|block| block.has_sources)
@@ -116,6 +115,14 @@ impl Manifest {
                 problems.add(&target.name.place, Problem::new(message, fix));
             }
         }
+        problems.into_findings()
+    }
+
+    fn verify_cells(&self, target: &Target, files: &Files, problems: &mut Problems) {
+        let (unset, needed, is_c) = (Layer::default(), target.made_from(), target.is_c());
+        for device in self.devices_of(&target.devices, &[], &unset) {
+            problems.extend(self.mistakes_in(&self.cell(target, device, &unset), files, &unset));
+        }
         let is_empty = |block: &super::target::Block| {
             let has_headers = target.kind == Kind::Library && !block.recipe.includes.is_empty();
             !(block.has_sources || is_c && (has_headers || !block.recipe.deps.is_empty()))
@@ -124,6 +131,17 @@ impl Manifest {
             let message = format!("target \"{}\" has no {needed}", target.name.value);
             problems.add(&target.name.place, Problem::new(message, format!("add `{needed} \"…\"`")));
         }
+    }
+}
+
+impl Target {
+    /// The node that says what it is made from. A plugin speaks for itself.
+    fn made_from(&self) -> Option<&'static str> {
+        ["sources", "output", "package"].into_iter().find(|node| self.toolchain.nodes.contains(node))
+    }
+
+    fn is_c(&self) -> bool {
+        self.made_from() == Some("sources") && self.platform != Platform::Mono
     }
 }
 

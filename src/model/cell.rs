@@ -10,7 +10,7 @@ use crate::engine::FilePath;
 
 const MEASURE: &str = " (`handheld fit` measures it)";
 
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Debug, serde::Serialize, serde::Deserialize)]
 pub enum Kind {
     Program,
     Library,

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Named, Place, Problem};
+use super::{Located, Named, Place, Problem};
 
 /// From each end of a tool's output.
 const QUOTED_LINES: usize = 15;
@@ -160,6 +160,11 @@ impl Finding {
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
     }
+}
+
+/// In the manifest, at that word.
+pub fn mistake<T>(word: &Located<T>, problem: Problem) -> Box<Finding> {
+    Finding::from_problem(Code::Manifest, problem).at(&word.place).into()
 }
 
 /// The start and end of some output: compilers say what matters first, and programs last.

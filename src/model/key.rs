@@ -122,7 +122,7 @@ impl fmt::Display for Value {
             Self::Unwind(unwind) => f.write_str(unwind.name()),
             Self::Emulator(engine) => f.write_str(engine.name()),
             Self::Triple(triple) => f.write_str(triple),
-            Self::Command(words) => f.write_str(&shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()),
+            Self::Command(words) => f.write_str(&crate::engine::shell::joined(words.iter())),
         }
     }
 }

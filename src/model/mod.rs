@@ -26,7 +26,7 @@ pub use browser::{Browser, Version, WasmEngine, wasm_features};
 pub use cell::{Cell, Device, Kind};
 pub use cpu::{Arch, Cpu};
 pub use failure::{Failure, Failures, Sighting};
-pub use finding::{Advice, Code, Finding, Severity, excerpt};
+pub use finding::{Advice, Code, Finding, Severity, excerpt, mistake};
 pub use key::{Key, Unwind, Value};
 pub use ledger::{History, Site};
 pub use place::{CATALOGUE, Located, Place};
@@ -44,4 +44,12 @@ pub use words::{Named, Problem, listing, nearest, unknown};
 /// Reads one of the tables under `toolchains/`.
 pub fn table<T: serde::de::DeserializeOwned>(text: &str) -> T {
     kdl::de::from_str(text).expect("the built-in tables are valid")
+}
+
+pub fn extend_unique<T: PartialEq>(list: &mut Vec<T>, more: impl IntoIterator<Item = T>) {
+    for item in more {
+        if !list.contains(&item) {
+            list.push(item);
+        }
+    }
 }

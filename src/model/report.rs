@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Code, Finding, Fit, Named, Site, Stepped, Usage};
+use super::{Code, Finding, Fit, Kind, Named, Site, Stepped, Usage};
 use crate::engine::{FilePath, interrupt};
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize, Deserialize)]
@@ -25,7 +25,7 @@ impl Named for Status {
 pub struct CellReport {
     pub target: String,
     pub device: String,
-    pub is_program: bool,
+    pub kind: Kind,
     pub status: Status,
     /// Why it was skipped.
     pub reason: Option<String>,
@@ -179,6 +179,9 @@ pub struct Report {
     /// What compilers and linkers printed though they succeeded, under the actions' labels.
     pub remarks: Vec<(String, String)>,
     pub interrupted: bool,
+    /// Whether it was asked why actions ran.
+    #[serde(skip)]
+    pub is_explained: bool,
 }
 
 impl Report {

@@ -56,6 +56,8 @@ pub struct ToolchainSpec {
     /// Regular expressions for raw flags that would set a managed setting on its platform. Flags are joined by spaces
     /// to be matched.
     pub managed_flags: &'static [(&'static str, Key)],
+    /// False if its programs have a runtime of their own, whose allocator and first memory are not C's.
+    pub may_be_c: bool,
     /// For a plugin: the name of one that is built in, or a path from the project's folder.
     pub plugin: Option<Located<String>>,
 }
@@ -69,6 +71,7 @@ impl ToolchainSpec {
         nodes: &[],
         tools: &[],
         managed_flags: &[],
+        may_be_c: true,
         plugin: None,
     };
 

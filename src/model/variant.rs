@@ -128,11 +128,11 @@ impl Cell {
             || (self.variant == Variant::Wrapped && self.settings.is_default(Key::HeapInitial))
     }
 
-    /// False where Emscripten writes JavaScript. That has the same heap, but its functions do not keep their frames.
-    pub fn is_wasm(&self) -> bool {
-        self.maker().settings.wasm_features().is_some()
-            || matches!(self.variant, Variant::Leaks | Variant::Traced)
-            || self.platform != Platform::Emscripten
+    /// Whether Emscripten writes JavaScript. That has the same heap, but its functions do not keep their frames.
+    pub fn is_javascript(&self) -> bool {
+        self.platform == Platform::Emscripten
+            && self.maker().settings.wasm_features().is_none()
+            && !matches!(self.variant, Variant::Leaks | Variant::Traced)
     }
 
     /// The size that one of Mono's pools is really built with.

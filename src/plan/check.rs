@@ -6,7 +6,7 @@ use crate::emulator::{self, Emulator, Observation};
 use crate::engine::{Accept, Action, ActionId, File, Graph, Outcome};
 use crate::inspect::instructions::Lacking;
 use crate::inspect::{self, dotnet, elf, wasm};
-use crate::model::{Cell, Finding, Key, Kind, Materials, Platform, Product};
+use crate::model::{Cell, Finding, Key, Kind, Materials, Platform, Product, is_shared};
 use crate::unwind::Tables;
 
 /// One cell's view of an action that other cells may share.
@@ -105,7 +105,7 @@ fn inspections(cell: &Cell, product: &Product) -> Vec<Action> {
             let own = product.assemblies.values().filter(|assembly| assembly.is_own && is_aot_only);
             let needs_jit = dotnet::NeedsJit { has_interpreter: cell.settings.has_interpreter() };
             let code = inspect::action(label("the IL"), needs_jit, own.map(|assembly| assembly.file.clone()).collect());
-            vec![loadable(ending("so")), code]
+            vec![loadable(product.files.iter().filter(|file| is_shared(file)).cloned().collect()), code]
         }
         Platform::Native => {
             let linked = if cell.kind == Kind::Library { Vec::new() } else { product.native_code() };

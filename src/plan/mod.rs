@@ -17,6 +17,7 @@ use crate::host::{Finder, Found, Host, Missing};
 use crate::manifest::{Folder, Manifest, Selected};
 use crate::model::{
     Cell, Code, Finding, HeaderFolder, Input, Kind, Layer, Located, Materials, Preload, Product, Run, Variant,
+    extend_unique,
 };
 use crate::toolchain::{self, Context, Dependency, Toolchain};
 
@@ -149,9 +150,9 @@ impl Planner<'_> {
     }
 
     fn add_cell(&self, cell: Arc<Cell>, deps: Vec<usize>, plan: &mut Plan) -> usize {
-        // A library's settings have not been checked for a device that only its dependent selects.
-        let mut problems: Vec<_> =
-            [cell.maker(), &cell].iter().flat_map(|each| each.settings.problems()).filter(Finding::is_error).collect();
+        let mistakes = |each: &Cell| self.manifest.mistakes_in(each, self.host.files, self.overrides);
+        let all = cell.built_as.iter().chain([&cell]).flat_map(|each| mistakes(each));
+        let mut problems: Vec<_> = all.filter(Finding::is_error).collect();
         problems.dedup();
         let mut planned = Planned { cell: cell.clone(), deps, materials: Materials::default(), build: None, problems };
         if plan.graph.len() + cell.recipe.sources.len() > MOST_ACTIONS {
@@ -257,14 +258,6 @@ fn link_order(direct: impl Iterator<Item = usize>, plan: &Plan) -> Vec<usize> {
     all.retain(|&dep| seen.insert(dep));
     all.reverse();
     all
-}
-
-pub fn extend_unique<T: PartialEq>(list: &mut Vec<T>, more: impl IntoIterator<Item = T>) {
-    for item in more {
-        if !list.contains(&item) {
-            list.push(item);
-        }
-    }
 }
 
 impl Plan {

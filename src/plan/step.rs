@@ -8,7 +8,7 @@ use super::{MOST_ACTIONS, Plan, too_many_actions};
 use crate::engine::{Action, ActionId, Arg, Artifact, Command, File, FilePath, Graph, OUT, Tool};
 use crate::host::Finder;
 use crate::manifest::{Folder, output_name};
-use crate::model::{Code, Finding, Input, Located, Pattern, Placeholder, Problem, Step, Template};
+use crate::model::{Finding, Input, Located, Pattern, Placeholder, Problem, Step, Template, mistake};
 
 const FOLDER: &str = "_steps";
 
@@ -59,10 +59,6 @@ pub struct Expander<'a, 'f> {
 
 type Failure = Box<Finding>;
 
-fn mistake<T>(word: &Located<T>, problem: Problem) -> Failure {
-    Finding::from_problem(Code::Manifest, problem).at(&word.place).into()
-}
-
 impl Expander<'_, '_> {
     /// The steps that it needs are in `plan` already.
     pub fn plan(mut self, plan: &mut Plan) -> PlannedStep {
@@ -71,7 +67,7 @@ impl Expander<'_, '_> {
         let mut planned =
             PlannedStep { name, device, folder, actions: Vec::new(), outputs: Vec::new(), problems: Vec::new() };
         for need in &self.step.needs {
-            super::extend_unique(&mut planned.problems, plan.step(&need.value, self.device).problems.clone());
+            crate::model::extend_unique(&mut planned.problems, plan.step(&need.value, self.device).problems.clone());
         }
         if planned.problems.is_empty()
             && let Err(problem) = self.expand(&mut planned, plan)

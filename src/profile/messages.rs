@@ -9,9 +9,9 @@ use super::Options;
 use super::calls::Calls;
 use super::loaded::Loaded;
 use super::recording::{End, Writer};
+use crate::inspect::little_endian;
 use crate::inspect::wasm::{Names, readable};
 use crate::model::{Arch, managed_name};
-use crate::unwind::walk::little_endian;
 
 const HELLO: u64 = 0;
 const REGISTERS: u64 = 1;

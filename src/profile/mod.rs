@@ -68,7 +68,7 @@ pub fn record(
     }
     let usual = out.join("_profiles").join(format!("{}-{}.profile", cell.target.value, cell.device.value));
     let path = options.path.clone().unwrap_or(usual);
-    progress.say(&format!("profiling {}", cell.name()));
+    progress.mention(&format!("profiling {}", cell.name()));
     let findings = run_and_write(&ready, run, options, &path).map_err(|error| {
         Report::from(vec![Finding::error(Code::ActionFailed, format!("cannot record {}: {error:#}", path.display()))])
     })?;
@@ -78,7 +78,7 @@ pub fn record(
 }
 
 fn choose_run(cell: &Cell, options: &Options) -> Result<usize, Box<Report>> {
-    let is_c = cell.recipe.package.is_none()
+    let is_c = cell.toolchain.may_be_c
         && !cell.recipe.is_prebuilt()
         && !matches!(cell.platform, Platform::Mono | Platform::Wasm);
     if options.mode == ProfileMode::Trace && !is_c {

@@ -19,8 +19,8 @@ use super::messages::{Listener, Session, TICK};
 use super::recording::End;
 use crate::build::Ready;
 use crate::engine::{Action, Ending, Outcome, Work, capture_while, interrupt};
+use crate::inspect::little_endian;
 use crate::model::ProfileMode;
-use crate::unwind::walk::little_endian;
 
 /// toolchains/profiler has the same.
 const CHANNEL: i32 = 500;

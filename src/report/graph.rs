@@ -4,12 +4,18 @@ use std::collections::HashMap;
 use std::fmt::Write;
 
 use crate::engine::Artifact;
+use crate::model::Named;
 use crate::plan::Plan;
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Format {
     Dot,
     Mermaid,
+}
+
+impl Named for Format {
+    const WHAT: &str = "format";
+    const NAMES: &[(&str, Self)] = &[("dot", Self::Dot), ("mermaid", Self::Mermaid)];
 }
 
 impl Format {

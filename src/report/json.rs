@@ -19,7 +19,8 @@ pub fn text(document: &Value) -> String {
     super::without_tags(&format!("{document:#}\n"), r"#\u0023$1")
 }
 
-pub fn build(report: &Report, explain: bool) -> Value {
+pub fn build(report: &Report) -> Value {
+    let explain = report.is_explained;
     let reasons =
         report.activity.actions.iter().map(|action| json!({ "action": action.name, "reason": action.reason }));
     let fields = [
@@ -39,11 +40,13 @@ fn actions(Counts { total, ran, cached, blocked, ran_remotely, cached_remotely }
 
 fn span(span: &Span) -> Value {
     let [start, end] = [span.start, span.end].map(|time| time.as_millis() as u64);
-    without_nulls(json!({ "action": span.name, "where": span.place(), "job": span.job, "start": start, "end": end }))
+    without_nulls(
+        json!({ "action": span.name, "where": span.place(), "job": span.job, "start-ms": start, "end-ms": end }),
+    )
 }
 
 fn run(run: &Usage) -> Value {
-    without_nulls(json!({ "name": run.name, "heap": run.course, "asked": run.asked }))
+    without_nulls(json!({ "name": run.name, "heap-series": run.course, "asked": run.asked }))
 }
 
 fn logged(Logged { action, command, output, has_failed }: &Logged) -> Value {
@@ -60,7 +63,7 @@ fn cell(cell: &CellReport) -> Value {
     without_nulls(json!({
         "target": cell.target,
         "device": cell.device,
-        "program": cell.is_program,
+        "kind": cell.kind.name(),
         "status": cell.status.name(),
         "reason": cell.reason,
         "emulator": cell.emulator,

@@ -3,7 +3,7 @@
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
 use super::{findings, inert};
-use crate::model::{CellReport, Finding, Named, Report, Status};
+use crate::model::{CellReport, Finding, Kind, Named, Report, Status};
 
 pub fn xml(report: &Report) -> anyhow::Result<String> {
     let mut suite = TestSuite::new("handheld");
@@ -34,7 +34,7 @@ fn case(cell: &CellReport) -> TestCase {
         _ if cell.passed_as_proposed() => {
             skipped("it passed with the settings that `fit` proposes, and not with the manifest's")
         }
-        Status::Built if cell.is_program => skipped("it was built, but its own bytes were not run"),
+        Status::Built if cell.kind == Kind::Program => skipped("it was built, but its own bytes were not run"),
         Status::Built | Status::Passed => TestCaseStatus::success(),
     };
     // GitLab shows the class, and not the suite.

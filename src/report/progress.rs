@@ -106,8 +106,12 @@ impl Progress for Reporter {
     }
 
     fn say(&self, line: &str) {
+        self.write(&(inert(line).replace('\n', " ") + "\n"));
+    }
+
+    fn mention(&self, line: &str) {
         if self.verbosity != Verbosity::Quiet {
-            self.write(&(inert(line).replace('\n', " ") + "\n"));
+            self.say(line);
         }
     }
 

@@ -52,7 +52,7 @@ struct SavedFinding {
 struct Cell {
     target: String,
     device: String,
-    program: Option<bool>,
+    kind: String,
     status: String,
     reason: Option<String>,
     emulator: Option<String>,
@@ -95,6 +95,7 @@ struct Limits {
 #[serde(default)]
 struct Run {
     name: Option<String>,
+    #[serde(rename = "heap-series")]
     heap: Vec<u64>,
     asked: Option<u64>,
 }
@@ -130,7 +131,9 @@ struct Span {
     job: Option<String>,
     #[serde(default, rename = "where")]
     place: String,
+    #[serde(rename = "start-ms")]
     start: u64,
+    #[serde(rename = "end-ms")]
     end: u64,
 }
 
@@ -207,7 +210,7 @@ impl Cell {
         let mut cell = CellReport {
             target: one_line(&self.target),
             device: one_line(&self.device),
-            is_program: self.program.unwrap_or(true),
+            kind: model::Kind::parse(&self.kind).unwrap_or(model::Kind::Program),
             status,
             reason: self.reason.as_deref().map(one_line),
             emulator: self.emulator.as_deref().map(one_line),
@@ -297,7 +300,7 @@ pub fn merge(paths: &[PathBuf]) -> Report {
     for path in paths {
         let report = read(path).unwrap_or_else(Report::from);
         all.actions += report.actions;
-        crate::plan::extend_unique(&mut all.findings, report.findings);
+        crate::model::extend_unique(&mut all.findings, report.findings);
         all.activity.actions.extend(report.activity.actions);
         for mut cell in report.cells {
             if cell.passed_as_proposed() {

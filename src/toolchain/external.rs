@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::kit::{self, Foreign, OUT};
+use super::kit::{self, Foreign, OUTPUT_FOLDER};
 use super::{Context, Toolchain, cfamily};
 use crate::engine::{Action, File, FilePath, Graph};
 use crate::host::{Finder, Program};
@@ -47,7 +47,7 @@ impl Toolchain for External {
         };
         let words: Vec<_> = words.iter().map(|word| &word.value).collect();
         let has_own_folder = words.iter().flat_map(|word| word.placeholders()).any(|used| used == Placeholder::Out);
-        let folder = FilePath::new(if has_own_folder { OUT } else { "." });
+        let folder = FilePath::new(if has_own_folder { OUTPUT_FOLDER } else { "." });
         let outputs: Vec<_> = names.map(|name| folder.join(name)).collect();
 
         let offer = self.foreign.offer(cell, deps, graph);

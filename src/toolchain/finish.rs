@@ -1,7 +1,7 @@
 //! What follows every toolchain's work: the target's `post` commands, and reading the finished files back.
 
 use super::Toolchain;
-use super::kit::{self, OUT};
+use super::kit::{self, OUTPUT_FOLDER};
 use crate::engine::{Action, Arg, Command, Dir, File, FilePath, Graph};
 use crate::host::{Finder, Program};
 use crate::inspect::read_back;
@@ -26,14 +26,15 @@ pub fn wrap(toolchain: Option<Box<dyn Toolchain>>, cell: &Cell, finder: &mut Fin
 fn apply(post: &Post, program: &Program, cell: &Cell, materials: &Materials, files: &mut Vec<File>, graph: &mut Graph) {
     let index = files.iter().position(|file| file.name.extension() == "wasm").unwrap_or(0);
     let names = if post.outputs.is_empty() { vec![files[index].name.clone()] } else { post.outputs.clone() };
-    let outputs: Vec<_> = names.iter().map(|name| FilePath::new(OUT).join(name)).collect();
+    let outputs: Vec<_> = names.iter().map(|name| FilePath::new(OUTPUT_FOLDER).join(name)).collect();
     let mut placeholders = post.command.iter().flat_map(|word| word.value.placeholders());
     let is_in_place = !placeholders.any(|used| matches!(used, Placeholder::Output | Placeholder::Out));
-    let input = files[index].named(&FilePath::new(if is_in_place { OUT } else { "_in" }).join(&files[index].name));
+    let input =
+        files[index].named(&FilePath::new(if is_in_place { OUTPUT_FOLDER } else { "_in" }).join(&files[index].name));
     let values = |placeholder| match placeholder {
         Placeholder::Input => vec![Arg::in_scratch(&input.name)],
         Placeholder::Output => vec![Arg::in_scratch(&outputs[0])],
-        Placeholder::Out => vec![Arg::in_scratch(OUT)],
+        Placeholder::Out => vec![Arg::in_scratch(OUTPUT_FOLDER)],
         _ => vec![(&cell.device.value).into()],
     };
     let args = post.command[1..].iter().flat_map(|word| word.value.expand(&values));

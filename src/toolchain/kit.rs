@@ -13,7 +13,7 @@ use crate::model::{
 use crate::unwind::Tables;
 
 /// The folder that `{out}` names.
-pub const OUT: &str = "_out";
+pub const OUTPUT_FOLDER: &str = "_out";
 
 pub trait Kit: Toolchain {
     fn offer(&self, cell: &Cell, graph: &mut Graph) -> Offer;
@@ -146,7 +146,7 @@ pub fn with_tools<'a>(program: &Tool, others: impl Iterator<Item = &'a Tool>) ->
 /// The command of another build system. `program` is nothing where the first word is a placeholder for a compiler.
 pub fn command(program: Option<&Tool>, words: &[&Template], offer: &Offer, cell: &Cell) -> Command {
     let values = |placeholder| match placeholder {
-        Placeholder::Out => vec![Arg::in_scratch(OUT)],
+        Placeholder::Out => vec![Arg::in_scratch(OUTPUT_FOLDER)],
         Placeholder::Device => vec![(&cell.device.value).into()],
         other => offer.values(other),
     };

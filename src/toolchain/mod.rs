@@ -8,7 +8,7 @@ mod finish;
 pub mod flags;
 mod kit;
 mod mono;
-mod native;
+pub mod native;
 mod plugin;
 mod wasi;
 mod watcher;
@@ -80,7 +80,7 @@ pub trait Toolchain {
 
 pub fn all() -> Toolchains {
     let specs = ALL.iter().map(|&(spec, _)| spec).collect();
-    Toolchains { specs, plugins: crate::plugins::NAMES, for_plugins: &plugin::SPEC }
+    Toolchains { specs, plugins: crate::plugins::names(), for_plugins: &plugin::SPEC }
 }
 
 /// Nothing, if a tool is missing or the cell cannot be built; `finder` then says why.

@@ -23,6 +23,7 @@ pub static SPEC: ToolchainSpec = ToolchainSpec {
         (r"--no-growable-memory\b", Key::HeapGrowth),
         (r"stack-size=", Key::Stack),
     ],
+    may_be_c: true,
     plugin: None,
 };
 

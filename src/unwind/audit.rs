@@ -59,6 +59,12 @@ impl Present {
     }
 
     /// The rules that may be meant for an instruction of a function.
+    fn is_unreadable(&self, position: Position) -> bool {
+        let entry = self.index.as_ref().and_then(|index| index.entry(position));
+        matches!(entry, Some((_, exidx::Entry::Unwinds(None))))
+            || self.frames.as_ref().is_some_and(|frames| frames.is_unreadable(position))
+    }
+
     pub fn rules(&self, kind: Kind, position: Position, function: &Function) -> Vec<&Rule> {
         match kind {
             Kind::Exidx => self.index.iter().flat_map(|index| index.rules(position, function.start.1)).collect(),
@@ -107,11 +113,13 @@ pub fn is_exempt(function: &Function) -> bool {
         || ["_veneer", "_from_arm", "_from_thumb"].iter().any(|end| function.name.ends_with(end))
 }
 
+pub const BITCODE: &[u8] = b"BC\xc0\xde";
+
 /// `name` is the file's, or that of its source.
 pub fn audit(name: &str, bytes: &[u8], tables: Tables) -> Result<Audit> {
     let mut audit = Audit::default();
     let is_lto = |section: object::Section| section.name().is_ok_and(|name| name.starts_with(".gnu.lto_"));
-    if bytes.starts_with(b"BC\xc0\xde") || object::File::parse(bytes)?.sections().any(is_lto) {
+    if bytes.starts_with(BITCODE) || object::File::parse(bytes)?.sections().any(is_lto) {
         let message = "with `-flto`, code is made at link time, so its unwind tables were not checked";
         audit.findings.push(Finding::warning(Code::NotEnforced, message).setting(Key::Unwind).fix("remove `-flto`"));
         return Ok(audit);
@@ -147,7 +155,11 @@ pub fn audit(name: &str, bytes: &[u8], tables: Tables) -> Result<Audit> {
             }
             audit.functions += 1;
             audit.covered += usize::from(gaps.is_empty());
-            audit.compared += usize::from(gaps.is_empty() && proof.is_some_and(Result::is_ok));
+            let mut positions =
+                proof.into_iter().flatten().flatten().map(|row| (function.start.0, row.instruction.address));
+            let is_unread = gaps.is_empty() && positions.any(|position| present.is_unreadable(position));
+            audit.findings.extend(is_unread.then(|| unread(name, function)));
+            audit.compared += usize::from(gaps.is_empty() && !is_unread && proof.is_some_and(Result::is_ok));
             audit.findings.extend((!gaps.is_empty()).then(|| missing(name, function, &gaps, proof)));
         }
     }
@@ -155,6 +167,14 @@ pub fn audit(name: &str, bytes: &[u8], tables: Tables) -> Result<Audit> {
     wrong_at_edges.dedup();
     audit.findings.extend((!wrong_at_edges.is_empty()).then(|| at_edges(name, &wrong_at_edges)));
     Ok(audit)
+}
+
+fn unread(file: &str, function: &Function) -> Finding {
+    let message = format!(
+        "the table of `{}` in {file} has a form that is not read, so it was not compared with the code",
+        function.name
+    );
+    Finding::warning(Code::NotEnforced, message).setting(Key::Unwind).symbol(&function.name).fix("check it by hand")
 }
 
 /// Code that a function jumps to in another section has no symbol, and so would pass unseen.

@@ -66,6 +66,8 @@ impl Frames {
                 table.set_vendor(Vendor::AArch64);
                 frames.add(file, &section, &table, &augmentations)?;
             } else if with_debug_frame && section.name() == Ok(".debug_frame") {
+                let is_plain = section.compressed_file_range()?.format == object::CompressionFormat::None;
+                anyhow::ensure!(is_plain, "its `.debug_frame` is compressed; compile it without `-gz`");
                 let mut table = DebugFrame::new(section.data()?, LittleEndian);
                 table.set_address_size(address_size);
                 frames.add(file, &section, &table, &BTreeMap::new())?;
@@ -94,7 +96,13 @@ impl Frames {
             let has = |letter| augmentations.get(&frame.cie().offset()).is_some_and(|letters| letters.contains(letter));
             let key = if has(&b'B') { Signature::KeyB } else { Signature::KeyA };
             // The frame of a signal is no function's.
-            while let Some(row) = program.next_row().ok().flatten().filter(|_| !has(&b'S')) {
+            let mut end = 0;
+            while let Some(row) = program.next_row().transpose().filter(|_| !has(&b'S')) {
+                let Ok(row) = row else {
+                    rows.push((end, Row::Unreadable));
+                    break;
+                };
+                end = row.end_address().wrapping_sub(frame.initial_address());
                 let return_column = frame.cie().return_address_register();
                 let read = match row.register(return_column) {
                     Some(RegisterRule::Undefined) => Row::NoCaller,
@@ -124,6 +132,10 @@ impl Frames {
 
     pub fn rule(&self, position: Position) -> Option<&Rule> {
         if let Row::Rule(rule) = self.row(position)? { Some(rule) } else { None }
+    }
+
+    pub fn is_unreadable(&self, position: Position) -> bool {
+        matches!(self.row(position), Some(Row::Unreadable))
     }
 
     /// Whether an unwinder would stop here.

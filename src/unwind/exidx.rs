@@ -48,7 +48,10 @@ impl Index {
                     CANNOT_UNWIND => Entry::CannotUnwind,
                     word if word >> 8 == REFUSAL => Entry::CannotUnwind,
                     word @ 0x8000_0000.. => Entry::Unwinds(decode(&word.to_be_bytes()[1..])),
-                    _ => Entry::Unwinds(target(index + 1).and_then(|at| decode(&long_program(file, at)?))),
+                    _ => match target(index + 1).and_then(|at| long_program(file, at)).as_deref() {
+                        Some([0x80, 0, ..]) => Entry::CannotUnwind,
+                        program => Entry::Unwinds(program.and_then(decode)),
+                    },
                 };
                 entries.extend(target(index).map(|start| (start, entry)));
             }

@@ -71,7 +71,7 @@ impl Tables {
             return audit::audit(name, bytes, self);
         }
         let mut all = Audit::default();
-        for audit in each_object(&archive::members(name, bytes)?, |name, bytes| audit::audit(name, bytes, self))?
+        for audit in each_object(&archive::members(name, bytes)?, true, |name, bytes| audit::audit(name, bytes, self))?
             .into_iter()
             .flatten()
         {
@@ -88,7 +88,7 @@ impl Tables {
             return annotate::annotate(name, bytes, self);
         }
         let members = archive::members(name, bytes)?;
-        let each = each_object(&members, |name, bytes| annotate::annotate(name, bytes, self))?;
+        let each = each_object(&members, false, |name, bytes| annotate::annotate(name, bytes, self))?;
         let contents: Vec<_> = members
             .iter()
             .zip(&each)
@@ -118,11 +118,13 @@ impl Tables {
 /// Nothing, for a member that is no object.
 fn each_object<T: Send>(
     members: &[archive::Member],
+    with_bitcode: bool,
     work: impl Fn(&str, &[u8]) -> Result<T> + Sync,
 ) -> Result<Vec<Option<T>>> {
     let one = |member: &archive::Member| {
         let is_elf = matches!(FileKind::parse(member.bytes), Ok(FileKind::Elf32 | FileKind::Elf64));
-        is_elf.then(|| work(&member.name, member.bytes).with_context(|| format!("in {}", member.name))).transpose()
+        let is_wanted = is_elf || (with_bitcode && member.bytes.starts_with(audit::BITCODE));
+        is_wanted.then(|| work(&member.name, member.bytes).with_context(|| format!("in {}", member.name))).transpose()
     };
     members.par_iter().map(one).collect()
 }

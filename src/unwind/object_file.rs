@@ -5,6 +5,8 @@ use object::elf;
 use object::read::elf::{FileHeader, SectionHeader};
 use object::{Endianness, FileKind};
 
+use crate::inspect::little_endian;
+
 /// Symbols that are added get numbers from here, until the file is written.
 const ADDED: u32 = 1 << 23;
 /// clang's list of symbols by their numbers. A linker disregards it unless it links to the symbol table.
@@ -41,10 +43,6 @@ pub struct ObjectFile {
     symbols: usize,
     /// The sections that get a symbol.
     added_symbols: Vec<usize>,
-}
-
-fn number(bytes: &[u8]) -> u64 {
-    bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
 }
 
 fn fields(fields: &[(u64, usize)]) -> Vec<u8> {
@@ -111,7 +109,8 @@ impl ObjectFile {
     /// So that the linker keeps or drops it along with `other`.
     pub fn join_group(&mut self, section: usize, other: usize) {
         let holds = |group: &Section| {
-            group.kind == elf::SHT_GROUP.0 && group.data.chunks(4).skip(1).any(|member| number(member) == other as u64)
+            group.kind == elf::SHT_GROUP.0
+                && group.data.chunks(4).skip(1).any(|member| little_endian(member) == other as u64)
         };
         if let Some(group) = self.find(holds) {
             self.sections[group].data.extend((section as u32).to_le_bytes());
@@ -126,7 +125,7 @@ impl ObjectFile {
 
     pub fn symbol_address(&self, symbol: u32) -> u64 {
         let at = symbol as usize * self.symbol_size() + self.word;
-        self.sections[self.symbols].data.get(at..at + self.word).map_or(0, number)
+        self.sections[self.symbols].data.get(at..at + self.word).map_or(0, little_endian)
     }
 
     fn symbol_size(&self) -> usize {
@@ -149,7 +148,8 @@ impl ObjectFile {
             .map(|table| std::mem::take(&mut self.sections[table].data))
             .unwrap_or_default();
         let relocation = |bytes: &[u8]| {
-            let [offset, info, addend] = [&bytes[..word], &bytes[word..2 * word], &bytes[2 * word..]].map(number);
+            let [offset, info, addend] =
+                [&bytes[..word], &bytes[word..2 * word], &bytes[2 * word..]].map(little_endian);
             Relocation {
                 offset,
                 symbol: (info >> shift) as u32,

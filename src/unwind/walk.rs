@@ -12,6 +12,7 @@ use super::frame::Place;
 pub use super::frame::Rule;
 use super::proof;
 use crate::inspect::code::{Code, Position};
+use crate::inspect::little_endian;
 use crate::inspect::machine::{D8, Isa, Register};
 use crate::model::Arch;
 
@@ -79,10 +80,6 @@ impl<'a> Frame<'a> {
         (self.registers[usize::from(sp)], self.pc) = (caller_sp, pc);
         has_moved.then_some(())
     }
-}
-
-pub fn little_endian(bytes: &[u8]) -> u64 {
-    bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
 }
 
 #[derive(Clone)]

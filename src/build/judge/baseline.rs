@@ -13,7 +13,9 @@ pub struct Baseline(BTreeMap<String, Figures>);
 
 impl From<Report> for Baseline {
     fn from(report: Report) -> Self {
-        Self(report.cells.iter().map(|cell| (cell.name(), cell.figures())).collect())
+        // Those of `fit` and `leaks` have the figures of other bytes.
+        let shipped = report.cells.iter().filter(|cell| cell.fit.is_none() && cell.sites.is_none());
+        Self(shipped.map(|cell| (cell.name(), cell.figures())).collect())
     }
 }
 

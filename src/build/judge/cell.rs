@@ -5,7 +5,9 @@ use std::collections::HashSet;
 use super::{building, has_verdicts, how_it_ended, size, step, stop_reason};
 use crate::build::session::{self, Session};
 use crate::engine::{ActionId, File, Finished};
-use crate::model::{Allow, Cell, CellReport, Code, Finding, Key, Kind, Severity, Site, Status, Usage, Variant};
+use crate::model::{
+    Allow, Cell, CellReport, Code, Finding, Key, Kind, Platform, Severity, Site, Status, Usage, Variant,
+};
 use crate::plan::{Build, Check, Explanation};
 
 /// What a cell's own tools, actions and checks gave, without its libraries'.
@@ -44,6 +46,7 @@ pub fn own_findings(session: &Session, index: usize) -> Vec<Finding> {
     {
         more.extend(emulator.unenforced(cell));
     }
+    more.extend(unseen_module(cell, build));
     more.extend(build.why_not_run.map(|why| Finding::note(Code::NotEnforced, format!("it was not run: {why}"))));
     match session.published.get(&session::folder(cell)) {
         Some(Err(error)) => more.push(Finding::error(Code::ActionFailed, format!("{error:#}"))),
@@ -56,6 +59,13 @@ pub fn own_findings(session: &Session, index: usize) -> Vec<Finding> {
     }
     findings.extend(more.into_iter().map(|finding| cell.review(finding)));
     findings
+}
+
+fn unseen_module(cell: &Cell, build: &Build) -> Option<Finding> {
+    let is_expected = cell.platform == Platform::Emscripten && cell.kind == Kind::Program && !cell.is_javascript();
+    let message = "a module inside its JavaScript is not checked for features or limits";
+    let warning = Finding::warning(Code::NotEnforced, message).setting(Key::WasmFeatures).fix("remove `-sSINGLE_FILE`");
+    (is_expected && build.product.files.iter().all(|file| file.name.extension() != "wasm")).then_some(warning)
 }
 
 fn runs(build: &Build) -> impl Iterator<Item = ActionId> {
@@ -149,7 +159,7 @@ pub fn report(session: &Session, index: usize, own: &[Vec<Finding>], require_pas
     CellReport {
         target: cell.target.value.clone(),
         device: cell.device.value.clone(),
-        is_program: cell.kind == Kind::Program,
+        kind: cell.kind,
         status,
         reason: reason.filter(|_| status == Status::Skipped),
         emulator: build.and_then(|build| Some(build.emulator.as_ref()?.name().into())),

@@ -3,8 +3,9 @@
 use super::{has_verdicts, how_it_ended, stop_reason};
 use crate::build::session::Session;
 use crate::engine::Finished;
+use crate::model::extend_unique;
 use crate::model::{Code, Finding, Status, StepReport};
-use crate::plan::{PlannedStep, extend_unique};
+use crate::plan::PlannedStep;
 
 /// How many failed actions of one step are reported.
 const STEP_FAILURES: usize = 10;

@@ -45,8 +45,12 @@ pub(super) fn for_device(cell: &Cell, finder: &mut Finder) -> Option<Qemu> {
 }
 
 pub(super) fn unenforced_cpu(qemu: &Qemu) -> Option<Finding> {
-    let warning = not_enforced(Key::D32, "this qemu cannot take away the registers d16 to d31");
-    (!qemu.holds_d32).then(|| warning.fix("install qemu 8.1 or later"))
+    qemu.unheld.map(|key| match key {
+        Key::D32 => {
+            not_enforced(key, "this qemu cannot take away the registers d16 to d31").fix("install qemu 8.1 or later")
+        }
+        _ => not_enforced(key, "this qemu takes away NEON only together with the registers d16 to d31"),
+    })
 }
 
 fn in_folder(product: &Product) -> Vec<File> {

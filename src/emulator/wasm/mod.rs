@@ -34,7 +34,7 @@ impl Emulator for Launcher {
     fn unenforced(&self, cell: &Cell) -> Vec<Finding> {
         let settings = &cell.settings;
         let mut findings = Vec::new();
-        if !cell.is_wasm() {
+        if cell.is_javascript() {
             findings
                 .push(not_enforced(Key::Stack, "in JavaScript output, a large frame can overflow the stack unseen"));
         }
@@ -44,22 +44,15 @@ impl Emulator for Launcher {
             findings.push(not_enforced(Key::Emulator, &message).fix("give the target an `emulator` of its own"));
         }
         // Only the linker's map shows where `errno` is. Rust ends a program whose allocation fails.
-        if !(is_emscripten && cell.toolchain.compiles())
-            && cell.platform != Platform::Wasm
-            && cell.recipe.package.is_none()
-        {
+        if !(is_emscripten && cell.toolchain.compiles()) && cell.platform != Platform::Wasm && cell.toolchain.may_be_c {
             findings
                 .push(not_enforced(settings.cap_key(), "`malloc` refuses a request of 2GiB or more without a trace"));
         }
         if is_emscripten && settings.browser().is_some_and(|browser| browser.at_least_es6() != browser.version) {
             findings.push(
                 not_enforced(Key::Browser, "the JavaScript is ES6, which this browser may not read")
-                    .fix("transpile it to ES5 before you ship it"),
+                    .fix("transpile it to ES5, with polyfills, before you ship it"),
             );
-        }
-        if cell.recipe.all_flags().any(|flag| flag.contains("SINGLE_FILE") && !flag.ends_with("=0")) {
-            let warning = not_enforced(Key::WasmFeatures, "a module inside its JavaScript is not checked for features");
-            findings.push(warning.fix("remove `-sSINGLE_FILE`"));
         }
         findings
     }

@@ -108,7 +108,7 @@ impl Watched {
         // JavaScript drops a write below the memory, where wasm traps. A frame need not write at its very end.
         let is_at_bottom =
             gauge.stack.zip(real_stack).is_some_and(|(peak, size)| peak + 2 * NULL_ZONE > size && peak > NULL_ZONE);
-        usage.overflowed = is_at_bottom && cell.variant != Variant::Shipped && (trapped || !cell.is_wasm());
+        usage.overflowed = is_at_bottom && cell.variant != Variant::Shipped && (trapped || cell.is_javascript());
         if let Some((tally, heap)) = gauge.tally.as_ref().zip(usage.heap) {
             let base = own(gauge.data_end);
             usage.asked = usage.asked.or((tally.largest_refused > 0).then(|| heap + tally.largest_refused));
@@ -139,7 +139,7 @@ impl Watched {
         let stack_size = self.gauge.as_ref().and_then(|gauge| gauge.stack_size).filter(|&size| size > 0);
         let is_used =
             |test: &dyn Fn(u64, u64) -> bool| usage.stack.zip(stack_size).is_some_and(|(peak, size)| test(peak, size));
-        let is_mostly_used = is_used(&|peak, size| peak > size / 2 && !cell.is_wasm());
+        let is_mostly_used = is_used(&|peak, size| peak > size / 2 && cell.is_javascript());
         let saw_no_memory = usage.asked.is_none() && self.gauge.as_ref().is_some_and(|gauge| gauge.saw_no_memory);
         let doubts = Doubts {
             stack: may_be_overflow
@@ -162,7 +162,7 @@ impl Watched {
             };
             causes.push(Finding::error(Code::UnexpectedExit, message).fix(fix));
         }
-        Observation { ending, stopped: self.stopped, causes, usage, doubts }
+        Observation { ending, stopped: self.stopped, is_blind: !self.started, causes, usage, doubts }
     }
 
     fn blind_spots(&self, cell: &Cell, run: &Run, saw_no_memory: bool) -> Vec<Finding> {

@@ -210,7 +210,7 @@ fn stream<'a>(metadata: &'a [u8], names: &[&str]) -> Option<&'a [u8]> {
 }
 
 pub fn number(bytes: &[u8], at: usize, width: usize) -> Option<u64> {
-    Some(bytes.get(at..)?.get(..width)?.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))
+    bytes.get(at..)?.get(..width).map(crate::inspect::little_endian)
 }
 
 fn text(bytes: &[u8], at: usize) -> Option<&str> {

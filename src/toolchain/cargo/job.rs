@@ -105,6 +105,8 @@ fn run_cargo(job: &Job, root: &Path, target: &Path) -> Result<PathBuf> {
         .args(&job.rustc)
         // Nothing lies below this, so the paths in its list are absolute, whatever the user's configuration says.
         .env("CARGO_BUILD_DEP_INFO_BASEDIR", target.join("nothing"))
+        // Its records of what is fresh must go when that folder does.
+        .env("CARGO_BUILD_BUILD_DIR", target)
         .spawn()
         .context("cannot run cargo")?;
     let mut last = None;

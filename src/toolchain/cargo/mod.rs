@@ -18,6 +18,7 @@ use package::Chosen;
 
 pub static SPEC: ToolchainSpec = ToolchainSpec {
     name: "cargo",
+    may_be_c: false,
     platforms: &[Platform::Wasm, Platform::Wasi, Platform::Native],
     nodes: &["package", "includes", "flags", "link-flags"],
     tools: &["cargo", "rustc"],

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use cargo_metadata::{Metadata, Target};
 
 use crate::engine::{FilePath, Files};
-use crate::model::{Cell, Code, Finding, Kind, Located, Package, Problem, listing, unknown};
+use crate::model::{Cell, Code, Finding, Kind, Package, Problem, listing, mistake, unknown};
 
 pub struct Chosen {
     /// With its version, as a dependency may have the same name.
@@ -15,10 +15,6 @@ pub struct Chosen {
     pub bin: Option<String>,
     /// Those that Cargo's list of what it read leaves out.
     pub files: Vec<FilePath>,
-}
-
-fn mistake<T>(word: &Located<T>, problem: Problem) -> Box<Finding> {
-    Finding::from_problem(Code::Manifest, problem).at(&word.place).into()
 }
 
 pub fn choose(

@@ -20,6 +20,7 @@ pub static SPEC: ToolchainSpec = ToolchainSpec {
     platforms: &[Platform::Emscripten],
     extensions: cfamily::EXTENSIONS,
     nodes: &["sources", "includes", "defines", "flags", "link-flags", "deps", "preload"],
+    may_be_c: true,
     plugin: None,
     tools: &["cc", "cxx", "ar", "node", "jsc", "chromium"],
     managed_flags: &[
@@ -117,10 +118,10 @@ impl Emscripten {
     fn link_flags(&self, cell: &Cell) -> Vec<String> {
         // Below -O2, the link inlines nothing.
         let for_names = ["-O1", "--profiling-funcs", "--closure=0"].into_iter().filter(|_| cell.variant.keeps_names());
-        let writes_memory_apart = !cell.is_wasm() && self.is_before("3.1.55");
+        let writes_memory_apart = cell.is_javascript() && self.is_before("3.1.55");
         let for_one_file = ["--memory-init-file", "0"].into_iter().filter(|_| writes_memory_apart);
         let own = for_names.chain(for_one_file).map(String::from);
-        own.chain(device_flags(&cell.settings, cell.limits(), cell.is_wasm())).collect()
+        own.chain(device_flags(&cell.settings, cell.limits(), !cell.is_javascript())).collect()
     }
 
     /// The object that a twin is linked with.
@@ -146,7 +147,7 @@ impl Emscripten {
     /// The endings of the files that a link writes.
     fn outputs(&self, cell: &Cell, link: &Command) -> Vec<&'static str> {
         let has = |names: &[&str]| names.iter().any(|name| turns_on(link, name));
-        let has_wasm = cell.is_wasm() && !has(&["SINGLE_FILE"]);
+        let has_wasm = !cell.is_javascript() && !has(&["SINGLE_FILE"]);
         let outputs = [
             ("js", true),
             ("wasm", has_wasm),

@@ -19,6 +19,7 @@ pub static SPEC: ToolchainSpec = ToolchainSpec {
     platforms: &[Platform::Mono],
     extensions: &["cs"],
     nodes: &["sources", "defines", "flags", "deps", "references"],
+    may_be_c: false,
     plugin: None,
     tools: &["mcs", "mono"],
     managed_flags: &[(r" --(full-)?aot\b", Key::AotOnly)],
@@ -43,7 +44,8 @@ pub fn find(&Context { cell, .. }: &Context, finder: &mut Finder) -> Option<Mono
     let mcs = finder.chosen("mcs", "mcs");
     let mono = Mono::find(finder, arch);
     // The compiler targets the CPU that it runs on. The plainest one gives images that every device can share.
-    let plainest = |finder: &mut Finder| Qemu::find(finder, arch, Cpu::default_for(arch), arch == Arch::Armv7, false);
+    let is_armv7 = arch == Arch::Armv7;
+    let plainest = |finder: &mut Finder| Qemu::find(finder, arch, Cpu::default_for(arch), is_armv7, is_armv7);
     let qemu = (!arch.is_host()).then(|| plainest(finder));
     let linker = if arch == Arch::Armv7 { "gcc" } else { "ld" };
     let [assembler, linker] = ["as", linker].map(|name| finder.program(&format!("{}{name}", tool_prefix(arch))));
@@ -96,7 +98,9 @@ impl MonoToolchain {
         let with_image = |name: &String| [assemblies[name].file.clone(), self.image(cell, name, &assemblies, graph)];
         let mut files: Vec<_> = [name].into_iter().chain(others).flat_map(with_image).collect();
         // The runtime looks for what `DllImport` names beside the assembly.
-        let native = deps.iter().filter(|dep| dep.assemblies.is_empty() && dep.files[0].name.extension() == "so");
+        let native = deps
+            .iter()
+            .filter(|dep| dep.assemblies.is_empty() && dep.files.first().is_some_and(crate::model::is_shared));
         files.extend(native.filter(|_| cell.kind == Kind::Program).map(|dep| dep.files[0].clone()));
         Product {
             files,

@@ -22,6 +22,7 @@ pub static SPEC: ToolchainSpec = ToolchainSpec {
     platforms: &[Platform::Native],
     extensions: &["c", "cc", "cpp", "cxx", "c++", "C", "S", "s", "sx"],
     nodes: cfamily::NODES,
+    may_be_c: true,
     plugin: None,
     tools: &["cc", "cxx", "ar"],
     managed_flags: &[

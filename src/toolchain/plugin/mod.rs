@@ -52,7 +52,7 @@ fn dep_folder(dep: &Dependency) -> FilePath {
 pub fn find(context: &Context, finder: &mut Finder) -> Option<Box<dyn Toolchain>> {
     let (cell, host) = (context.cell, finder.host);
     let source = cell.toolchain.plugin.as_ref()?;
-    let (tool, args) = match crate::plugins::NAMES.contains(&&*source.value) {
+    let (tool, args) = match crate::plugins::names().contains(&&*source.value) {
         true => (finder.handheld()?, &["internal", "plugin", &source.value][..]),
         false => (host.tool(&finder.named_at(&source.value, Some(&source.place))?, &[]), &[][..]),
     };

@@ -7,8 +7,8 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::engine::Ending;
+use crate::inspect::little_endian;
 use crate::inspect::machine::Isa;
-use crate::unwind::walk::little_endian;
 
 const SIGTRAP: u8 = 5;
 

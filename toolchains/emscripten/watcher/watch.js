@@ -79,7 +79,9 @@ class Watcher {
 
   /** @param {Imports | undefined} imports */
   watchImports(imports) {
-    const tables = [...new Set(Object.values(imports ?? {}))].filter((table) => typeof table === 'object');
+    // Those of a dynamic link make an entry for each name that is read.
+    const plain = Object.entries(imports ?? {}).filter(([name]) => !name.startsWith('GOT.'));
+    const tables = [...new Set(plain.map(([, table]) => table))].filter((table) => typeof table === 'object');
     tables.forEach((table) => this.gauge.findMemory(table));
     // Optimisation renames an import, but only Closure renames the function behind it.
     const functions = tables.flatMap((table) =>

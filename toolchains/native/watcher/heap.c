@@ -54,7 +54,8 @@ inline void refund(size_t size, bool is_in_arena) {
 static int add_static_data(struct dl_phdr_info *object, size_t size, void *total) {
     (void)size;
     const char *name = object->dlpi_name;
-    bool is_system = !strncmp(name, "/lib", 4) || !strncmp(name, "/usr/lib", 8) || !strncmp(name, "linux-", 6);
+    const char *rest = strncmp(name, "/usr/", 5) ? name : name + 4;
+    bool is_system = !strncmp(rest, "/lib/", 5) || !strncmp(rest, "/lib64/", 7) || !strncmp(name, "linux-", 6);
     for (int index = 0; index < object->dlpi_phnum && !is_system && !strstr(name, "/_watcher.so"); index++) {
         const ElfW(Phdr) *segment = &object->dlpi_phdr[index];
         bool is_data = segment->p_type == PT_TLS || (segment->p_type == PT_LOAD && segment->p_flags & PF_W);
