@@ -217,3 +217,29 @@ fn unusual_output_of_compilers_is_not_called_wrong() {
     project.sh(&format!("ar x $({ARM}-gcc -print-file-name=libgcc_eh.a) unwind-arm.o"));
     assert!(project.json("unwind check unwind-arm.o", 1).findings("error", "unwind-wrong").is_empty());
 }
+
+#[test]
+fn an_entry_that_is_shared_on_purpose_is_left_as_it_is() {
+    let project = Project::new("");
+    let function = |name: &str, body: &str| {
+        format!(".global {name}\n.type {name}, %function\n{name}:\n{body}\n.size {name}, .-{name}\n")
+    };
+    let [first, second, plain] = [("first", "nop"), ("second", "mov sp, r0\nbx lr"), ("plain", "bx lr")]
+        .map(|(name, body)| function(name, body));
+    project.write("a.s", format!("{plain}.fnstart\n{first}{second}.fnend\n")).sh("arm-linux-gnueabihf-as a.s -o a.o");
+    assert_eq!(project.json("unwind annotate a.o -o b.o", 1)["annotated"], 1);
+    assert!(!project.sh("arm-linux-gnueabihf-readelf -u b.o").contains("cantunwind"));
+
+    project
+        .write("far.s", function("f", "ret") + ".set far, f + (1 << 62)\n")
+        .sh("aarch64-linux-gnu-as far.s -o far.o");
+    assert_has(&project.run("unwind annotate far.o -o c.o", 2).0, "4GiB");
+}
+
+#[test]
+fn stepping_that_runs_out_of_time_says_so() {
+    let project = Project::one_cell("native", r#"arch "arm64""#, r#"sources "m.c" "f.s"; run "r" { timeout "1s"; }"#);
+    project.write("m.c", "#include <unistd.h>\nvoid f(void);\nint main(void) { pause(); f(); }");
+    project.write("f.s", ".global f\n.type f, %function\nf: .cfi_startproc\nret\n.cfi_endproc\n.size f, .-f\n");
+    assert_has(&project.run("unwind verify app", 0).0, "stepping stopped after 1s");
+}

@@ -96,3 +96,9 @@ fn a_table_that_cannot_be_read_is_not_taken_for_a_right_one() {
     assert_eq!(report.findings("warning", "not-enforced").len(), 2);
     assert!(report.list("coverage").iter().all(|file| file["compared"] == 0));
 }
+
+#[test]
+fn the_terminal_is_not_flooded_by_one_kind_of_finding() {
+    let (text, _) = Project::new("").run("unwind check /usr/arm-linux-gnueabihf/lib/libc.a", 1);
+    assert!(text.lines().count() < 500 && text.contains("more of error[unwind-missing]"), "{text}");
+}

@@ -76,7 +76,7 @@ fn conclude(cell: &Cell, report: &mut CellReport) {
         } else if ran.is_empty() {
             let finding = Finding::warning(
                 Code::NotEnforced,
-                format!("no run reached `{function}`, so its table was not verified"),
+                format!("no run reached `{function}` while it was stepped, so its table was not verified"),
             );
             findings.push(finding.symbol(function).setting(Key::Unwind).fix("add a `run` that calls it"));
         }

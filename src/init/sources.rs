@@ -111,8 +111,10 @@ pub fn draft(root: &Path) -> Draft {
     let (all, mut draft) = (files(root), Draft::default());
     let list =
         |name: &str, values: &[String]| (!values.is_empty()).then(|| node(name, values.iter().map(String::as_str)));
-    let (assembly, c): (Vec<_>, Vec<_>) =
-        all.iter().filter(|path| is_c(path)).partition(|path| path.extension().eq_ignore_ascii_case("s"));
+    let (mut assembly, c): (Vec<_>, Vec<_>) =
+        all.iter().filter(|path| is_c(path)).partition(|path| matches!(path.extension(), "s" | "S" | "sx"));
+    let x86 = pattern(r"%[re][a-ds][xip]\b|\.intel_syntax");
+    assembly.retain(|path| !x86.is_match(&read(root, path)));
     let headers = all.iter().filter(|path| ["h", "hpp", "hh"].contains(&path.extension()));
     let folder = |header: &FilePath| {
         header.split_once("include/").map_or(header.parent(), |(above, _)| FilePath::new(above).join("include"))

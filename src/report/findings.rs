@@ -1,11 +1,14 @@
 //! Findings as a compiler would show them, each once however many cells have it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
 use super::inert;
 use crate::model::{Code, Finding, Named, Report, Severity, listing};
+
+/// That one kind of finding is shown for.
+const MOST_FUNCTIONS: usize = 20;
 
 /// Each with the name of its cell, if it has one.
 pub fn all(report: &Report) -> impl Iterator<Item = (&Finding, Option<String>)> {
@@ -32,12 +35,27 @@ pub fn render(report: &Report) -> String {
         }
         groups[index].1.extend(cell);
     }
+    let mut counts: BTreeMap<_, usize> = BTreeMap::new();
+    groups.retain(|(finding, _)| {
+        let count = counts.entry((finding.severity, finding.code.name())).or_default();
+        *count += usize::from(finding.symbol.is_some());
+        finding.symbol.is_none() || *count <= MOST_FUNCTIONS
+    });
+    let left_out = counts.into_iter().filter(|&(_, count)| count > MOST_FUNCTIONS).map(|((severity, code), count)| {
+        format!("and {} more of {}[{code}], which `--json` lists\n", count - MOST_FUNCTIONS, severity.name())
+    });
     // The worst comes last, where the eye is.
     groups.sort_by_key(|(finding, _)| (!is_caveat(finding), std::cmp::Reverse(finding.severity)));
     let caveats = groups.iter().filter(|(finding, _)| is_caveat(finding));
     let caveats: String = caveats.map(|(finding, cells)| caveat(finding, cells)).collect();
     let others = groups.iter().filter(|(finding, _)| !is_caveat(finding)).map(|(finding, cells)| full(finding, cells));
-    [caveats].into_iter().chain(others).filter(|text| !text.is_empty()).map(|text| text + "\n").collect()
+    [caveats]
+        .into_iter()
+        .chain(others)
+        .chain([left_out.collect()])
+        .filter(|text| !text.is_empty())
+        .map(|text| text + "\n")
+        .collect()
 }
 
 /// These come with every build and no line can mend them, so each gets one line.

@@ -52,6 +52,8 @@ pub fn annotate(name: &str, bytes: &[u8], tables: Tables) -> Result<Annotated> {
     );
     let isa =
         Isa::of(&file).filter(|_| file.is_little_endian()).context("only code for armv7 and arm64 can be annotated")?;
+    let mut addresses = file.symbols().filter(|symbol| symbol.section_index().is_some()).map(|symbol| symbol.address());
+    ensure!(addresses.all(|address| address <= u32::MAX.into()), "a symbol lies over 4GiB into its section");
     let (code, present) = (code::Code::of(&file), Present::read(&file, tables)?);
     if code.functions.is_empty() {
         return Ok(Annotated { bytes: bytes.to_vec(), ..Annotated::default() });
@@ -75,12 +77,16 @@ pub fn annotate(name: &str, bytes: &[u8], tables: Tables) -> Result<Annotated> {
         };
         let anchor = file.symbols().find(is_anchor).map(|symbol| (symbol.index().0 as u32, symbol.address()));
         let anchor = anchor.unwrap_or_else(|| (editor.file.add_section_symbol(section), 0));
-        let mut entries = Vec::new();
+        let mut entries: Vec<(u64, _)> = Vec::new();
         for (function, proof) in functions.iter().zip(proof::prove(isa, functions, &instructions, &|_| false)) {
             let (can, cannot): (Vec<_>, Vec<_>) =
                 gaps(function).into_iter().partition(|(kind, _)| audit::obstacle(*kind, function, &proof).is_none());
-            if cannot.iter().any(|(kind, _)| *kind == Kind::Exidx) {
-                // Or it would be unwound by the entry before it.
+            // Two functions may share an entry on purpose.
+            let is_as_it_was = |((_, start), _): (_, bool)| entries.last().is_none_or(|(added, _)| *added < start);
+            if cannot.iter().any(|(kind, _)| *kind == Kind::Exidx)
+                && !present.entry_start(function.start).is_some_and(is_as_it_was)
+            {
+                // Or it would be unwound by an entry that is added before it.
                 entries.push((function.start.1, None));
             }
             annotated.findings.extend(

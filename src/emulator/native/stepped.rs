@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::emulator::{Emulator, Observation};
 use crate::engine::{Arg, Command, Ending, File, FilePath, Outcome, Tool};
 use crate::host::{Finder, Qemu};
-use crate::model::{Cell, Finding, Product, Run, Usage};
+use crate::model::{Cell, Code, Finding, Product, Run, Usage, units};
 use crate::unwind::verify::{Job, REPORT, Report};
 use crate::unwind::{self, Tables};
 
@@ -65,8 +65,14 @@ impl Emulator for Debugger {
             return Observation::unwatched(outcome, "see whether `handheld build` passes");
         };
         let ending = report.ending.unwrap_or(Ending::Exit(run.exit.as_ref().map_or(0, |exit| exit.value)));
+        let time = units::duration(run.timeout.as_ref().map_or(TIME, |timeout| timeout.value));
+        let message =
+            format!("stepping stopped after {time}, so what the run would have reached later was not verified");
+        let warning =
+            Finding::warning(Code::NotEnforced, message + "; the run's `timeout` allows more").setting("timeout");
         Observation {
             ending,
+            causes: report.ran_out_of_time.then_some(warning).into_iter().collect(),
             usage: Usage { stepped: report.functions, ..Usage::default() },
             ..Observation::of(outcome)
         }

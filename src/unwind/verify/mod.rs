@@ -42,6 +42,7 @@ pub struct Job {
 pub struct Report {
     /// Nothing, if the program was not waited for.
     pub ending: Option<Ending>,
+    pub ran_out_of_time: bool,
     pub functions: Vec<Stepped>,
 }
 
@@ -115,9 +116,16 @@ fn debug(job: &Job, qemu: &mut Child) -> Result<Report> {
             });
         }
     }
-    let ending =
-        if let Stop::Ended(ending) = Stepper::run(isa, &mut remote, &mut subjects)? { Some(ending) } else { None };
-    Ok(Report { ending, functions: subjects.into_iter().map(|subject| conclude(isa, subject)).collect() })
+    let (ending, ran_out_of_time) = match Stepper::run(isa, &mut remote, &mut subjects)? {
+        Stop::Ended(ending) => (Some(ending), false),
+        Stop::Trap => (None, false),
+        Stop::OutOfTime => (None, true),
+    };
+    Ok(Report {
+        ending,
+        ran_out_of_time,
+        functions: subjects.into_iter().map(|subject| conclude(isa, subject)).collect(),
+    })
 }
 
 fn connect(qemu: &mut Child) -> Result<UnixStream> {
