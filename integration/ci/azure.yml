@@ -59,7 +59,8 @@ jobs:
           # A job's last attempt takes the place of its others.
           mkdir -p reports
           for folder in $(ls -dv "$PIPELINE_WORKSPACE"/job-*); do cp "$folder"/*.json reports; done
-          $(in_debian) /workspace/handheld/handheld report reports/*.json --html all/report.html --report all/report.json
+          $(in_debian) /workspace/handheld/handheld report reports/*.json \
+            --html all/report.html --report all/report.json
       - publish: all
         artifact: report-$(System.JobAttempt)
         condition: succeededOrFailed()

@@ -1,4 +1,5 @@
-// node proxy.cjs OPTIONS: stands before a gRPC server on loopback, misbehaves as told, and prints its port and each call.
+// node proxy.cjs OPTIONS: stands before a gRPC server on loopback, and misbehaves as told.
+// It prints its port, and then each call.
 const { readFileSync } = require('node:fs');
 const http2 = require('node:http2');
 
@@ -28,7 +29,7 @@ function pass(stream, headers, method) {
     if ('grpc-status' in head) return stream.respond(head, { endStream: true });
     stream.respond(head, { waitForTrailers: true });
     stream.on('wantTrailers', () => stream.sendTrailers(trailers));
-    call.on('data', (data) => stream.write(from ? Buffer.from(data.toString('latin1').replace(from, to), 'latin1') : data));
+    call.on('data', (data) => stream.write(from ? data.toString('latin1').replace(from, to) : data, 'latin1'));
     call.on('end', () => stream.end());
   });
 }

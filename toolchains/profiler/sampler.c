@@ -71,7 +71,10 @@ EXPORT int pthread_create(pthread_t *id, const pthread_attr_t *attributes, void 
     struct thread *thread = malloc(sizeof *thread);
     if (!thread) return REAL(pthread_create)(id, attributes, function, argument);
     *thread = (struct thread){function, argument};
-    return REAL(pthread_create)(id, attributes, handheld_thread, thread);
+    __typeof__(pthread_create) *create = REAL(pthread_create);
+    int error = create(id, attributes, handheld_thread, thread);
+    if (error) free(thread);
+    return error;
 }
 
 /* A thread that blocks every signal must still get ours. */
@@ -91,7 +94,7 @@ MASKER(sigprocmask)
     long waiter_##name(long a, long b, long c, long d, long e, long f) {            \
         static long (*real)(long, long, long, long, long, long);                    \
         if (!real) real = dlsym(RTLD_NEXT, #name);                                  \
-        sigset_t tick, before;                                                      \
+        sigset_t tick, before = {0};                                                \
         sigemptyset(&tick);                                                         \
         sigaddset(&tick, TICK);                                                     \
         is_waiting = true;                                                          \

@@ -1,4 +1,4 @@
-//! The second way to run a command: on a worker. Its word is taken only for a success, with tools and headers like ours.
+//! The second way to run a command: on a worker. Only a success counts, with tools and headers like ours.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;

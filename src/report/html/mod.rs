@@ -6,7 +6,7 @@ use minijinja::value::Serde;
 use serde_json::{Value, json};
 
 use super::change::changes;
-use super::gauge::gauges;
+use super::gauge::{Gauge, gauges};
 use super::{axes, distinct, findings, inert, text, trace};
 use crate::model::units::{self, rough_size};
 use crate::model::{CellReport, Finding, Named, Proposal, Report, Site, Span, Status, Usage};
@@ -66,7 +66,8 @@ fn grid(cells: &[CellReport]) -> Value {
     };
     let row =
         |&row| json!({ "name": row, "cells": columns.iter().map(|&column| entry(row, column)).collect::<Vec<_>>() });
-    json!({ "corner": if is_turned { "Device" } else { "Target" }, "columns": columns, "rows": rows.iter().map(row).collect::<Value>() })
+    let (corner, rows) = (if is_turned { "Device" } else { "Target" }, rows.iter().map(row).collect::<Value>());
+    json!({ "corner": corner, "columns": columns, "rows": rows })
 }
 
 fn finding(finding: &Finding) -> Value {
@@ -83,7 +84,12 @@ fn finding(finding: &Finding) -> Value {
 }
 
 fn cell(id: usize, cell: &CellReport) -> Value {
-    let bar = |gauge: super::gauge::Gauge| json!({ "name": gauge.name, "percent": (1000.0 * gauge.share_used).ceil() / 10.0, "words": gauge.with_limit });
+    let bar = |gauge: Gauge| {
+        let percent = (1000.0 * gauge.share_used).ceil() / 10.0;
+        json!({ "name": gauge.name, "percent": percent, "words": gauge.with_limit })
+    };
+    let size = cell.size.map(|size| format!("{} of files", rough_size(size)));
+    let held = cell.sites.iter().flatten().filter(|site| site.blocks > 0).take(MOST_SITES);
     let proposal = |&Proposal { key, current, needed, proposed, .. }: &Proposal| {
         json!([
             key.name(),
@@ -102,14 +108,14 @@ fn cell(id: usize, cell: &CellReport) -> Value {
         "target": cell.target,
         "device": cell.device,
         "status": cell.status.name(),
-        "about": cell.reason.iter().chain(&cell.emulator).cloned().chain(cell.size.map(|size| format!("{} of files", rough_size(size)))).collect::<Value>(),
+        "about": cell.reason.iter().chain(&cell.emulator).chain(&size).cloned().collect::<Value>(),
         "changes": changes(cell),
         "findings": cell.findings.iter().map(finding).collect::<Value>(),
         "bars": gauges(cell).into_iter().map(bar).collect::<Value>(),
         "plots": cell.runs.iter().filter_map(|run| plot(run, cell.cap)).collect::<Value>(),
         "proposals": cell.fit.iter().flat_map(|fit| &fit.proposals).map(proposal).collect::<Value>(),
         "is_proved": cell.fit.as_ref().is_some_and(|fit| fit.is_proved),
-        "sites": cell.sites.iter().flatten().filter(|site| site.blocks > 0).take(MOST_SITES).map(site).collect::<Value>(),
+        "sites": held.map(site).collect::<Value>(),
         "log": cell.log,
     })
 }
@@ -139,7 +145,10 @@ fn timeline(job: &str, mut spans: Vec<&Span>) -> Value {
     let (count, length) = (spans.len(), |span: &Span| (span.end - span.start).as_secs_f64());
     spans.sort_by(|a, b| length(b).total_cmp(&length(a)));
     spans.truncate(MOST_SPANS);
-    let describe = |span: &Span| json!({ "name": span.name.clone() + if span.was_remote { " (remote)" } else { "" }, "time": format!("{:.2}s", length(span)) });
+    let describe = |span: &Span| {
+        let name = span.name.clone() + if span.was_remote { " (remote)" } else { "" };
+        json!({ "name": name, "time": format!("{:.2}s", length(span)) })
+    };
     let (placed, lanes) = trace::in_lanes(spans.iter().copied());
     let block = |(span, lane): (&Span, usize)| {
         let [left, width] =

@@ -1,5 +1,6 @@
 // Tells handheld where a program's time goes, under node. toolchains/profiler/profiler.h has the messages.
-/* global require, process, performance */
+// `require` stands in brackets, or the type checker would take this script for a module.
+/* global require */
 /* exported Sampler, Tracer, tell */
 
 /**
@@ -10,7 +11,7 @@
 function tell(kind, number, rest) {
   const [CHANNEL, KINDS] = [500, { hello: 0, calls: 2, name: 3, stack: 4, until: 5 }];
   try {
-    require('node:fs').writevSync(CHANNEL, [BigUint64Array.of(BigInt(KINDS[kind]), BigInt(number)), rest]);
+    (require)('node:fs').writevSync(CHANNEL, [BigUint64Array.of(BigInt(KINDS[kind]), BigInt(number)), rest]);
   } catch {
     // The recording has ended.
   }
@@ -24,7 +25,7 @@ function tell(kind, number, rest) {
  */
 async function sampleMainThread(say, flags) {
   const [MICROSECONDS, MILLISECONDS_OF_A_BATCH] = [1000, 500];
-  const session = new (require('node:inspector/promises').Session)();
+  const session = new ((require)('node:inspector/promises').Session)();
   const numbers = new Map();
   /** @param {import('node:inspector').Runtime.CallFrame} frame */
   const numberOf = ({ url, functionName }) => {
@@ -65,7 +66,7 @@ class Sampler {
   flags = new Int32Array(new SharedArrayBuffer(12));
 
   constructor() {
-    const { Worker } = require('node:worker_threads');
+    const { Worker } = (require)('node:worker_threads');
     const source = `(${sampleMainThread})(${tell}, require('node:worker_threads').workerData)`;
     new Worker(source, { eval: true, workerData: this.flags }).unref();
     Atomics.wait(this.flags, 0, 0, Sampler.PATIENCE);
