@@ -1,6 +1,7 @@
 //! The `handheld` command. Its interface is the command line, the manifest and the JSON report, not this crate.
 
 mod build;
+mod checks;
 mod ci;
 mod cli;
 mod emulator;

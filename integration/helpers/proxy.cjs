@@ -17,6 +17,13 @@ function refusalOf(method, headers) {
   return options.stumbles && count === 1 ? [14, 'try again'] : undefined;
 }
 
+// A google.rpc.Status whose one detail asks for a pause, of under 128 seconds.
+function retryInfo(seconds) {
+  const field = (number, bytes) => Buffer.concat([Buffer.from([(number << 3) | 2, bytes.length]), bytes]);
+  const type = field(1, Buffer.from('type.googleapis.com/google.rpc.RetryInfo'));
+  return field(3, Buffer.concat([type, field(2, field(1, Buffer.from([8, seconds])))])).toString('base64');
+}
+
 function pass(stream, headers, method) {
   const call = upstream.request({ ...headers, ':scheme': 'http' });
   const [from, to] = options.replace?.[method] ?? [];
@@ -41,6 +48,7 @@ server.on('stream', (stream, headers) => {
   stream.on('error', () => {});
   if (code) {
     const head = { 'content-type': 'application/grpc', 'grpc-status': code, 'grpc-message': message };
+    if (options.pause) head['grpc-status-details-bin'] = retryInfo(options.pause);
     stream.resume().respond(head, { endStream: true });
   } else if (options.ignore !== method) {
     setTimeout(() => stream.destroyed || pass(stream, headers, method), options.delay ?? 0);

@@ -87,6 +87,22 @@ fn the_printed_directives_give_a_source_the_same_tables() {
     project.json("build", 0);
 }
 
+#[test]
+fn vectors_that_are_saved_as_a_list_are_followed() {
+    let project = viewer(ARM64, "\"auto\"", r#"sources "hello.c""#);
+    let lists = |verb| format!("mov x9, sp; {verb} {{v8.8b-v9.8b}}, [x9], 16; {verb} {{v10.4s, v11.4s}}, [x9]");
+    let source = |save: String, restore: String| {
+        let body = format!("sub sp, sp, 48; {save}; movi v9.16b, 0; movi v11.16b, 0; {restore}; add sp, sp, 48; ret");
+        project.write("code.s", format!(".global f; f: {body}\n")).sh(&format!("{ARM64}-gcc -c code.s"));
+    };
+    source(lists("st1"), lists("ld1"));
+    let (printed, _) = project.run("unwind annotate code.o --print", 0);
+    ["d8, -48", "d9, -40", "d10, -32", "d11, -16"].iter().for_each(|place| assert_has(&printed, place));
+    // `st2` interleaves its registers.
+    source(lists("st2"), lists("ld1"));
+    project.json("unwind annotate code.o -o out.o", 1);
+}
+
 const FAULTY: &str = "
 .syntax unified
 .macro function name; .global \\name; .type \\name, %function; \\name:; .endm
@@ -123,7 +139,9 @@ fn what_cannot_be_proved_gets_no_table_and_what_is_wrong_is_named() {
     let wrong: String = cell.findings("error", "unwind-wrong").iter().map(|finding| finding.text("message")).collect();
     assert_has(&wrong, "gave wrong values for r5");
     assert_has(&wrong, "8 bytes too low");
-    assert_eq!(cell.findings("warning", "not-enforced").len(), 5, "the others never ran");
+    let warnings = cell.findings("warning", "not-enforced");
+    let never_ran = warnings.iter().filter(|warning| warning["symbol"].is_string()).count();
+    assert_eq!((never_ran, warnings.len()), (5, 6), "and the run was left");
 }
 
 #[test]

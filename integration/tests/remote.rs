@@ -166,6 +166,7 @@ fn credentials_go_over_tls_and_into_no_report() {
 fn a_server_that_is_down_silent_or_slow_costs_one_warning() {
     let (server, silent) = (warm_server(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
     let slow = Proxy::before(&server, json!({ "delay": 1500 }));
+    let busy = Proxy::before(&server, json!({ "stumbles": true, "pause": 100 }));
     let (idle, project) = (Proxy::before(&server, json!({ "ignore": "Execute" })), machine());
     let args = format!("build --rerun --remote-executor {} --remote-timeout 2s", idle.url());
     assert_survives(&project, &project.json(&args, 0), "no worker takes the jobs");
@@ -174,6 +175,7 @@ fn a_server_that_is_down_silent_or_slow_costs_one_warning() {
         ("executor", format!("grpc://127.0.0.1:{}", free_port()), "refused"),
         ("cache", format!("grpc://{}", silent.local_addr().unwrap()), "did not answer"),
         ("cache", slow.url(), "went on without"),
+        ("cache", busy.url(), "try again"),
     ] {
         let project = machine();
         assert_survives(
@@ -182,6 +184,7 @@ fn a_server_that_is_down_silent_or_slow_costs_one_warning() {
             words,
         );
     }
+    assert_eq!(busy.calls().lines().skip(1).collect::<Vec<_>>(), ["GetCapabilities"]);
     assert!(slow.calls().lines().count() < 15, "{}", slow.calls());
 }
 

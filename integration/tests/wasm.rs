@@ -19,6 +19,14 @@ fn the_settings_reach_a_module_that_loads_anywhere() {
 }
 
 #[test]
+fn the_files_for_debuggers_are_kept() {
+    let project = one_cell("", r#"sources "hello.c"; flags "-O2" "-gseparate-dwarf"; link-flags "--emit-symbol-map""#);
+    assert_eq!(project.json("build", 0).cell("app/d")["status"], "passed");
+    assert_has(&project.sh("wasm-objdump -h out/d/app/app.wasm.debug.wasm"), ".debug_info");
+    assert_has(&project.read("out/d/app/app.js.symbols"), "main");
+}
+
+#[test]
 fn the_heap_grows_by_its_step() {
     let project = one_cell(r#"heap initial="2MiB""#, r#"sources "main.c"; run "r""#);
     let main = r#"#include <stdio.h>

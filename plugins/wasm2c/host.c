@@ -71,8 +71,12 @@ u32 WASI(args_get, u32 pointers, u32 text) { return copy_list(wasi->args, pointe
 u32 WASI(environ_sizes_get, u32 count, u32 size) { return measure_list(environ, count, size); }
 u32 WASI(environ_get, u32 pointers, u32 text) { return copy_list(environ, pointers, text); }
 u32 WASI(fd_close, u32 file) { return close(own(file)) ? failure() : 0; }
-u32 WASI(fd_fdstat_set_flags, u32 file, u32 flags) { return fcntl(own(file), F_SETFL, flags & 1 ? O_APPEND : 0) ? failure() : 0; }
-u32 WASI(fd_prestat_get, u32 file, u32 result) { return file == WORKING_FOLDER ? put(result, 1ull << 32, 8) : BAD_FILE; }
+u32 WASI(fd_fdstat_set_flags, u32 file, u32 flags) {
+    return fcntl(own(file), F_SETFL, flags & 1 ? O_APPEND : 0) ? failure() : 0;
+}
+u32 WASI(fd_prestat_get, u32 file, u32 result) {
+    return file == WORKING_FOLDER ? put(result, 1ull << 32, 8) : BAD_FILE;
+}
 u32 WASI(fd_prestat_dir_name, u32 file, u32 name, u32 size) { return put(name, '.', 1); }
 void WASI(proc_exit, u32 code) { exit((int)code); }
 
@@ -89,8 +93,12 @@ static u32 transfer(bool is_write, u32 file, u32 vectors, u32 count, u32 result)
     return put(result, total, 4);
 }
 
-u32 WASI(fd_read, u32 file, u32 vectors, u32 count, u32 result) { return transfer(false, file, vectors, count, result); }
-u32 WASI(fd_write, u32 file, u32 vectors, u32 count, u32 result) { return transfer(true, file, vectors, count, result); }
+u32 WASI(fd_read, u32 file, u32 vectors, u32 count, u32 result) {
+    return transfer(false, file, vectors, count, result);
+}
+u32 WASI(fd_write, u32 file, u32 vectors, u32 count, u32 result) {
+    return transfer(true, file, vectors, count, result);
+}
 
 u32 WASI(fd_seek, u32 file, u64 offset, u32 whence, u32 result) {
     off_t position = lseek(own(file), (off_t)offset, (int)whence);
@@ -101,10 +109,12 @@ u32 WASI(fd_fdstat_get, u32 file, u32 result) {
     enum { TERMINAL = 2, FOLDER = 3, PLAIN_FILE = 4, SEEK_AND_TELL = 4 | 32 };
     bool is_terminal = isatty(own(file));
     u64 kind = file == WORKING_FOLDER ? FOLDER : is_terminal ? TERMINAL : PLAIN_FILE;
-    return put(result, kind, 8) | put(result + 8, is_terminal ? ~(u64)SEEK_AND_TELL : ~0ull, 8) | put(result + 16, ~0ull, 8);
+    u64 rights = is_terminal ? ~(u64)SEEK_AND_TELL : ~0ull;
+    return put(result, kind, 8) | put(result + 8, rights, 8) | put(result + 16, ~0ull, 8);
 }
 
-u32 WASI(path_open, u32 folder, u32 lookup, u32 name, u32 size, u32 how, u64 rights, u64 inherited, u32 flags, u32 result) {
+u32 WASI(path_open, u32 folder, u32 lookup, u32 name, u32 size, u32 how, u64 rights, u64 inherited, u32 flags,
+         u32 result) {
     enum { READ = 2, WRITE = 64, CREATE = 1, ONLY_NEW = 4, TRUNCATE = 8, APPEND = 1 };
     char path[4096];
     if (folder != WORKING_FOLDER || size >= sizeof path) return BAD_FILE;

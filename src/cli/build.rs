@@ -33,7 +33,8 @@ pub struct Build {
     #[arg(long)]
     rerun: bool,
     /// Say what would run and why, and change nothing
-    #[arg(short = 'n', long, conflicts_with_all = ["install_missing", "require_passed", "trace", "json_report", "html", "junit"])]
+    #[arg(short = 'n', long)]
+    #[arg(conflicts_with_all = ["install_missing", "require_passed", "trace", "json_report", "html", "junit"])]
     dry_run: bool,
     /// Say why each action ran: which input, flag or tool changed
     #[arg(long)]

@@ -161,7 +161,7 @@ impl Workspace {
         })
     }
 
-    /// Runs a command whose inputs are built, on this process's terminal. Nothing is cached, and nothing that it prints is kept.
+    /// Runs a command whose inputs are built, on this process's terminal. Nothing is cached or captured.
     pub fn run_attached(&self, action: &Action, results: &Results) -> Result<Outcome> {
         let Work::Spawn(command) = &action.work else { bail!("{} is not a command", action.label) };
         let scratch =

@@ -8,10 +8,10 @@ use object::{Object, ObjectKind};
 use zip::{CompressionMethod, ZipArchive};
 
 use super::{LARGEST_FILE, refusal};
+use crate::checks::{self, StaticCheck, Subject};
 use crate::engine::FilePath;
-use crate::inspect::{Inspector, archive, elf, instructions, wasm};
+use crate::inspect::{archive, elf};
 use crate::model::{Arch, Code, Finding, Key, Named, Settings, listing, units};
-use crate::unwind::Tables;
 
 const LARGEST_UNPACKED: u64 = 8 * units::GIB;
 
@@ -27,35 +27,40 @@ const ABIS: [(&str, Option<Arch>); 6] = [
 
 /// The findings, and the names of all that was looked at.
 pub fn inspect(paths: &[PathBuf], settings: &Settings) -> (Vec<Finding>, Vec<String>) {
-    let mut inspection = Inspection { settings, findings: Vec::new(), names: Vec::new() };
+    let mut examination =
+        Examination { settings, checks: checks::on(settings, None), findings: Vec::new(), names: Vec::new() };
     for path in paths {
-        let (name, known) = (path.display().to_string(), inspection.names.len());
+        let (name, known) = (path.display().to_string(), examination.names.len());
         let done = super::read(path).and_then(|bytes| {
-            if bytes.starts_with(b"PK") { inspection.package(&name, bytes) } else { inspection.file(&name, bytes) }
+            if bytes.starts_with(b"PK") { examination.package(&name, bytes) } else { examination.file(&name, bytes) }
         });
-        if done.is_ok() && inspection.names.len() == known {
-            inspection
+        if done.is_ok() && examination.names.len() == known {
+            examination
                 .findings
                 .push(Finding::warning(Code::NotEnforced, format!("{name} holds no code that can be inspected")));
         }
-        inspection.findings.extend(done.err().map(|error| refusal(name, &error)));
+        examination.findings.extend(done.err().map(|error| refusal(name, &error)));
     }
     let place = |finding: Finding| {
         let key = finding.setting.as_deref().and_then(|name| Key::parse(name).ok());
         finding.at(key.and_then(|key| settings.place(key)))
     };
-    (inspection.findings.into_iter().map(place).collect(), inspection.names)
+    (examination.findings.into_iter().map(place).collect(), examination.names)
 }
 
-struct Inspection<'a> {
+struct Examination<'a> {
     settings: &'a Settings,
+    checks: Vec<StaticCheck>,
     findings: Vec<Finding>,
     names: Vec<String>,
 }
 
-impl Inspection<'_> {
-    fn apply(&mut self, inspector: impl Inspector, files: &[(&FilePath, Vec<u8>)]) -> Result<()> {
-        self.findings.extend(inspector.inspect(files)?);
+impl Examination<'_> {
+    fn apply(&mut self, subjects: &[Subject], name: &str, bytes: Vec<u8>) -> Result<()> {
+        let files = [(&FilePath::new(name), bytes)];
+        for check in self.checks.iter().filter(|check| subjects.contains(&check.subject)) {
+            self.findings.extend(check.inspection.inspector.inspect(&files)?);
+        }
         Ok(())
     }
 
@@ -70,24 +75,18 @@ impl Inspection<'_> {
         } else if !bytes.starts_with(b"\0asm") {
             bail!("it is of no kind that is known: not ELF, wasm, an archive, an .apk or an .aar");
         } else {
-            self.findings.extend(wasm::Module::for_device(self.settings).check(name, &bytes, false)?);
+            self.apply(&[Subject::Module], name, bytes)?;
         }
         self.names.push(name.into());
         Ok(())
     }
 
     fn native(&mut self, name: &str, bytes: Vec<u8>) -> Result<()> {
-        let (file, settings) = (object::File::parse(&*bytes)?, self.settings);
-        let arch = settings.arch().context("it is native code, and the device has no `arch`")?;
+        let file = object::File::parse(&*bytes)?;
+        let arch = self.settings.arch().context("it is native code, and the device has no `arch`")?;
         elf::require_arch(name, &file, arch)?;
-        let (is_linked, path) = (file.kind() != ObjectKind::Relocatable, FilePath::new(name));
-        let files = [(&path, bytes)];
-        Tables::required(settings).map_or(Ok(()), |tables| self.apply(tables, &files))?;
-        if is_linked {
-            self.apply(elf::Loadable::on(settings), &files)?;
-        }
-        // Nothing will be run, so no emulator can refuse anything.
-        instructions::Lacking::on(settings).map_or(Ok(()), |lacking| self.apply(lacking, &files))
+        let is_linked = file.kind() != ObjectKind::Relocatable;
+        self.apply(if is_linked { &[Subject::Code, Subject::Linked] } else { &[Subject::Code] }, name, bytes)
     }
 
     fn package(&mut self, name: &str, bytes: Vec<u8>) -> Result<()> {

@@ -161,7 +161,10 @@ impl<'a> Code<'a> {
             Some(Named { symbol: symbol.name().unwrap_or_default(), address })
         };
         // `R_ARM_NONE` and `R_ARM_V4BX` only leave a mark.
-        let is_mark = |relocation: &object::Relocation| matches!(relocation.flags(), object::RelocationFlags::Elf { r_type } if [0, 40].contains(&r_type.0));
+        let is_mark = |relocation: &object::Relocation| match relocation.flags() {
+            object::RelocationFlags::Elf { r_type } => [0, 40].contains(&r_type.0),
+            _ => false,
+        };
         let filled = section
             .relocations()
             .filter(|(_, relocation)| self.file.kind() == ObjectKind::Relocatable && !is_mark(relocation));

@@ -19,7 +19,7 @@ use crate::engine::{Action, Builtin, Digest, File, FilePath, Outcome, Work};
 use crate::model::{Code, Finding};
 
 /// Its fields are all that it knows of the device. Its findings name settings but no lines, as cells share them.
-pub trait Inspector: Serialize + Send + Sync + 'static {
+pub trait Inspector: Send + Sync + 'static {
     fn inspect(&self, files: &[(&FilePath, Vec<u8>)]) -> Result<Vec<Finding>>;
 }
 
@@ -63,24 +63,34 @@ pub fn each_with_linked(
     Ok(findings)
 }
 
-struct Inspection<T>(T);
+/// An inspector as work that can be cached.
+pub struct Inspection {
+    identity: Digest,
+    pub inspector: Box<dyn Inspector>,
+}
 
-impl<T: Inspector> Builtin for Inspection<T> {
+impl Inspection {
+    pub fn new<T: Inspector + Serialize>(inspector: T) -> Self {
+        Self { identity: Digest::of_value(&(std::any::type_name::<T>(), &inspector)), inspector: Box::new(inspector) }
+    }
+
+    pub fn action(self, label: String, files: Vec<File>) -> Action {
+        let action = Action::new(label, files, &[], Work::Call(Arc::new(self)));
+        Action { estimate: Duration::from_millis(10), ..action }
+    }
+}
+
+impl Builtin for Inspection {
     fn identity(&self) -> Digest {
-        Digest::of_value(&(std::any::type_name::<T>(), &self.0))
+        self.identity
     }
 
     fn call(&self, inputs: &[(&FilePath, Vec<u8>)]) -> Result<Vec<u8>> {
-        Ok(postcard::to_stdvec(&self.0.inspect(inputs)?)?)
+        Ok(postcard::to_stdvec(&self.inspector.inspect(inputs)?)?)
     }
 }
 
-pub fn action(label: String, inspector: impl Inspector, files: Vec<File>) -> Action {
-    let action = Action::new(label, files, &[], Work::Call(Arc::new(Inspection(inspector))));
-    Action { estimate: Duration::from_millis(10), ..action }
-}
-
-/// What an action from [`action`] found. Nothing, if it could not tell.
+/// What an [`Inspection`] found. Nothing, if it could not tell.
 pub fn report(outcome: &Outcome) -> Option<Vec<Finding>> {
     postcard::from_bytes(outcome.report.as_ref()?).ok()
 }

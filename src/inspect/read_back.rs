@@ -1,4 +1,4 @@
-//! Makes sure that finished files are of the kind that a device takes, and tells its emulator what it must know of them.
+//! Makes sure that finished files are of the kind that a device takes, and tells its emulator about them.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::{archive, dotnet, elf, wasm};
 use crate::engine::{Action, Builtin, Digest, File, FilePath, Graph, Work};
-use crate::model::{Arch, Cell, Kind, Platform, Product};
+use crate::model::{Arch, Cell, Kind, Platform, Product, is_module};
 
 /// What is read back from a native program into which nothing can be loaded.
 pub const STATIC: &[u8] = b"static";
@@ -39,7 +39,7 @@ pub fn plan(cell: &Cell, product: &Product, graph: &mut Graph) -> Option<File> {
         }
         // The linker's map says more.
         platform if platform.is_wasm() && is_program && product.for_watcher.is_none() => {
-            let module = product.files.iter().find(|file| file.name.extension() == "wasm");
+            let module = product.files.iter().find(|file| is_module(file));
             (
                 ReadBack::Module,
                 vec![module.or(product.files.first().filter(|_| platform != Platform::Emscripten))?.clone()],

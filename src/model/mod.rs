@@ -30,7 +30,7 @@ pub use finding::{Advice, Code, Finding, Severity, excerpt, mistake};
 pub use key::{Key, Unwind, Value};
 pub use ledger::{History, Site};
 pub use place::{CATALOGUE, Located, Place};
-pub use product::{Assembly, HeaderFolder, Materials, Product, Sysroot, is_shared};
+pub use product::{Assembly, HeaderFolder, Materials, Product, Sysroot, is_module, is_shared};
 pub use recipe::{Allow, Budget, Package, PluginNode, Post, Preload, Recipe, Reference, Run, Until, Words};
 pub use report::{Activity, CellReport, Counts, Figures, Logged, Report, Span, Status, StepReport};
 pub use settings::{Layer, Origin, Settings};

@@ -96,3 +96,8 @@ impl Product {
 pub fn is_shared(file: &File) -> bool {
     file.name.file_name().split('.').skip(1).any(|part| part == "so")
 }
+
+/// Emscripten's copy of a module for debuggers is never loaded.
+pub fn is_module(file: &File) -> bool {
+    file.name.extension() == "wasm" && !file.name.ends_with(".wasm.debug.wasm")
+}

@@ -121,8 +121,8 @@ impl Cell {
         Self { settings, ..program.twin(Variant::Wrapped) }
     }
 
-    /// Whether a module's memory starts as small as its data allows. The size to which it grows is what a twin measures,
-    /// and one that is wrapped shares the cap with the program around it.
+    /// Whether a module's memory starts as small as its data allows. The size to which it grows is what a twin
+    /// measures, and one that is wrapped shares the cap with the program around it.
     pub fn starts_small(&self) -> bool {
         self.variant == Variant::Measuring
             || (self.variant == Variant::Wrapped && self.settings.is_default(Key::HeapInitial))

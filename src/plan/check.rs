@@ -1,13 +1,12 @@
-//! The inspections and runs of one cell. A check is one entry in `inspections`.
+//! The inspections and runs of one cell.
 
 use std::sync::Arc;
 
+use crate::checks::{self, StaticCheck, Subject};
 use crate::emulator::{self, Emulator, Observation};
 use crate::engine::{Accept, Action, ActionId, File, Graph, Outcome};
-use crate::inspect::instructions::Lacking;
-use crate::inspect::{self, dotnet, elf, wasm};
-use crate::model::{Cell, Finding, Key, Kind, Materials, Platform, Product, is_shared};
-use crate::unwind::Tables;
+use crate::inspect;
+use crate::model::{Cell, Finding, Kind, Materials, Platform, Product, is_module, is_shared};
 
 /// One cell's view of an action that other cells may share.
 #[derive(Clone)]
@@ -89,30 +88,25 @@ fn add(action: Action, cell: &Arc<Cell>, run: Option<EmulatedRun>, graph: &mut G
 }
 
 fn inspections(cell: &Cell, product: &Product) -> Vec<Action> {
-    let label = |what: &str| format!("inspect {what} of {}", cell.name());
-    let ending = |ending| -> Vec<File> {
-        product.files.iter().filter(|file| file.name.extension() == ending).cloned().collect()
+    let action = |StaticCheck { what, subject, inspection }| {
+        let files = files_of(subject, cell, product);
+        (!files.is_empty()).then(|| inspection.action(format!("inspect {what} of {}", cell.name()), files))
     };
-    let is_aot_only = cell.settings.flag(Key::AotOnly);
-    let loadable = |files| inspect::action(label("the segments"), elf::Loadable::on(&cell.settings), files);
-    let tables = |tables| inspect::action(label("the unwind tables"), tables, product.objects.clone());
-    let actions = match cell.platform {
-        Platform::Emscripten | Platform::Wasi | Platform::Wasm => {
-            let files = [ending("wasm"), product.linked_objects.clone()].concat();
-            vec![inspect::action(label("the module"), wasm::Module::of(cell), files)]
+    checks::on(&cell.settings, Some(cell.wasm_engine())).into_iter().filter_map(action).collect()
+}
+
+fn files_of(subject: Subject, cell: &Cell, product: &Product) -> Vec<File> {
+    let files = product.files.iter().cloned();
+    match (subject, cell.platform) {
+        (Subject::Module, platform) if platform.is_wasm() => {
+            files.filter(is_module).chain(product.linked_objects.clone()).collect()
         }
-        Platform::Mono => {
-            let own = product.assemblies.values().filter(|assembly| assembly.is_own && is_aot_only);
-            let needs_jit = dotnet::NeedsJit { has_interpreter: cell.settings.has_interpreter() };
-            let code = inspect::action(label("the IL"), needs_jit, own.map(|assembly| assembly.file.clone()).collect());
-            vec![loadable(product.files.iter().filter(|file| is_shared(file)).cloned().collect()), code]
+        (Subject::Assembly, Platform::Mono) => {
+            product.assemblies.values().filter(|assembly| assembly.is_own).map(|own| own.file.clone()).collect()
         }
-        Platform::Native => {
-            let linked = if cell.kind == Kind::Library { Vec::new() } else { product.native_code() };
-            let lacking = Lacking::on(&cell.settings)
-                .map(|lacking| inspect::action(label("the instructions"), lacking, product.objects.clone()));
-            Tables::required(&cell.settings).map(tables).into_iter().chain(lacking).chain([loadable(linked)]).collect()
-        }
-    };
-    actions.into_iter().filter(|action| !action.inputs.is_empty()).collect()
+        (Subject::Code, Platform::Native) => product.objects.clone(),
+        (Subject::Linked, Platform::Native) if cell.kind != Kind::Library => product.native_code(),
+        (Subject::Linked, Platform::Mono) => files.filter(is_shared).collect(),
+        _ => Vec::new(),
+    }
 }

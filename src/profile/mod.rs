@@ -20,7 +20,9 @@ use crate::build::{self, Progress, Project, Ready, Request};
 use crate::engine::{Ending, Outcome};
 use crate::inspect::read_back;
 use crate::inspect::wasm::Names;
-use crate::model::{Cell, Code, Finding, Named, Platform, ProfileMode, Report, Run, Variant, listing, unknown};
+use crate::model::{
+    Cell, Code, Finding, Named, Platform, ProfileMode, Report, Run, Variant, is_module, listing, unknown,
+};
 use messages::Listener;
 use recording::Writer;
 
@@ -103,8 +105,7 @@ fn choose_run(cell: &Cell, options: &Options) -> Result<usize, Box<Report>> {
 /// Returns what there is to say of the run.
 fn run_and_write(ready: &Ready, index: usize, options: &Options, path: &Path) -> Result<Vec<Finding>> {
     let (cell, product, run) = (ready.cell(), ready.product(), &ready.cell().recipe.runs[index]);
-    let module =
-        product.files.iter().find(|file| file.name.extension() == "wasm").map(|file| ready.read(file)).transpose()?;
+    let module = product.files.iter().find(|file| is_module(file)).map(|file| ready.read(file)).transpose()?;
     let named = product.named_module.as_ref().map(|file| ready.read(file)).transpose()?;
     let names = module.map(|module| Names::read(&module, named.as_deref())).transpose()?;
     let unnamed = names.as_ref().filter(|names| !names.are_known()).map(|_| {

@@ -85,12 +85,9 @@ pub struct Writer {
     pub end: Option<End>,
 }
 
-fn push(bytes: &mut Vec<u8>, mut number: u64) {
-    while number >= 0x80 {
-        bytes.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    bytes.push(number as u8);
+#[inline]
+fn push(bytes: &mut Vec<u8>, number: u64) {
+    leb128::write::unsigned(bytes, number).expect("a vector takes it");
 }
 
 impl Writer {

@@ -21,7 +21,8 @@ fn words(usage: Usage) -> String {
 }
 
 pub fn json(locations: &Locations, usage: Usage, removed: Option<Usage>) -> Value {
-    let place = json!({ "path": locations.cache.to_string_lossy(), "cap": locations.cache_cap, "removed": removed.map(fields) });
+    let path = locations.cache.to_string_lossy();
+    let place = json!({ "path": path, "cap": locations.cache_cap, "removed": removed.map(fields) });
     json!({ "cache": merged(fields(usage), without_nulls(place)) })
 }
 

@@ -27,7 +27,6 @@ pub fn json(plan: &Plan, locations: &Locations) -> Value {
     });
     let mut seen = HashSet::new();
     let distinct = entries.filter(|entry| seen.insert(entry.clone()));
-    distinct
-        .map(|(file, arguments)| json!({ "directory": locations.root.to_string_lossy(), "file": file, "arguments": arguments }))
-        .collect()
+    let directory = locations.root.to_string_lossy();
+    distinct.map(|(file, arguments)| json!({ "directory": directory, "file": file, "arguments": arguments })).collect()
 }

@@ -20,7 +20,8 @@ pub fn json(devices: &[Resolved]) -> serde_json::Value {
             };
             (key.name(), merged(json!({ "value": settings.json(key), "origin": kind }), place(written)))
         };
-        json!({ "name": device.name, "tags": device.tags, "settings": settings.iter().map(setting).collect::<serde_json::Value>() })
+        let settings: serde_json::Value = settings.iter().map(setting).collect();
+        json!({ "name": device.name, "tags": device.tags, "settings": settings })
     };
     json!({ "devices": devices.iter().map(device).collect::<serde_json::Value>() })
 }

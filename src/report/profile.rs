@@ -18,9 +18,8 @@ const CAVEAT: &str = "Times under emulation are not a phone's times: compare fun
 pub fn json(profile: &Profile, path: &Path) -> Value {
     let function = |(_, function): (u32, &Function)| {
         let (own, total) = (profile.share(function.own), profile.share(function.total));
-        without_nulls(
-            json!({ "name": function.name, "self": own, "total": total, "calls": profile.is_trace().then_some(function.calls) }),
-        )
+        let calls = profile.is_trace().then_some(function.calls);
+        without_nulls(json!({ "name": function.name, "self": own, "total": total, "calls": calls }))
     };
     let recording = json!({
         "file": path.to_string_lossy(),
@@ -33,7 +32,8 @@ pub fn json(profile: &Profile, path: &Path) -> Value {
         "ended": profile.end.map_or("cut-short", End::name),
         "note": CAVEAT,
     });
-    json!({ "recording": without_nulls(recording), "functions": profile.ranking().into_iter().map(function).collect::<Value>() })
+    let functions: Value = profile.ranking().into_iter().map(function).collect();
+    json!({ "recording": without_nulls(recording), "functions": functions })
 }
 
 fn shortened(name: &str) -> String {

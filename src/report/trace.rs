@@ -23,7 +23,10 @@ pub fn json(activity: &Activity) -> Value {
     let event = |span: &Span, category: &str, lane: usize| {
         let (start, end) = (span.start.as_micros() as u64, span.end.as_micros() as u64);
         let args = without_nulls(json!({ "reason": span.reason, "where": span.was_remote.then(|| span.place()) }));
-        json!({ "name": span.name, "cat": category, "ph": "X", "ts": start, "dur": end - start, "pid": 1, "tid": lane, "args": args })
+        json!({
+            "name": span.name, "cat": category, "ph": "X", "args": args,
+            "ts": start, "dur": end - start, "pid": 1, "tid": lane,
+        })
     };
     let mut events: Vec<_> = activity.stages.iter().map(|stage| event(stage, "stage", 0)).collect();
     let (actions, count) = in_lanes(activity.actions.iter());

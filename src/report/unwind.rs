@@ -24,7 +24,10 @@ pub fn coverage(files: &[(String, Audit)]) -> String {
 }
 
 pub fn coverage_json(files: &[(String, Audit)]) -> Value {
-    let file = |(name, Audit { functions, covered, compared, .. }): &(String, Audit)| json!({ "file": name, "functions": functions, "covered": covered, "compared": compared });
+    let file = |(name, audit): &(String, Audit)| {
+        let Audit { functions, covered, compared, .. } = audit;
+        json!({ "file": name, "functions": functions, "covered": covered, "compared": compared })
+    };
     json!({ "coverage": files.iter().map(file).collect::<Value>() })
 }
 

@@ -5,7 +5,7 @@ use super::kit::{self, OUTPUT_FOLDER};
 use crate::engine::{Action, Arg, Command, Dir, File, FilePath, Graph};
 use crate::host::{Finder, Program};
 use crate::inspect::read_back;
-use crate::model::{Cell, Finding, Materials, Placeholder, Platform, Post, Product};
+use crate::model::{Cell, Finding, Materials, Placeholder, Platform, Post, Product, is_module};
 
 struct Finished {
     toolchain: Box<dyn Toolchain>,
@@ -24,7 +24,7 @@ pub fn wrap(toolchain: Option<Box<dyn Toolchain>>, cell: &Cell, finder: &mut Fin
 
 /// Works on the module if there is one, and otherwise on the program or library.
 fn apply(post: &Post, program: &Program, cell: &Cell, materials: &Materials, files: &mut Vec<File>, graph: &mut Graph) {
-    let index = files.iter().position(|file| file.name.extension() == "wasm").unwrap_or(0);
+    let index = files.iter().position(is_module).unwrap_or(0);
     let names = if post.outputs.is_empty() { vec![files[index].name.clone()] } else { post.outputs.clone() };
     let outputs: Vec<_> = names.iter().map(|name| FilePath::new(OUTPUT_FOLDER).join(name)).collect();
     let mut placeholders = post.command.iter().flat_map(|word| word.value.placeholders());

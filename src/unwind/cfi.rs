@@ -33,7 +33,7 @@ enum Row {
     Unreadable,
 }
 
-/// gimli refuses the augmentations `B` and `G`. Like `S` they carry no data, so this copy of the table has that instead.
+/// gimli refuses the augmentations `B` and `G`. Like `S` they carry no data, so this copy has that instead.
 /// Returns the true augmentations too, by the offsets of their common entries.
 fn with_known_augmentations(table: &[u8]) -> (Vec<u8>, BTreeMap<usize, &[u8]>) {
     const AUGMENTATION_FIELD: usize = 9;
@@ -198,22 +198,6 @@ pub fn changes(isa: Isa, old: &Rule, new: Option<&Rule>) -> (Vec<Change>, Rule) 
     (base.into_iter().chain(moved).chain((old.signature != new.signature).then_some(Change::Signature)).collect(), new)
 }
 
-pub fn push_unsigned(bytes: &mut Vec<u8>, mut number: u32) {
-    while number >= 0x80 {
-        bytes.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    bytes.push(number as u8);
-}
-
-fn push_signed(bytes: &mut Vec<u8>, mut number: i32) {
-    while !(-64..64).contains(&number) {
-        bytes.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    bytes.push(number as u8 & 0x7f);
-}
-
 fn record(mut body: Vec<u8>, isa: Isa) -> Vec<u8> {
     body.resize((body.len() + 4).next_multiple_of(isa.word() as usize) - 4, constants::DW_CFA_nop.0);
     [(body.len() as u32).to_le_bytes().to_vec(), body].concat()
@@ -258,8 +242,10 @@ pub fn description(isa: Isa, rows: &[(u64, Option<&Rule>)], length: u64, behind:
                 Change::Signature => (constants::DW_CFA_AARCH64_negate_ra_state, Vec::new(), None),
             };
             bytes.push(opcode.0);
-            registers.into_iter().for_each(|register| push_unsigned(&mut bytes, dwarf_number(isa, register).into()));
-            number.into_iter().for_each(|number| push_signed(&mut bytes, number));
+            for register in registers {
+                _ = leb128::write::unsigned(&mut bytes, dwarf_number(isa, register).into());
+            }
+            _ = number.map(|number| leb128::write::signed(&mut bytes, number.into()));
         }
     }
     record(bytes, isa)

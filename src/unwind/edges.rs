@@ -1,4 +1,4 @@
-//! Where a table may be wrong and still be as good as a compiler's: before the frame is built, and after it is torn down.
+//! Where a table may be wrong and still be as good as a compiler's: before the frame is built, and after its teardown.
 
 use foldhash::{HashMap, HashSet};
 

@@ -100,13 +100,7 @@ fn decode(mut program: &[u8]) -> Option<Rule> {
             0x90..=0x9f if popped.is_empty() => (rule.base, rule.offset) = (opcode & 15, 0),
             0xa0..=0xaf => core = ((2 << low) - 1) << 4 | u32::from(opcode & 8) << 11,
             0xb1 => core = next()?,
-            0xb2 => {
-                skip = 0x204
-                    + 4 * i32::try_from(
-                        gimli::leb128::read::unsigned(&mut reader(&mut program)).ok().filter(|&more| more < 1 << 28)?,
-                    )
-                    .ok()?
-            }
+            0xb2 => skip = 0x204 + 4 * leb128::read::unsigned(&mut program).ok().filter(|&more| more < 1 << 28)? as i32,
             0xb3 | 0xc8 | 0xc9 => {
                 let (range, bank) = (next()?, if opcode == 0xc8 { 16 } else { 0 });
                 (doubles, skip) =
@@ -129,12 +123,6 @@ fn decode(mut program: &[u8]) -> Option<Rule> {
     }
     rule.moved = popped.iter().map(|(&register, &at)| (register, Place::Slot(at.wrapping_sub(rule.offset)))).collect();
     (!popped.contains_key(&SP)).then_some(rule)
-}
-
-/// Takes one LEB128 number off the front.
-fn reader<'a>(program: &mut &'a [u8]) -> gimli::EndianSlice<'a, gimli::LittleEndian> {
-    let length = program.iter().position(|byte| byte & 0x80 == 0).map_or(program.len(), |last| last + 1);
-    gimli::EndianSlice::new(program.split_off(..length).unwrap_or_default(), gimli::LittleEndian)
 }
 
 /// One step of an entry's program.
@@ -193,7 +181,7 @@ pub fn encode(steps: &[Step]) -> Vec<u32> {
             Step::From(register) => program.push(0x90 | register),
             &Step::Skip(bytes @ 0x204..) => {
                 program.push(0xb2);
-                super::cfi::push_unsigned(&mut program, (bytes as u32 - 0x204) / 4);
+                _ = leb128::write::unsigned(&mut program, (bytes as u64 - 0x204) / 4);
             }
             Step::Skip(bytes) => {
                 let (direction, words) = (if *bytes < 0 { 0x40 } else { 0 }, bytes.unsigned_abs() / 4);

@@ -132,7 +132,7 @@ impl ObjectFile {
         8 + 2 * self.word
     }
 
-    /// The type of the sections that hold relocations, the size of one, and how far up its symbol is in its second field.
+    /// The type of the sections that hold relocations, the size of one, and its symbol's shift in its second field.
     fn relocation_layout(&self) -> (u32, usize, u32) {
         if self.word == 4 { (elf::SHT_REL.0, 8, 8) } else { (elf::SHT_RELA.0, 24, 32) }
     }

@@ -23,7 +23,7 @@ pub struct Section<'a> {
     pub is_last_call: &'a dyn Fn(&Instruction) -> bool,
 }
 
-/// An instruction's index, the ways back from the local subroutines that it is in, and a condition that is known to hold.
+/// An instruction's index, the ways back from the local subroutines that it is in, and a condition known to hold.
 pub type Visit = (usize, Vec<u32>, Option<Condition>);
 
 #[derive(Clone, Default)]

@@ -6,7 +6,7 @@ use super::{building, has_verdicts, how_it_ended, size, step, stop_reason};
 use crate::build::session::{self, Session};
 use crate::engine::{ActionId, File, Finished};
 use crate::model::{
-    Allow, Cell, CellReport, Code, Finding, Key, Kind, Platform, Severity, Site, Status, Usage, Variant,
+    Allow, Cell, CellReport, Code, Finding, Key, Kind, Platform, Severity, Site, Status, Usage, Variant, is_module,
 };
 use crate::plan::{Build, Check, Explanation};
 
@@ -65,7 +65,7 @@ fn unseen_module(cell: &Cell, build: &Build) -> Option<Finding> {
     let is_expected = cell.platform == Platform::Emscripten && cell.kind == Kind::Program && !cell.is_javascript();
     let message = "a module inside its JavaScript is not checked for features or limits";
     let warning = Finding::warning(Code::NotEnforced, message).setting(Key::WasmFeatures).fix("remove `-sSINGLE_FILE`");
-    (is_expected && build.product.files.iter().all(|file| file.name.extension() != "wasm")).then_some(warning)
+    (is_expected && !build.product.files.iter().any(is_module)).then_some(warning)
 }
 
 fn runs(build: &Build) -> impl Iterator<Item = ActionId> {

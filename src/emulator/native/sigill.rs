@@ -11,7 +11,7 @@ use signal_hook::consts::SIGILL;
 
 use crate::engine::{Accept, Action, ActionId, Arg, Ending, FilePath, Graph, Outcome, Work};
 use crate::inspect::elf::Functions;
-use crate::inspect::{self, Inspector};
+use crate::inspect::{Inspection, Inspector};
 use crate::model::{Code, Finding, Key, Product};
 
 const LOG: &str = "_qemu.log";
@@ -37,7 +37,7 @@ pub fn plan(product: &Product, run: &Action, graph: &mut Graph) -> Option<Action
         graph.add(Action::new(format!("trace the {}", run.label), run.inputs.clone(), &[LOG], Work::Spawn(command)));
     graph.require(traced, Arc::new(SameEnding));
     let files = [graph.outputs(traced), product.files.clone()].concat();
-    Some(graph.add(inspect::action("find the illegal instruction".into(), Culprit, files)))
+    Some(graph.add(Inspection::new(Culprit).action("find the illegal instruction".into(), files)))
 }
 
 /// Reads the log, then the program, then its shared libraries.
@@ -83,7 +83,11 @@ fn function_at_offset(file: &object::File, offset: u64) -> Option<String> {
 
 /// The file whose code the loader mapped over `address`, and the offset of that address in it.
 fn library_at(log: &str, address: u64) -> Option<(&str, u64)> {
-    let call = r#"openat\([^,]*,"(?<path>[^"]*)"|mmap(?<in_pages>2)?\([^,]*,(?<length>\d+),PROT_EXEC[^,]*,[^,]*,\d+,(?<offset>\w+)\)(?s:.*?) = (?<start>0x\w+)"#;
+    let call = concat!(
+        r#"openat\([^,]*,"(?<path>[^"]*)"|"#,
+        r"mmap(?<in_pages>2)?\([^,]*,(?<length>\d+),PROT_EXEC[^,]*,[^,]*,\d+,(?<offset>\w+)\)",
+        r"(?s:.*?) = (?<start>0x\w+)",
+    );
     let (mut opened, mut found) = ("", None);
     for call in Regex::new(call).ok()?.captures_iter(log) {
         if let Some(path) = call.name("path") {

@@ -73,7 +73,7 @@ pub fn lower(instruction: &mut Instruction, operands: &[&str], literal: &dyn Fn(
     }
 }
 
-/// `mov lr, pc` makes a call of the jump after it. Old assembly calls so, and so does clang where no return is expected.
+/// `mov lr, pc` makes a call of the jump after it. Old assembly does that, and clang where no return is expected.
 pub fn recognise_call(before: Option<&Instruction>, instruction: &mut Instruction) {
     let links = |before: &Instruction| {
         before.name == "mov" && before.text.ends_with(" lr, pc") && before.condition == instruction.condition

@@ -69,16 +69,29 @@ fn signing(text: &str) -> Option<Vec<Effect>> {
     }])
 }
 
+/// In bytes.
+fn size_of(register: &str) -> i32 {
+    match register.split_once('.') {
+        Some((_, "16b" | "8h" | "4s" | "2d")) => 16,
+        Some(_) => 8,
+        None => 1 << "bhsdq".find(&register[..1]).unwrap_or(if register.starts_with('w') { 2 } else { 3 }),
+    }
+}
+
 fn transfer(name: &str, operands: &[&str]) -> Option<Vec<Effect>> {
     let (registers, memory) = operands.split_at(operands.iter().position(|operand| operand.starts_with('['))?);
     let access = Access::parse(memory, whole)?;
     let part = |name: &&str| {
-        let size = 1 << "bhsdq".find(&name[..1]).unwrap_or(if name.starts_with('w') { 2 } else { 3 });
+        let size = size_of(name);
         (overlapped(name).filter(|_| size >= 8 && !name.starts_with('z')), overlapped(name).into_iter().collect(), size)
     };
     Some(match name {
         "ldr" | "ldur" | "ldp" | "ldnp" | "str" | "stur" | "stp" | "stnp" => {
             access.transfer(name.starts_with("ld"), registers.iter().map(part))
+        }
+        // Unlike `st2` and its like, it keeps each register in one piece.
+        "ld1" | "st1" if registers.first()?.ends_with('}') => {
+            access.transfer(name == "ld1", operand::list(registers[0]).map(|vector| part(&vector)))
         }
         "strb" | "strh" | "sturb" | "sturh" => access.transfer(false, [(None, Vec::new(), 1)].into_iter()),
         _ => clobbers(name, registers).into_iter().chain(access.writeback()).collect(),

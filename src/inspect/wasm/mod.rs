@@ -15,10 +15,10 @@ pub use layout::Layout;
 pub use names::{Names, readable};
 use outline::Outline;
 
-use super::Inspector;
-use crate::engine::{Action, File, FilePath};
+use super::{Inspection, Inspector};
+use crate::engine::{Action, FilePath};
 use crate::model::units::{self, WASM_PAGE};
-use crate::model::{Cell, Code, Finding, Key, Named, Product, Settings, WasmEngine};
+use crate::model::{Cell, Code, Finding, Key, Named, Product, Settings, WasmEngine, is_module};
 
 /// `bigint` is not here: it concerns the boundary with JavaScript, which no validator sees.
 const FEATURES: [(&str, WasmFeatures); 17] = [
@@ -53,19 +53,23 @@ pub struct Module {
     /// Those that the browser has, but not without its JIT.
     lost_with_jit: Vec<&'static str>,
     has_wasm: bool,
+    /// Whether to add what the watcher of a run cannot see.
+    will_run: bool,
     /// Whether the emulator sees a refusal that the module's own `memory.grow` gets.
     sees_growth: bool,
 }
 
 impl Module {
-    pub fn for_device(settings: &Settings) -> Self {
+    /// `engine` is the one that will run it, if any will.
+    pub fn on(settings: &Settings, engine: Option<WasmEngine>) -> Self {
         let features_setting = if settings.is_default(Key::WasmFeatures) { Key::Browser } else { Key::WasmFeatures };
         let is_lost = |feature: &&str| settings.lacks(Key::Jit) && NEED_JIT.contains(feature);
         let (lost_with_jit, features) = settings.wasm_features().unwrap_or_default().iter().copied().partition(is_lost);
         Self {
             lost_with_jit,
             has_wasm: settings.wasm_features().is_some(),
-            sees_growth: false,
+            will_run: engine.is_some(),
+            sees_growth: engine == Some(WasmEngine::Embedded),
             cap: settings.cap(),
             cap_setting: settings.cap_key().name(),
             features,
@@ -73,12 +77,7 @@ impl Module {
         }
     }
 
-    pub fn of(cell: &Cell) -> Self {
-        Self { sees_growth: cell.wasm_engine() == WasmEngine::Embedded, ..Self::for_device(&cell.settings) }
-    }
-
-    /// `will_run` adds what the watcher of a run cannot see.
-    pub fn check(&self, name: &str, bytes: &[u8], will_run: bool) -> Result<Vec<Finding>> {
+    fn check(&self, name: &str, bytes: &[u8]) -> Result<Vec<Finding>> {
         if !self.has_wasm {
             let finding =
                 Finding::error(Code::WasmFeature, format!("{name} is wasm, which the device's browser lacks"));
@@ -88,7 +87,7 @@ impl Module {
         }
         let (types, outline) = (validate(bytes, |_| true)?, Outline::read(bytes)?);
         let memory =
-            self.check_memory(name, &types, &outline).into_iter().filter(|finding| will_run || finding.is_error());
+            self.check_memory(name, &types, &outline).into_iter().filter(|finding| self.will_run || finding.is_error());
         Ok(memory
             .chain(self.lacking(bytes, &types, &outline).into_iter().map(|used| self.feature_finding(name, used)))
             .collect())
@@ -164,8 +163,9 @@ fn imports(object: &[u8], function: &str) -> bool {
 /// Reads modules, and then any objects that they were linked from.
 impl Inspector for Module {
     fn inspect(&self, files: &[(&FilePath, Vec<u8>)]) -> Result<Vec<Finding>> {
-        let (modules, objects) = files.split_at(files.partition_point(|(name, _)| name.extension() == "wasm"));
-        let of_modules = super::each(modules, |name, bytes| self.check(name, bytes, true))?;
+        let is_module = |(name, _): &(&FilePath, _)| !self.will_run || name.extension() == "wasm";
+        let (modules, objects) = files.split_at(files.partition_point(is_module));
+        let of_modules = super::each(modules, |name, bytes| self.check(name, bytes))?;
         let calls_calloc = objects.iter().any(|(_, object)| imports(object, "calloc"));
         let message = "a `calloc` whose size overflows is refused without a trace; only `fit` and `leaks` see that";
         let unseen =
@@ -192,9 +192,9 @@ impl Inspector for Users {
 }
 
 pub fn name_users(cell: &Cell, shipped: &Product, named: &Product) -> Action {
-    let modules = shipped.files.iter().chain(&named.files).filter(|file| file.name.extension() == "wasm");
+    let modules = shipped.files.iter().chain(&named.files).filter(|file| is_module(file));
     let label = format!("find who uses the wasm features of {}", cell.name());
-    super::action(label, Users(Module::for_device(&cell.settings)), modules.cloned().collect::<Vec<File>>())
+    Inspection::new(Users(Module::on(&cell.settings, None))).action(label, modules.cloned().collect())
 }
 
 fn validate(bytes: &[u8], has: impl Fn(&str) -> bool) -> wasmparser::Result<Types> {

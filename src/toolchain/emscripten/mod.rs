@@ -12,7 +12,7 @@ use crate::host::{Finder, emscripten_configuration};
 use crate::model::units::{GIB, WASM_PAGE};
 use crate::model::{
     Cell, Failures, Finding, Key, Kind, Limits, Materials, Platform, Product, Settings, ToolchainSpec, Value, Variant,
-    Version, wasm_size,
+    Version, is_module, wasm_size,
 };
 
 pub static SPEC: ToolchainSpec = ToolchainSpec {
@@ -152,6 +152,8 @@ impl Emscripten {
             ("js", true),
             ("wasm", has_wasm),
             ("wasm.map", has_wasm && has(&["-gsource-map"])),
+            ("wasm.debug.wasm", has_wasm && link.args.iter().any(|flag| flag.to_string() == "-gseparate-dwarf")),
+            ("js.symbols", has(&["--emit-symbol-map"]) && has_wasm),
             ("data", has(&["--preload-file"])),
             ("worker.js", has(&["-pthread", "USE_PTHREADS"]) && self.is_before("3.1.68")),
         ];
@@ -206,7 +208,7 @@ impl Toolchain for Emscripten {
         let lacks_bulk_memory =
             cell.settings.wasm_features().is_some_and(|features| !features.contains(&"bulk-memory"));
         if lacks_bulk_memory && !self.is_before("4") && cell.variant.has_shipped_bytes() {
-            let modules = files.iter_mut().filter(|file| file.name.extension() == "wasm");
+            let modules = files.iter_mut().filter(|file| is_module(file));
             modules.for_each(|module| *module = data_count::remove(module, graph));
         }
         let linked_objects = [&product].iter().chain(deps).flat_map(|each| each.objects.clone()).collect();

@@ -1,4 +1,5 @@
-//! A toolchain that is another program: it reads a cell, and answers with actions and a product. It plans, and never builds.
+//! A toolchain that is another program: it reads a cell, and answers with actions and a product.
+//! It plans, and never builds.
 
 mod protocol;
 

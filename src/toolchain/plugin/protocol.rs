@@ -60,8 +60,14 @@ pub struct Step {
 
 /// `deps` are each with the names under which actions see its files.
 pub fn request(cell: &Cell, deps: &[(&Cell, Vec<FilePath>)]) -> Value {
-    let node = |node: &PluginNode| json!({ "name": node.name.value, "args": node.args, "properties": node.properties.iter().cloned().collect::<Value>() });
-    let dep = |(cell, files): &(&Cell, Vec<FilePath>)| json!({ "target": cell.target.value, "platform": cell.platform.name(), "kind": cell.kind.name(), "files": files });
+    let node = |node: &PluginNode| {
+        let properties: Value = node.properties.iter().cloned().collect();
+        json!({ "name": node.name.value, "args": node.args, "properties": properties })
+    };
+    let dep = |(cell, files): &(&Cell, Vec<FilePath>)| {
+        let (platform, kind) = (cell.platform.name(), cell.kind.name());
+        json!({ "target": cell.target.value, "platform": platform, "kind": kind, "files": files })
+    };
     json!({
         "protocol": VERSION,
         "target": cell.target.value,

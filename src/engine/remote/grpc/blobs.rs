@@ -11,6 +11,7 @@ use api::content_addressable_storage_client::ContentAddressableStorageClient as 
 use bazel_remote_apis::google::bytestream::byte_stream_client::ByteStreamClient;
 use bazel_remote_apis::google::bytestream::{ReadRequest, WriteRequest};
 use bazel_remote_apis::google::rpc;
+use prost::Message;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Code, Status};
 
@@ -40,9 +41,9 @@ pub fn refusal_to_write<T>(status: Status) -> Answer<T> {
 }
 
 pub fn status_of(status: Option<rpc::Status>) -> tonic::Result<()> {
-    status
-        .filter(|status| status.code != 0)
-        .map_or(Ok(()), |status| Err(Status::new(status.code.into(), status.message)))
+    let error =
+        |status: rpc::Status| Status::with_details(status.code.into(), &status.message, status.encode_to_vec().into());
+    status.filter(|status| status.code != 0).map(error).map_or(Ok(()), Err)
 }
 
 /// A batch succeeds as a whole even where its parts fail, and is tried again if one may yet succeed.
@@ -167,8 +168,9 @@ impl Client {
             channel.within(channel.timeout + channel.allowance(size.min(32 * PIECE)), std::future::pending()).await
         };
         let mut client = ByteStreamClient::new(channel.service());
+        let written = client.write(ReceiverStream::new(receiver));
         let answer = tokio::select! {
-            answer = channel.within(channel.timeout + channel.allowance(size), client.write(ReceiverStream::new(receiver))) => answer?,
+            answer = channel.within(channel.timeout + channel.allowance(size), written) => answer?,
             stalled = feed => return stalled,
         };
         (answer.into_inner().committed_size == size as i64)

@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
+use bazel_remote_apis::google::{protobuf, rpc};
 use prost::Message;
 use tokio::runtime::Runtime;
 use tonic::metadata::{AsciiMetadataKey, AsciiMetadataValue, MetadataMap, MetadataValue};
@@ -60,6 +61,20 @@ pub fn words(status: Status) -> anyhow::Error {
 pub fn is_passing(status: &Status) -> bool {
     [Code::Unavailable, Code::Aborted, Code::Internal, Code::Unknown, Code::ResourceExhausted, Code::Cancelled]
         .contains(&status.code())
+}
+
+/// Of `google.rpc`. The published bindings lack it.
+#[derive(Message)]
+struct RetryInfo {
+    #[prost(message, optional, tag = "1")]
+    retry_delay: Option<protobuf::Duration>,
+}
+
+fn asked_pause(status: &Status) -> Option<Duration> {
+    let details = rpc::Status::decode(status.details()).ok()?.details;
+    let info = details.iter().find(|detail| detail.type_url.ends_with("/google.rpc.RetryInfo"))?;
+    let protobuf::Duration { seconds, nanos } = RetryInfo::decode(&*info.value).ok()?.retry_delay?;
+    Duration::try_from_secs_f64(seconds as f64 + f64::from(nanos) / 1e9).ok()
 }
 
 impl Channel {
@@ -133,7 +148,7 @@ impl Channel {
         let (started, mut retries) = (Instant::now(), 0);
         let result = loop {
             match attempt().await {
-                Err(status) if is_passing(&status) && self.back_off(&mut retries).await => {}
+                Err(status) if is_passing(&status) && self.back_off(&status, &mut retries).await => {}
                 result => break result,
             }
         };
@@ -145,15 +160,17 @@ impl Channel {
         }
     }
 
-    /// False if there have been enough.
-    pub async fn back_off(&self, retries: &mut u32) -> bool {
-        *retries += 1;
-        if *retries <= RETRIES {
-            // So that many jobs do not all come back at once.
-            let spread = 0.5 + f64::from(uuid::Uuid::new_v4().as_bytes()[0]) / 256.0;
-            tokio::time::sleep(FIRST_PAUSE.mul_f64(spread) * (1 << (*retries - 1))).await;
+    /// False if there have been enough, or the server asks for a longer pause than an answer may take.
+    pub async fn back_off(&self, status: &Status, retries: &mut u32) -> bool {
+        let asked = asked_pause(status).unwrap_or_default();
+        if *retries >= RETRIES || asked > self.timeout {
+            return false;
         }
-        *retries <= RETRIES
+        // So that many jobs do not all come back at once.
+        let spread = 0.5 + f64::from(uuid::Uuid::new_v4().as_bytes()[0]) / 256.0;
+        tokio::time::sleep(asked + FIRST_PAUSE.mul_f64(spread) * (1 << *retries)).await;
+        *retries += 1;
+        true
     }
 
     /// A call that moves about that many bytes.

@@ -127,7 +127,7 @@ impl Client {
             };
             // Those two mean that an input, or the operation, has been dropped.
             let may_pass = is_passing(&status) || [Code::FailedPrecondition, Code::NotFound].contains(&status.code());
-            if !may_pass || !self.channel.back_off(&mut retries).await {
+            if !may_pass || !self.channel.back_off(&status, &mut retries).await {
                 return Ok(Err(Setback::Refused(words(status).to_string())));
             }
         }
@@ -164,7 +164,7 @@ impl Client {
                 // A proxy may cut a stream that has been idle for long, time and again.
                 retries = if connected.elapsed() > self.channel.timeout { 0 } else { retries };
                 match result {
-                    Err(status) if is_passing(&status) && self.channel.back_off(&mut retries).await => {}
+                    Err(status) if is_passing(&status) && self.channel.back_off(&status, &mut retries).await => {}
                     Err(status) if !is_passing(&status) => return Ok(Err(status)),
                     result => return result,
                 }
