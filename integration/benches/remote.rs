@@ -55,6 +55,7 @@ fn lua(tree: &Tree, server: &Server) {
         let there = tree.time_clean(&format!("build --remote-executor {} --report r.json", server.url()));
         tree.shell("diff -r local out/d");
         let counts = actions(tree);
+        assert!(counts["ran-remotely"].as_u64() > Some(33), "the compiles must run there: {counts}");
         let case = format!(
             "Lua for {title}: {} of {} actions on workers, the same bytes",
             counts["ran-remotely"], counts["total"]

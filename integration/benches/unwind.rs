@@ -24,7 +24,7 @@ fn main() {
         let archive = format!("/usr/{triple}/lib/libc.a");
         let check = || time(env!("CARGO_BIN_EXE_handheld"), &["unwind", "check", &archive], exit_code);
         let disassemble = || time(&format!("{triple}-objdump"), &["-d", &archive], 0);
-        let [ours, theirs] = compare(5, [&check, &disassemble]);
+        let [ours, theirs] = compare(15, [&check, &disassemble]);
         row(&format!("`unwind check`, {arch} `libc.a`"), ours, "`objdump -d`", theirs);
     }
 }

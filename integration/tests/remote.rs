@@ -291,12 +291,13 @@ fn what_a_worker_cannot_do_or_cannot_tell_runs_here() {
     let project = Project::new(
         r#"device "d" { arch "arm64"; }
         step "own" { command "mine" "{output}"; output "a"; }
-        target "macro" toolchain="native" { sources "macro.c"; }
+        target "macro" toolchain="native" { sources "macro.c" "optional.c"; }
         target "shadow" toolchain="native" { sources "shadow.c"; includes "include"; run "r" { expect exit=7; }; }
         target "crash" toolchain="native" { sources "crash.c"; run "r" { expect exit=134; }; }"#,
     );
     project
         .write("macro.c", "#define NAME \"zero.h\"\n#include NAME\nint main(void) { return ZERO; }")
+        .write("optional.c", "#ifdef USERS_HEADER\n#include USERS_HEADER\n#endif\nint optional;")
         .write("zero.h", "#define ZERO 0");
     project
         .write("shadow.c", "#include <stdio.h>\n#ifndef CODE\n#define CODE 0\n#endif\nint main(void) { return CODE; }");
@@ -310,6 +311,7 @@ fn what_a_worker_cannot_do_or_cannot_tell_runs_here() {
     for action in ["run step own", "compile macro.c", "compile shadow.c", "run crash/d"] {
         assert_has(&places(&report, "local"), action);
     }
+    assert_has(&places(&report, "remote"), "compile optional.c");
 }
 
 #[test]
@@ -319,18 +321,21 @@ fn what_only_this_machine_would_find_is_never_missed() {
     project.manifest(&format!(
         r#"device "d" {{ arch "arm64"; }}
         target "header" toolchain="native" {{ sources "header.c"; includes "{far}"; }}
-        target "library" toolchain="native" {{ sources "call.c"; link-flags "-L{far}" "-Lown" "-lcode"; inputs "own/*"; }}
+        target "library" toolchain="native" {{ sources "call.c"; link-flags "-L{far}" "-Lown" "-lcode"; inputs "own/*.a"; }}
         target "macro" toolchain="native" {{ sources "macro.c"; }}
+        target "named" toolchain="native" {{ sources "named.c"; includes "own"; }}
         target "above" toolchain="native" {{ sources "above.c"; includes "own"; }}"#
     ));
     let testing =
         |start: &str| format!("{start}\nint main(void) {{ return 1; }}\n#else\nint main(void) {{ return 0; }}\n#endif");
     project.write("header.c", testing("#include <stdlib.h>\n#ifdef FAR")).write("../far/stdlib.h", "#define FAR");
     project.write("macro.c", testing("#define HAS(x) __has_include(x)\n#if HAS(\"top.h\")")).write("top.h", "");
+    project.write("named.c", testing("#define NAME <sys/param.h>\n#include NAME\n#ifdef OWN"));
+    project.write("own/sys/param.h", "#define OWN");
     project.write("above.c", testing("#if __has_include(<../top.h>)"));
     project
         .write("call.c", "int code(void);\nint main(void) { return code(); }")
-        .sh("mkdir own; for pair in own:0 ../far:1; do echo \"int code(void) { return ${pair#*:}; }\" | \
+        .sh("for pair in own:0 ../far:1; do echo \"int code(void) { return ${pair#*:}; }\" | \
          aarch64-linux-gnu-gcc -xc -c - -o c.o && ar rcs ${pair%:*}/libcode.a c.o; done");
     let report = project.json(&format!("build --remote-executor {}", server.url()), 1);
     assert!(

@@ -10,34 +10,55 @@ use regex::bytes::Regex;
 
 use crate::engine::{FilePath, Files};
 
-/// The first group is a name, and without it the directive has a macro in its place.
+/// Without a `name`, the directive has a macro in its place.
 static DIRECTIVE: LazyLock<Regex> = LazyLock::new(|| {
     let start = r"#[ \t]*(?:include_next|include|import|embed)\b|__has_include(?:_next)?[ \t]*\(|\.inc(?:lude|bin)\b";
-    Regex::new(&format!(
-        r#"(?m)(?:{start})[ \t]*\\?[<"]([^<>"\\\n]+)|^[ \t]*#[ \t]*include[ \t]+[A-Za-z_]|__has_include\w*\s*\("#
-    ))
-    .expect("it is valid")
+    let of_macro = r"^[ \t]*#[ \t]*include[ \t]+[A-Za-z_]|(?<test>__has_include\w*\s*\()";
+    Regex::new(&format!(r#"(?m)(?:{start})[ \t]*\\?[<"](?<name>[^<>"\\\n]+)|{of_macro}"#)).expect("it is valid")
 });
 
-/// These files, and all that they may include. Nothing, if that cannot be told.
-pub fn closure(roots: Vec<FilePath>, search: &[FilePath], files: &Files) -> Option<BTreeSet<FilePath>> {
-    let (mut found, mut pending) = (BTreeSet::new(), roots);
-    while let Some(file) = pending.pop() {
-        if file.is_absolute() || !files.is_file(&*file) || !found.insert(file.clone()) {
-            continue;
-        }
-        let folders = [search, &[file.parent()]].concat();
-        pending.extend(named_in(&fs::read(files.root().join(&file)).ok()?, &folders)?);
-    }
-    Some(found)
+#[derive(Default)]
+pub struct Includes {
+    pub files: BTreeSet<FilePath>,
+    /// Whether one of them includes a macro's value, which may name a file that is not among them.
+    pub may_lack_some: bool,
 }
 
-/// Each path at which a text's directives could find a file. The assembler looks in the current folder too.
-pub fn named_in(text: &[u8], folders: &[FilePath]) -> Option<Vec<FilePath>> {
-    let mut paths = Vec::new();
-    for directive in DIRECTIVE.captures_iter(text) {
-        let name = String::from_utf8_lossy(directive.get(1)?.as_bytes());
-        paths.extend(folders.iter().map(|folder| folder.join(&name)).chain([FilePath::new(&name)]));
+impl Includes {
+    /// Of these files and texts. Nothing, if one tests for a macro's value: no depfile would show a wrong answer.
+    pub fn find(
+        mut pending: Vec<FilePath>,
+        texts: impl Iterator<Item = Vec<u8>>,
+        search: &[FilePath],
+        files: &Files,
+    ) -> Option<Self> {
+        let mut found = Self::default();
+        for text in texts {
+            pending.extend(found.named_in(&text, search)?);
+        }
+        while let Some(file) = pending.pop() {
+            if file.is_absolute() || !files.is_file(&*file) || !found.files.insert(file.clone()) {
+                continue;
+            }
+            let folders = [search, &[file.parent()]].concat();
+            pending.extend(found.named_in(&fs::read(files.root().join(&file)).ok()?, &folders)?);
+        }
+        found.files.retain(|path| !files.is_output(path));
+        Some(found)
     }
-    Some(paths)
+
+    /// Each path at which a text's directives could find a file. The assembler looks in the current folder too.
+    fn named_in(&mut self, text: &[u8], folders: &[FilePath]) -> Option<Vec<FilePath>> {
+        let mut paths = Vec::new();
+        for directive in DIRECTIVE.captures_iter(text) {
+            match directive.name("name").map(|name| String::from_utf8_lossy(name.as_bytes())) {
+                Some(name) => {
+                    paths.extend(folders.iter().map(|folder| folder.join(&name)).chain([FilePath::new(&name)]))
+                }
+                None if directive.name("test").is_some() => return None,
+                None => self.may_lack_some = true,
+            }
+        }
+        Some(paths)
+    }
 }

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use anyhow::{Result, bail, ensure};
 
-use super::includes;
+use super::includes::Includes;
 use super::script::{self, Layout, PROJECT, SCRATCH, SCRIPT, STATUS, STDERR, STDOUT, Status, TOOLS};
 use super::server::{Content, Job, Listing, Server, Upload};
 use crate::engine::perform::{Resolved, Task};
@@ -29,6 +29,8 @@ pub struct Parcel {
     wanted: Vec<FilePath>,
     /// The project's files that go along.
     sent: BTreeMap<FilePath, Digest>,
+    /// If so, a failure is no news.
+    may_lack_headers: bool,
 }
 
 pub enum Verdict {
@@ -68,6 +70,16 @@ impl Workspace {
         folders.into_iter().map(|folder| (names(&folder), folder)).map(|(digest, folder)| (folder, digest)).collect()
     }
 
+    fn includes_of(&self, command: &Command, task: &Task, copied: &[&Resolved]) -> Option<Includes> {
+        let Some(search) = &command.header_folders else { return Some(Includes::default()) };
+        let named = command.args.iter().map(|arg| FilePath::new(arg.to_string().trim_start_matches("-include")));
+        let declared =
+            task.files().filter(|input| is_in_place(command, input.file)).map(|input| input.file.name.clone());
+        let texts = copied.iter().filter(|input| input.blob.size < LONGEST_TEXT);
+        let generated = texts.filter_map(|input| self.contents(input).ok());
+        Includes::find(declared.chain(named).collect(), generated, search, &self.files)
+    }
+
     /// Nothing, for a command that can only run here.
     pub(in crate::engine) fn pack(&self, command: &Command, task: &Task) -> Option<Parcel> {
         let remote = self.remote.as_ref().filter(|remote| remote.settings.executor.is_some())?;
@@ -97,18 +109,7 @@ impl Workspace {
         }
 
         let copied: Vec<_> = task.files().filter(|input| !is_in_place(command, input.file)).collect();
-        let mut own = BTreeSet::new();
-        if let Some(search) = &command.header_folders {
-            let named = command.args.iter().map(|arg| FilePath::new(arg.to_string().trim_start_matches("-include")));
-            let declared =
-                task.files().filter(|input| is_in_place(command, input.file)).map(|input| input.file.name.clone());
-            own = includes::closure(declared.chain(named).collect(), search, &self.files)?;
-            let is_text = |input: &&&Resolved| input.blob.size < LONGEST_TEXT;
-            for generated in copied.iter().filter(is_text).filter_map(|input| self.contents(input).ok()) {
-                own.extend(includes::closure(includes::named_in(&generated, search)?, search, &self.files)?);
-            }
-            own.retain(|path| !self.files.is_output(path));
-        }
+        let Includes { files: own, may_lack_some } = self.includes_of(command, task, &copied)?;
         let outputs = &task.node.action.outputs;
         let is_there = |folder: &&FilePath| !folder.is_absolute() && self.root().join(folder).is_dir();
         let header_folders: Vec<_> = command.header_folders.iter().flatten().filter(is_there).cloned().collect();
@@ -148,7 +149,7 @@ impl Workspace {
         let outputs =
             (0..wanted.len()).map(|index| index.to_string()).chain([STATUS, STDOUT, STDERR].map(String::from));
         let job = Job { script: SCRIPT, inputs, outputs: outputs.collect(), timeout: command.timeout };
-        Some(Parcel { job, depth, wanted, sent })
+        Some(Parcel { job, depth, wanted, sent, may_lack_headers: may_lack_some })
     }
 
     /// An error is the action's: the worker has other tools. `starting` is called once it is this one's turn.
@@ -224,7 +225,7 @@ impl Workspace {
                     Verdict::NotRun
                 })
             }
-            _ if code >= FIRST_DOUBTFUL_CODE + 4 => Ok(Verdict::NotRun),
+            _ if code >= FIRST_DOUBTFUL_CODE + 4 || parcel.may_lack_headers => Ok(Verdict::NotRun),
             _ => Ok(failed),
         }
     }
