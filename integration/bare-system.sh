@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Checks toolchains/packages.kdl against a Debian 12 that has nothing but Rust: runs the README's two commands there,
-# on the last commit, and prints how long each took. Needs root and debootstrap.
+# Checks toolchains/packages.kdl against a Debian 12 that has only Rust and micromamba: runs the README's two commands
+# there, on the last commit, and prints how long each took. Needs root and debootstrap.
 #
 #     integration/bare-system.sh EMPTY_FOLDER
 set -euo pipefail
@@ -10,6 +10,7 @@ cd "$(dirname "$0")/.."
 # Rust cannot link without gcc, or reach its registry without certificates.
 debootstrap --variant=minbase --include=ca-certificates,gcc,libc6-dev bookworm "$system"
 cp -a "$(rustc --print sysroot)" "$system/opt/rust"
+cp "$(command -v micromamba)" "$system/usr/bin/"
 cp /etc/hosts "$system/etc/"
 cp -a /usr/local/share/ca-certificates "$system/usr/local/share/"
 chroot "$system" update-ca-certificates

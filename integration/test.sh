@@ -18,7 +18,12 @@ if ((${#missing[@]})); then
 fi
 kept=${CARGO_TARGET_DIR:-$PWD/target}/tmp
 from_conda() {
-    [[ -d $kept/$1 ]] || micromamba create --yes --quiet --prefix "$kept/$1" --channel conda-forge "${@:2}"
+    [[ ! -d $kept/$1 ]] || return 0
+    if ! command -v micromamba > /dev/null; then
+        echo "the tests take ${*:2} from conda-forge: put micromamba on the PATH (https://mamba.readthedocs.io)" >&2
+        exit 1
+    fi
+    micromamba create --yes --quiet --prefix "$kept/$1" --channel conda-forge "${@:2}"
 }
 command -v actionlint > /dev/null || from_conda actionlint actionlint
 python3 -m venv "$kept/python"
