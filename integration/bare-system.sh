@@ -18,10 +18,10 @@ mkdir "$system/checkout"
 git archive HEAD | tar -x -C "$system/checkout"
 
 inside() {
-    # The mounts belong to a namespace of their own, and go with it.
+    # The mounts belong to a namespace of their own, and go with it. Under `chroot`, bubblewrap could not start.
     # shellcheck disable=SC2016
     unshare --mount sh -ec 'mount --bind "$1" "$1"; mount -t proc proc "$1/proc"; mount --rbind /dev "$1/dev"
-        exec chroot "$@"' sh "$system" \
+        cd "$1"; shift; pivot_root . mnt; hash -r; umount --lazy /mnt; exec "$@"' sh "$system" \
         env -i --chdir=/checkout HOME=/root PATH=/opt/rust/bin:/usr/sbin:/usr/bin:/sbin:/bin \
         NODE_EXTRA_CA_CERTS=/etc/ssl/certs/ca-certificates.crt "$@"
 }

@@ -21,7 +21,8 @@ class Clock {
     const globals = globalThis;
     this.host = host;
     this.run = run;
-    this.realTime = performance.now.bind(performance);
+    // Node 18's `performance.now` calls `hrtime`, which is replaced below.
+    this.realTime = globals.process?.uptime ? () => 1e3 * process.uptime() : performance.now.bind(performance);
     /** @type {(repeats: boolean) => (callback: Function, delay?: number, ...args: unknown[]) => number} */
     const starter = (repeats) => (callback, delay, ...args) => {
       const wait = Math.max(Number(delay) || 0, 0);
@@ -38,7 +39,8 @@ class Clock {
 
     const date = Date.now;
     Date.now = () => date() + Math.floor(this.skipped);
-    performance.now = () => this.now();
+    // Node 18 refuses an assignment.
+    Object.defineProperty(performance, 'now', { value: () => this.now(), configurable: true, writable: true });
     if (globals.process?.hrtime) {
       const hrtime = () => [Math.floor(this.now() / 1e3), Math.floor((this.now() % 1e3) * 1e6)];
       globals.process.hrtime = Object.assign(hrtime, { bigint: () => BigInt(Math.floor(this.now() * 1e6)) });

@@ -25,7 +25,10 @@ function tell(kind, number, rest) {
  */
 async function sampleMainThread(say, flags) {
   const [MICROSECONDS, MILLISECONDS_OF_A_BATCH] = [1000, 500];
-  const session = new ((require)('node:inspector/promises').Session)();
+  const session = new ((require)('node:inspector').Session)();
+  // Node 18 has no `inspector/promises`.
+  /** @type {Function} */
+  const post = (require)('node:util').promisify(session.post).bind(session);
   const numbers = new Map();
   /** @param {import('node:inspector').Runtime.CallFrame} frame */
   const numberOf = ({ url, functionName }) => {
@@ -36,14 +39,15 @@ async function sampleMainThread(say, flags) {
   // Nothing else keeps a thread alive that only waits for the inspector.
   globalThis.setInterval(() => {}, 1e6);
   session.connectToMainThread();
-  await session.post('Profiler.enable');
-  await session.post('Profiler.setSamplingInterval', { interval: MICROSECONDS });
+  await post('Profiler.enable');
+  await post('Profiler.setSamplingInterval', { interval: MICROSECONDS });
   for (let isLast = false; !isLast; ) {
-    await session.post('Profiler.start');
+    await post('Profiler.start');
     Atomics.store(flags, 0, 1);
     Atomics.notify(flags, 0);
     isLast = Atomics.wait(flags, 1, 0, MILLISECONDS_OF_A_BATCH) !== 'timed-out';
-    const { nodes, samples = [], timeDeltas = [] } = (await session.post('Profiler.stop')).profile;
+    /** @type {import('node:inspector').Profiler.Profile} */
+    const { nodes, samples = [], timeDeltas = [] } = (await post('Profiler.stop')).profile;
     /** @type {Map<number, bigint[]>} */
     const stacks = new Map();
     // A parent comes before its children.
@@ -89,7 +93,7 @@ class Tracer {
   words = new Uint32Array(16_000);
   used = 0;
   // Under `until`, the program's clock is put forward.
-  now = performance.now.bind(performance);
+  now = () => 1e3 * process.uptime();
   began = this.now();
   noted = this.began;
   sent = this.began;
