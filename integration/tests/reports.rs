@@ -119,9 +119,10 @@ fn each_emulator_gives_the_heap_over_the_run() {
 
 /// What Chromium makes of a page, at the width of a phone.
 fn look(project: &Project, page: &str, is_dark: bool) -> Report {
-    project.sh(&format!("cp '{CHECKOUT}'/integration/helpers/page.* . && cp {page} seen.html"));
+    // Some versions of Chromium misread the awkward name of the project's folder as a URL.
+    project.sh(&format!("cp '{CHECKOUT}'/integration/helpers/page.* .. && cp {page} ../seen.html"));
     let dom = project.sh(&format!(
-        "chromium --headless --no-sandbox --user-data-dir=../chromium --allow-file-access-from-files \
+        "cd .. && chromium --headless --no-sandbox --user-data-dir=chromium --allow-file-access-from-files \
          --blink-settings=preferredColorScheme={} --dump-dom page.html",
         u8::from(!is_dark)
     ));
