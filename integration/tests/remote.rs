@@ -22,11 +22,11 @@ const MANIFEST: &str = r#"
 /// Each has a cache of its own, as another machine would.
 fn machine() -> Project {
     let project = Project::new(MANIFEST);
-    let main = "#include <stdio.h>\n#include \"../shared.h\"\n#include <made.h>\n\
+    let main = "#include <stdio.h>\n#include \"../number.h\"\n#include <made.h>\n\
         int main(int n, char **a) { printf(\"%s says %d\", a[1], NUMBER * MOST); return n - 3; }";
     project
         .write("src/main.c", main)
-        .write("shared.h", "#define NUMBER 1")
+        .write("number.h", "#define NUMBER 1")
         .write("include/deep/most.h", "#define MOST 1");
     project
 }
@@ -103,12 +103,12 @@ fn another_machine_runs_nothing_until_something_differs() {
 
     // Another branch's header neither gets the first one's result nor takes its place, and a failure is not shared.
     second
-        .write("shared.h", "#define NUMBER 2")
+        .write("number.h", "#define NUMBER 2")
         .json(&cached(&server.url()), 1)
         .cell("app/d")
         .error("unexpected-output");
     assert_eq!(machine().json(&cached(&server.url()), 0).ran(), 0);
-    assert_eq!(machine().write("shared.h", "#define NUMBER 2").json(&cached(&server.url()), 1).ran(), 1);
+    assert_eq!(machine().write("number.h", "#define NUMBER 2").json(&cached(&server.url()), 1).ran(), 1);
     machine().write("src/made.h", "").write("include/stdio.h", "#error shadowed").json(&cached(&server.url()), 1);
 }
 

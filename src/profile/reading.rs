@@ -68,15 +68,10 @@ impl Numbers {
     }
 
     fn next_of_any_length(&mut self) -> io::Result<u64> {
-        let (mut number, mut byte) = (0, [0]);
-        for shift in (0..64).step_by(7) {
-            self.0.read_exact(&mut byte)?;
-            number |= u64::from(byte[0] & 0x7f) << shift;
-            if byte[0] < 0x80 {
-                return Ok(number);
-            }
-        }
-        Err(io::ErrorKind::InvalidData.into())
+        leb128::read::unsigned(&mut self.0).map_err(|error| match error {
+            leb128::read::Error::IoError(error) => error,
+            leb128::read::Error::Overflow => io::ErrorKind::InvalidData.into(),
+        })
     }
 
     fn text(&mut self, length: u64, longest: usize) -> io::Result<String> {

@@ -21,7 +21,7 @@ static DIRECTIVE: LazyLock<Regex> = LazyLock::new(|| {
 pub struct Includes {
     pub files: BTreeSet<FilePath>,
     /// Whether one of them includes a macro's value, which may name a file that is not among them.
-    pub may_lack_some: bool,
+    pub may_lack_headers: bool,
 }
 
 impl Includes {
@@ -56,7 +56,7 @@ impl Includes {
                     paths.extend(folders.iter().map(|folder| folder.join(&name)).chain([FilePath::new(&name)]))
                 }
                 None if directive.name("test").is_some() => return None,
-                None => self.may_lack_some = true,
+                None => self.may_lack_headers = true,
             }
         }
         Some(paths)

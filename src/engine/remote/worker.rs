@@ -109,7 +109,7 @@ impl Workspace {
         }
 
         let copied: Vec<_> = task.files().filter(|input| !is_in_place(command, input.file)).collect();
-        let Includes { files: own, may_lack_some } = self.includes_of(command, task, &copied)?;
+        let Includes { files: own, may_lack_headers } = self.includes_of(command, task, &copied)?;
         let outputs = &task.node.action.outputs;
         let is_there = |folder: &&FilePath| !folder.is_absolute() && self.root().join(folder).is_dir();
         let header_folders: Vec<_> = command.header_folders.iter().flatten().filter(is_there).cloned().collect();
@@ -149,7 +149,7 @@ impl Workspace {
         let outputs =
             (0..wanted.len()).map(|index| index.to_string()).chain([STATUS, STDOUT, STDERR].map(String::from));
         let job = Job { script: SCRIPT, inputs, outputs: outputs.collect(), timeout: command.timeout };
-        Some(Parcel { job, depth, wanted, sent, may_lack_headers: may_lack_some })
+        Some(Parcel { job, depth, wanted, sent, may_lack_headers })
     }
 
     /// An error is the action's: the worker has other tools. `starting` is called once it is this one's turn.

@@ -163,8 +163,8 @@ fn imports(object: &[u8], function: &str) -> bool {
 /// Reads modules, and then any objects that they were linked from.
 impl Inspector for Module {
     fn inspect(&self, files: &[(&FilePath, Vec<u8>)]) -> Result<Vec<Finding>> {
-        let is_module = |(name, _): &(&FilePath, _)| !self.will_run || name.extension() == "wasm";
-        let (modules, objects) = files.split_at(files.partition_point(is_module));
+        let is_linked = |(name, _): &(&FilePath, _)| !self.will_run || name.extension() == "wasm";
+        let (modules, objects) = files.split_at(files.partition_point(is_linked));
         let of_modules = super::each(modules, |name, bytes| self.check(name, bytes))?;
         let calls_calloc = objects.iter().any(|(_, object)| imports(object, "calloc"));
         let message = "a `calloc` whose size overflows is refused without a trace; only `fit` and `leaks` see that";

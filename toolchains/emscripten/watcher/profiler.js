@@ -93,7 +93,7 @@ class Tracer {
   words = new Uint32Array(16_000);
   used = 0;
   // Under `until`, the program's clock is put forward.
-  now = () => 1e3 * process.uptime();
+  hrtime = process.hrtime;
   began = this.now();
   noted = this.began;
   sent = this.began;
@@ -101,6 +101,11 @@ class Tracer {
   constructor() {
     tell('hello', process.pid, BigUint64Array.of(0n));
     this.noteTime(Tracer.SKIPPED);
+  }
+
+  now() {
+    const [seconds, nanoseconds] = this.hrtime();
+    return 1e3 * seconds + nanoseconds / 1e6;
   }
 
   /** @param {number} kind */
