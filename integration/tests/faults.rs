@@ -1,6 +1,6 @@
 use std::fs;
 use std::io::{BufRead, BufReader};
-use std::process::Child;
+use std::process::{Child, Command};
 
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -77,6 +77,22 @@ fn an_input_edited_under_a_step_poisons_nothing() {
     for text in ["new", "old"] {
         project.write("in", text).json("build", 0);
         assert_eq!(project.read("out/_steps/s/o"), text);
+    }
+}
+
+#[test]
+fn a_cache_that_is_emptied_under_a_step_poisons_nothing() {
+    // Some cleaners leave the folders, where the step can still write.
+    for only in [&["-type", "f"][..], &[]] {
+        let project = held_step();
+        project.write("hold.sh", project.read("hold.sh").replace("cp in o", "cat in | cat > o"));
+        let child = start(&project);
+        assert!(Command::new("find").arg(&project.cache).args(only).arg("-delete").status().unwrap().success());
+        assert_eq!(finish(&project, child), Some(0));
+        assert_eq!(project.read("out/_steps/s/o"), "old");
+        project.run("clean", 0);
+        assert_eq!(project.json("build", 0).ran(), 0);
+        assert_eq!(project.read("out/_steps/s/o"), "old");
     }
 }
 

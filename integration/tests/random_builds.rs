@@ -131,6 +131,8 @@ impl World {
         let files = walkdir::WalkDir::new(top)
             .sort_by_file_name()
             .into_iter()
+            // An edit in a running command's folder cannot be told from the command's own work.
+            .filter_entry(|entry| entry.file_name() != "scratch")
             .flatten()
             .filter(|entry| entry.file_type().is_file());
         for path in files.map(walkdir::DirEntry::into_path).collect::<Vec<PathBuf>>() {
@@ -140,7 +142,7 @@ impl World {
                 continue;
             }
             let at = self.dice.usize(..bytes.len());
-            // The children of a killed build may still be at work here.
+            // A running build may have removed it.
             let _ = match self.dice.u8(..3) {
                 0 => fs::remove_file(path),
                 1 => fs::write(path, &bytes[..at]),

@@ -165,9 +165,13 @@ impl Workspace {
             begin(&task, &reason);
             return Ok(Some(Performed::failure("it was not run".into())));
         }
-        let Some(Run { started, outcome, read, was_remote }) = self.run(&task, || begin(&task, &reason))? else {
-            return Ok(None);
-        };
+        let run = self.run(&task, || begin(&task, &reason));
+        // It may have gone on without its inputs, and still ended well.
+        if self.scratch_space()?.was_emptied() {
+            self.disturb();
+            bail!("the cache keeps being emptied while it runs");
+        }
+        let Some(Run { started, outcome, read, was_remote }) = run? else { return Ok(None) };
         let accepted = task.is_met_by(&outcome);
         let discovered = self.discover(&task, read, started);
         let is_storable = accepted && discovered.is_some() && !interrupt::requested();

@@ -13,6 +13,9 @@ use foldhash::HashSet;
 
 use super::FilePath;
 
+/// An empty file beside the scratch folders, where no command works.
+const WITNESS: &str = "witness";
+
 /// One build's folder for scratch folders, locked for as long as the build lives.
 pub struct ScratchSpace {
     folder: PathBuf,
@@ -39,8 +42,14 @@ impl ScratchSpace {
     fn at(folder: PathBuf, is_kept: bool) -> io::Result<Self> {
         let lock = fs::File::open(&folder)?;
         lock.lock()?;
+        fs::File::create(folder.join(WITNESS))?;
         let (made, idle) = Default::default();
         Ok(Self { mode: lock.metadata()?.permissions(), folder, made, idle, is_kept, _lock: lock })
+    }
+
+    /// Whether someone has cleaned it out. A missing input would not tell, as a command may remove its own.
+    pub fn was_emptied(&self) -> bool {
+        !self.folder.join(WITNESS).exists()
     }
 
     /// A scratch folder that holds the folders of these files, and nothing else.

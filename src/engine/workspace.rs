@@ -182,6 +182,11 @@ impl Workspace {
         if was_disturbed {
             (self.wary, *self.stopped.get_mut()) = (true, false);
             self.files.forget();
+            if let Some((_, space)) = self.held.as_mut().filter(|(_, space)| space.was_emptied())
+                && let Ok(fresh) = self.store.enter(false)
+            {
+                (*space, self.store_identity) = (fresh, self.store.identity());
+            }
         }
         was_disturbed
     }
