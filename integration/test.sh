@@ -26,6 +26,8 @@ from_conda() {
     micromamba create --yes --quiet --prefix "$kept/$1" --channel conda-forge "${@:2}"
 }
 command -v actionlint > /dev/null || from_conda actionlint actionlint
+# The oldest that handheld is known to work with, and Debian 12's.
+from_conda node-18 nodejs=18
 python3 -m venv "$kept/python"
 "$kept/python/bin/pip" install --quiet --disable-pip-version-check check-jsonschema
 if [[ ! -d $kept/buildbox/buildstream ]]; then
@@ -38,6 +40,7 @@ if ! rustup target add aarch64-unknown-linux-gnu wasm32-unknown-unknown 2> /dev/
     # conda-forge's libraries fit only its own compiler.
     from_conda rust rust=1.93.1 rust-std-aarch64-unknown-linux-gnu rust-std-wasm32-unknown-unknown
 fi
+cargo install --quiet --locked --debug --root "$kept/wasm-bindgen" --bin wasm-bindgen wasm-bindgen-cli@0.2.100
 npm ci --prefix integration --no-audit --no-fund
 
 cargo fmt --check

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::project::{CHECKOUT, Project, Report, assert_has};
+use crate::readme::{blocks, in_shell};
 
 /// "legacy" alone names a built-in device, which `-d` would give to the others too.
 const FLEET: &str = r#"
@@ -73,7 +74,7 @@ fn check_schema(project: &Project, schema: &str, file: &str) {
 
 #[test]
 fn each_system_accepts_its_matrix_and_its_workflow() {
-    let project = Project::new(FLEET).with_checkers();
+    let project = Project::new(FLEET).with_tools(&["python", "actionlint"]);
     project.sh("cp mobile.kdl 'a $b: #c.kdl' && git init -q");
     for (system, schema, workflow) in [
         ("github", "github-workflows", ".github/workflows/handheld.yml"),
@@ -112,6 +113,19 @@ fn each_system_accepts_its_matrix_and_its_workflow() {
     let [script]: [String; 1] = serde_json::from_str(&script).unwrap();
     project.sh(&script.replacen("handheld", "\"$HANDHELD\"", 1));
     assert!(project.has("reports/phone-6.xml") && project.has("reports/phone-6.json"));
+}
+
+#[test]
+fn the_commands_of_the_workflow_in_the_docs_plan_and_build() {
+    let workflow = blocks(include_str!("../../docs/ci.md"), "yaml")[0];
+    let commands: Vec<_> = workflow.lines().filter_map(|line| Some(line.split_once(" run: ")?.1)).collect();
+    let project = Project::one_cell("wasi", "", r#"sources "hello.c""#);
+    in_shell(&project, &format!("GITHUB_OUTPUT=outputs\n{}", commands[0]));
+    let matrix = serde_json::from_str(project.read("outputs").strip_prefix("matrix=").unwrap()).unwrap();
+    let job = &Report(matrix).list("include")[0];
+    let filled = |command: String, field| command.replace(&format!("${{{{ matrix.{field} }}}}"), job.text(field));
+    in_shell(&project, &["args", "name"].into_iter().fold(commands[1].into(), filled));
+    assert_eq!(project.json("report reports/d.json", 0).statuses(), "app/d passed");
 }
 
 #[test]

@@ -55,19 +55,16 @@ impl Project {
         Self { cache: Path::new(KEPT).join("shared cache"), ..Self::new(manifest) }
     }
 
-    /// Takes the Rust that integration/test.sh installs, if the machine's own cannot get other targets.
-    pub fn with_rust(mut self) -> Self {
-        self.env.push(("PATH", format!("{KEPT}/rust/bin:{}", std::env::var("PATH").unwrap()).into()));
+    /// Puts tools that integration/test.sh has installed first on the PATH.
+    pub fn with_tools(mut self, names: &[&str]) -> Self {
+        let folders: String = names.iter().map(|name| format!("{KEPT}/{name}/bin:")).collect();
+        self.env.push(("PATH", (folders + &std::env::var("PATH").unwrap()).into()));
         self
     }
 
-    /// Takes the checkers of CI files that integration/test.sh installs.
-    pub fn with_checkers(mut self) -> Self {
-        self.env.push((
-            "PATH",
-            format!("{KEPT}/python/bin:{KEPT}/actionlint/bin:{}", std::env::var("PATH").unwrap()).into(),
-        ));
-        self
+    /// There is one among those tools if the machine's own Rust cannot get other targets.
+    pub fn with_rust(self) -> Self {
+        self.with_tools(&["rust"])
     }
 
     pub fn manifest(&self, text: &str) {

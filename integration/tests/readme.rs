@@ -1,8 +1,12 @@
 //! The examples do what the README and the docs say.
 
+use serde_json::Value;
+
 use crate::project::{CHECKOUT, Project, assert_has};
 
 const README: &str = include_str!("../../README.md");
+const EXISTING_BUILDS: &str = include_str!("../../docs/existing-builds.md");
+const UNWIND: &str = include_str!("../../docs/unwind.md");
 
 #[test]
 fn the_example_passes_and_fails_as_shown() {
@@ -34,11 +38,7 @@ fn the_page_on_aot_goes_as_shown() {
 
 #[test]
 fn the_pages_with_files_of_their_own_go_as_shown() {
-    let pages = [
-        include_str!("../../docs/existing-builds.md"),
-        include_str!("../../docs/plugins.md"),
-        include_str!("../../docs/ci.md"),
-    ];
+    let pages = [EXISTING_BUILDS, include_str!("../../docs/plugins.md"), include_str!("../../docs/ci.md")];
     let mut shown = 0;
     for section in pages.iter().flat_map(|page| page.split("\n## ")) {
         let mut project = Project::new("").with_rust();
@@ -78,12 +78,12 @@ fn follow(page: &str, project: &Project) -> usize {
     shown
 }
 
-fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
+pub fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
     page.split(&format!("```{language}\n")).skip(1).map(|rest| rest.split("```").next().unwrap()).collect()
 }
 
 /// Runs a block of shell commands as it stands.
-fn in_shell(project: &Project, block: &str) -> String {
+pub fn in_shell(project: &Project, block: &str) -> String {
     project.sh(&format!("set -e; handheld() {{ \"$HANDHELD\" \"$@\"; }}\n{block}"))
 }
 
@@ -103,7 +103,7 @@ fn the_short_manifests_build_and_pass() {
         .write("add.c", "#include <emscripten.h>\nEMSCRIPTEN_KEEPALIVE int add(int a, int b) { return a + b; }")
         .write("api.js", driver);
     let driven = r#"target "add" toolchain="emscripten" { sources "add.c"; link-flags "-sMODULARIZE"; run "r" { driver "api.js"; }; }"#;
-    let annotating = blocks(include_str!("../../docs/unwind.md"), "kdl")[0];
+    let annotating = blocks(UNWIND, "kdl")[0];
     for manifest in [manifest_in(README), first, &[annotating, steps, tools, driven].concat()] {
         project.manifest(manifest);
         project.json("build --require-passed", 0);
@@ -136,4 +136,83 @@ fn the_commands_of_the_other_pages_work() {
     project.write("main.c", "#include \"own.h\"\nint main(void) { return 0; }").write("own.h", "").json("build", 0);
     project.write("own.h", "\n").manifest(&project.read("mobile.kdl").replace("-O1", "-O2"));
     assert_eq!(follow(include_str!("../../docs/rebuilds.md"), &project), 1);
+}
+
+#[test]
+fn a_finished_module_passes_as_shown() {
+    let project = Project::one_cell("wasi", "", r#"sources "hello.c""#);
+    project.json("build", 0);
+    project.sh("mkdir dist && cp out/d/app/app.wasm dist/engine.wasm");
+    project.manifest(&format!("device \"d\"\n{}", blocks(EXISTING_BUILDS, "kdl")[0]));
+    assert_eq!(project.json("build", 0).statuses(), "vendor/d passed");
+}
+
+#[test]
+fn what_wasm_bindgen_makes_is_held_to_the_cap_and_fitted() {
+    let target = format!(
+        r#"device "d" {{ heap max="32MiB"; }}
+        target "physics" toolchain="cargo" platform="wasm" {{ package "physics"; run "r" {{ driver "api.js"; }}; {} }}"#,
+        blocks(EXISTING_BUILDS, "kdl")[1]
+    );
+    let project = Project::new(&target).with_tools(&["rust", "wasm-bindgen"]);
+    let package = "[package]\nname = \"physics\"\nedition = \"2021\"\n[dependencies]\nwasm-bindgen = \"=0.2.100\"\n";
+    project.write("Cargo.toml", package).write(
+        "src/lib.rs",
+        "#[wasm_bindgen::prelude::wasm_bindgen] pub fn repeat(text: &str, times: usize) -> String { text.repeat(times) }",
+    );
+    let driver = "if (require(process.argv[2]).repeat('ab', 10 << 20).length !== 20 << 20) process.exit(1);";
+    project.write("api.js", driver);
+    assert_eq!(project.json("build", 0).statuses(), "physics/d passed");
+    project.json("build --set heap.max=16MiB", 1).cell("physics/d").error("heap-exhausted");
+    let needed = project.json("fit", 0).cell("physics/d").number("/fit/heap.max/needed");
+    assert!((20 << 20..22 << 20).contains(&needed), "{needed}");
+}
+
+#[test]
+fn the_backtrace_goes_through_assembly_as_shown() {
+    let project = Project::new("");
+    project.write(
+        "app.c",
+        "#include <execinfo.h>
+        void blit(void);
+        void report(void) { void *frames[16]; backtrace_symbols_fd(frames, backtrace(frames, 16), 1); }
+        void draw(void) { blit(); }
+        int main(void) { draw(); }",
+    );
+    project.write("blit.s", ".global blit; .type blit, %function\nblit: push {r4, lr}; bl report; pop {r4, pc}\n");
+    project.sh("arm-linux-gnueabihf-gcc -c blit.s && arm-linux-gnueabihf-ar rcs libvendor.a blit.o");
+    let named_callers = || {
+        let printed = project.sh(
+            "arm-linux-gnueabihf-gcc -funwind-tables -rdynamic app.c libvendor.a -o app && qemu-arm -L /usr/arm-linux-gnueabihf app",
+        );
+        ["report", "draw", "main"].map(|name| printed.contains(&format!("app({name}+")))
+    };
+    assert_eq!(named_callers(), [true, false, false]);
+    assert_has(&in_shell(&project, blocks(UNWIND, "sh")[0]), ".save {r4, lr}");
+    assert_eq!(named_callers(), [true; 3]);
+}
+
+/// Whether a real value has each field of the one shown, with the same type.
+fn has_shape_of(real: &Value, shown: &Value) -> bool {
+    match (real, shown) {
+        (Value::Object(_), Value::Object(fields)) => {
+            fields.iter().all(|(name, shown)| has_shape_of(&real[name], shown))
+        }
+        (Value::Array(real), Value::Array(shown)) => {
+            shown.iter().all(|shown| real.iter().any(|real| has_shape_of(real, shown)))
+        }
+        _ => std::mem::discriminant(real) == std::mem::discriminant(shown),
+    }
+}
+
+#[test]
+fn a_report_has_the_fields_that_are_shown() {
+    let project = Project::new(
+        r#"device "old-phone" { heap initial="2MiB" max="16MiB"; }
+        target "game" toolchain="emscripten" { sources "hoard.c"; run "levels" { args "20"; }; }
+        step "index" { command "touch" "{output}"; output "index.h"; }"#,
+    );
+    let shown = serde_json::from_str(blocks(include_str!("../../docs/commands.md"), "json")[0]).unwrap();
+    let report = project.json("build", 1);
+    assert!(has_shape_of(&report, &shown), "{:#}", report.0);
 }

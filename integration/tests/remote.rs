@@ -8,6 +8,7 @@ use std::process::{Child, Command};
 use serde_json::{Value, json};
 
 use crate::project::{CHECKOUT, Project, Report, assert_has, wait_until};
+use crate::readme::{blocks, in_shell};
 use crate::server::{Server, free_port};
 
 const MANIFEST: &str = r#"
@@ -144,6 +145,11 @@ fn credentials_go_over_tls_and_into_no_report() {
     project.env =
         vec![trust.clone(), ("HANDHELD_REMOTE_HEADERS", "x-team: games\r\nAuthorization: Bearer sesame\n".into())];
     assert_eq!(project.json(&args, 0).ran(), 0);
+    let mut reader = machine();
+    reader.env = vec![trust.clone(), ("TOKEN", "sesame".into())];
+    let set_up = blocks(include_str!("../../docs/remote.md"), "sh")[0]
+        .replace("//cache.example.org:443", proxy.url().trim_start_matches("grpc:"));
+    assert_has(&in_shell(&reader, &set_up), "0 ran");
     for (headers, exit, words) in
         [("authorization=Bearer barley", 0, "no entry with Bearer …"), ("Bearer barley", 2, "line 1")]
     {
