@@ -27,6 +27,19 @@ fn the_files_for_debuggers_are_kept() {
 }
 
 #[test]
+fn a_main_module_is_held_to_the_cap_and_traced_but_not_fitted() {
+    let project = one_cell(r#"heap max="32MiB""#, &format!(r#"{HOARD}; flags "-sMAIN_MODULE=2""#));
+    let cell = project.json("build", 0).cell("app/d");
+    assert_eq!((cell.text("status"), cell.unenforced()), ("passed", vec!["stack".to_owned()]));
+    assert_has(cell.findings("warning", "not-enforced")[0].text("fix"), "-sMAIN_MODULE");
+    project.json("build --set heap.max=16MiB", 1).cell("app/d").error("heap-exhausted");
+    assert!(project.json("fit", 0).cell("app/d").unenforced().contains(&"heap.max".to_owned()));
+    project.json("fit --check", 1).cell("app/d").error("not-enforced");
+    let functions = project.json("profile app --mode trace", 0).list("functions");
+    assert!(functions.iter().any(|function| function["name"] == "main" && function["calls"] == 1), "{functions:?}");
+}
+
+#[test]
 fn the_heap_grows_by_its_step() {
     let project = one_cell(r#"heap initial="2MiB""#, r#"sources "main.c"; run "r""#);
     let main = r#"#include <stdio.h>

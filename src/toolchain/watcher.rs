@@ -54,13 +54,16 @@ pub fn inline_hooks(cell: &Cell) -> Option<File> {
     (cell.variant == Variant::Traced).then(|| File::embedded("_hooks.h", text))
 }
 
+/// Compiles an object of ours for a twin. Relocatable code fits every link, whatever flags a script gives it.
+pub fn for_any_link(cell: &Cell, cc: &Command) -> Command {
+    let has_threads = cell.platform == Platform::Emscripten && cell.recipe.uses_threads();
+    cc.clone().args(["-O2", "-fPIC"]).args(has_threads.then_some("-pthread"))
+}
+
 /// The object through which a traced twin reports its calls.
 pub fn hooks(cell: &Cell, cc: &Command, graph: &mut Graph) -> Option<File> {
     (cell.variant == Variant::Traced).then(|| {
-        let is_relocatable = cell.platform == Platform::Native || cell.recipe.all_flags().any(|flag| flag == "-fPIC");
-        let has_threads = cell.platform == Platform::Emscripten && cell.recipe.uses_threads();
-        let command = (cc.clone().args(is_relocatable.then_some("-fPIC")).args(has_threads.then_some("-pthread")))
-            .args(["-O2", "-DHANDHELD_OUT_OF_LINE", "-c", "hooks.c", "-o", "_hooks.o"]);
+        let command = for_any_link(cell, cc).args(["-DHANDHELD_OUT_OF_LINE", "-c", "hooks.c", "-o", "_hooks.o"]);
         let source =
             if cell.platform == Platform::Native { NATIVE_HOOKS } else { joined!("profiler": "emscripten-hooks.c") };
         let inputs = vec![File::embedded("hooks.c", source)];

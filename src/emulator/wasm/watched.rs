@@ -13,6 +13,7 @@ use crate::model::{
 /// The watcher paints the stack down to here.
 pub const NULL_ZONE: u64 = 1024;
 const USE_THE_FLAGS: &str = "link it with `$LDFLAGS` last, or with what `handheld flags` prints";
+const LINK_IN_PLACE: &str = "remove the flag that moves it, such as `-sMAIN_MODULE` or `-sRELOCATABLE`";
 const ALLOCATORS: [&str; 6] = ["malloc", "calloc", "realloc", "memalign", "posix_memalign", "aligned_alloc"];
 
 #[derive(Default, Serialize, Deserialize)]
@@ -194,7 +195,7 @@ impl Watched {
             (
                 self.started && self.gauge.as_ref().is_none_or(|gauge| gauge.stack_size.is_none()),
                 not_enforced(Key::Stack, "the stack is not first in memory, so an overflow does not trap")
-                    .fix(USE_THE_FLAGS),
+                    .fix(if cell.toolchain.compiles() { LINK_IN_PLACE } else { USE_THE_FLAGS }),
             ),
             (
                 saw_no_memory,

@@ -132,12 +132,10 @@ impl Emscripten {
     /// The object that counts a twin's allocations.
     fn tally(&self, cell: &Cell, graph: &mut Graph) -> Option<File> {
         matches!(cell.variant, Variant::Measuring | Variant::Leaks).then(|| {
-            // These must be the same in every object.
-            let shared = cell.recipe.all_flags().filter(|flag| *flag == "-fPIC").cloned();
-            let compile = (self.compiler.c.clone().args(shared).args(cell.recipe.uses_threads().then_some("-pthread")))
+            let compile = watcher::for_any_link(cell, &self.compiler.c)
                 .args((cell.variant == Variant::Leaks).then_some("-DKEEPS_LEDGER"))
                 .args((!cell.toolchain.compiles()).then_some("-DHAS_NO_MAP"))
-                .args(["-O2", "-fno-builtin", "-c", "tally.c", "-o", "_tally.o"]);
+                .args(["-fno-builtin", "-c", "tally.c", "-o", "_tally.o"]);
             let source = File::embedded("tally.c", include_str!("../../../toolchains/emscripten/tally.c"));
             let label = format!("compile the counters{}", cell.variant.purpose());
             graph.produce(Action::new(label, vec![source], &["_tally.o"], compile.into()))
