@@ -145,6 +145,28 @@ fn what_cannot_be_proved_gets_no_table_and_what_is_wrong_is_named() {
 }
 
 #[test]
+fn stepping_finds_a_double_that_the_table_forgets() {
+    let arm = ".fpu vfpv3; .fnstart; vpush {d9}; TABLE; vmov.f64 d9, #1.0; nop; vpop {d9}; bx lr; .fnend";
+    let arm64 = ".cfi_startproc; str d15, [sp, -16]!; .cfi_def_cfa_offset 16; TABLE; fmov d15, 1.0; nop
+        ldr d15, [sp], 16; .cfi_def_cfa_offset 0; .cfi_restore d15; ret; .cfi_endproc";
+    for (triple, body, right, wrong, double) in
+        [(ARM, arm, ".vsave {d9}", ".pad #8", "d9"), (ARM64, arm64, ".cfi_offset d15, -16", "", "d15")]
+    {
+        let project = viewer(triple, "\"auto\"", r#"sources "main.c" "code.s""#);
+        let stepped = |table, exit| {
+            let body = body.replace("TABLE", table);
+            let source = format!(".global f; .type f, %function; f: {body}; .size f, . - f\n");
+            project.write("code.s", source).json("unwind verify app", exit).cell("app/d")
+        };
+        project.write("main.c", "void f(void); int main(void) { f(); }");
+        assert_eq!(stepped(right, 0).list("stepped").len(), 1);
+        let findings = stepped(wrong, 1).findings("error", "unwind-wrong");
+        let said: String = findings.iter().map(|finding| finding.text("message")).collect();
+        assert_has(&said, &format!("gave wrong values for {double}"));
+    }
+}
+
+#[test]
 fn glibc_gets_its_tables_and_its_string_routines_step_right() {
     let project = viewer(
         ARM,

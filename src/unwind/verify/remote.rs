@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::engine::Ending;
 use crate::inspect::little_endian;
-use crate::inspect::machine::Isa;
+use crate::inspect::machine::{D8, Isa};
 
 const SIGTRAP: u8 = 5;
 
@@ -64,6 +64,18 @@ impl Remote {
         Ok((registers, pc))
     }
 
+    /// Adds d8 to d15 to the core registers. Each takes a request of its own.
+    pub fn with_doubles(&mut self, mut registers: Vec<u64>) -> Result<Vec<u64>> {
+        let first = if self.isa == Isa::Arm { 34 } else { 42 };
+        registers.resize(D8.into(), 0);
+        for number in first..first + 8 {
+            // On arm64 the answer is the whole vector.
+            let low = self.ask(&format!("p{number:x}"))?.get(..16).and_then(from_hex);
+            registers.push(little_endian(&low.context("qemu gives no floating-point registers")?));
+        }
+        Ok(registers)
+    }
+
     /// Nothing, where the program has no memory.
     pub fn memory(&mut self, address: u64, length: usize) -> Result<Option<Vec<u8>>> {
         let answer = self.ask(&format!("m{address:x},{length:x}"))?;
@@ -71,7 +83,11 @@ impl Remote {
     }
 
     pub fn word(&mut self, address: u64) -> Result<Option<u64>> {
-        Ok(self.memory(address, self.isa.word() as usize)?.map(|bytes| little_endian(&bytes)))
+        self.number(address, self.isa.word() as usize)
+    }
+
+    pub fn number(&mut self, address: u64, length: usize) -> Result<Option<u64>> {
+        Ok(self.memory(address, length)?.map(|bytes| little_endian(&bytes)))
     }
 
     pub fn breakpoint(&mut self, address: u64, is_set: bool) -> Result<()> {

@@ -125,7 +125,7 @@ impl<'a, 's> Stepper<'a, 's> {
             let subject = &mut self.subjects[index];
             if instruction.address == subject.function.start.1 && subject.calls < CALLS_OF_EACH_FUNCTION {
                 subject.calls += 1;
-                let call = Call { subject: index, registers: registers.clone() };
+                let call = Call { subject: index, registers: self.remote.with_doubles(registers.clone())? };
                 changed.push(self.return_address(&call));
                 self.calls.push(call);
             }
@@ -133,19 +133,20 @@ impl<'a, 's> Stepper<'a, 's> {
             let is_followed = self.subjects[index].calls < CALLS_OF_EACH_FUNCTION
                 || self.calls.last().is_some_and(|call| call.subject == index);
             if is_followed && let Some(truth) = self.calls.last().map(|call| call.registers.clone()) {
-                self.compare(index, instruction, &registers, &truth)?;
+                self.compare(index, instruction, registers, &truth)?;
             }
         }
         self.update(changed)?;
         Ok(pc)
     }
 
-    fn compare(&mut self, index: usize, instruction: &'a Instruction, now: &[u64], truth: &[u64]) -> Result<()> {
+    fn compare(&mut self, index: usize, instruction: &'a Instruction, core: Vec<u64>, truth: &[u64]) -> Result<()> {
         let looks = self.subjects[index].looks.entry(instruction.address).or_default();
         *looks += 1;
         if *looks > LOOKS_AT_EACH_INSTRUCTION {
             return Ok(());
         }
+        let now = &self.remote.with_doubles(core)?;
         let (Subject { function, tables, .. }, sp) = (&self.subjects[index], usize::from(self.isa.sp()));
         let (function, tables, depth) = (*function, *tables, truth[sp].wrapping_sub(now[sp]) as i64);
         for kind in tables.kinds() {
@@ -172,11 +173,12 @@ impl<'a, 's> Stepper<'a, 's> {
             )));
         }
         let mut wrong = Vec::new();
-        for register in [isa.lr()].into_iter().chain(isa.kept()).filter(|&register| register < D8) {
+        for register in [isa.lr()].into_iter().chain(isa.kept()) {
+            let size = if register < D8 { isa.word() as usize } else { 8 };
             let found = match rule.place(register) {
-                Place::Slot(offset) => self.remote.word(stack.wrapping_add_signed(offset.into()))?,
-                Place::Register(holder) if holder < D8 => of(now, holder),
-                _ => continue,
+                Place::Slot(offset) => self.remote.number(stack.wrapping_add_signed(offset.into()), size)?,
+                Place::Register(holder) => of(now, holder),
+                Place::Lost => continue,
             };
             // A signature takes the upper bits of a return address.
             let compared = if register == isa.lr() { (1 << 48) - 1 } else { u64::MAX };
