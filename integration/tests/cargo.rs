@@ -30,12 +30,17 @@ fn a_program_is_held_to_the_cap_and_fitted_as_wasm_and_native() {
     let project = workspace(
         r#"
         device "arm" { arch "arm64"; heap max="32MiB"; }
+        device "old" { arch "armv7"; heap max="32MiB"; }
         device "pc" { arch "x86_64"; heap max="32MiB"; }
         target "web" toolchain="cargo" platform="wasm" { devices "arm"; package "app" manifest="rust/Cargo.toml" profile="web"; }
+        target "wasi" toolchain="cargo" platform="wasi" { devices "arm"; package "app" manifest="rust/Cargo.toml"; }
         target "app" toolchain="cargo" platform="native" { package "app" manifest="rust/Cargo.toml"; }
         "#,
     );
-    assert_eq!(project.json("build", 0).statuses(), "web/arm passed, app/arm passed, app/pc passed");
+    assert_eq!(
+        project.json("build", 0).statuses(),
+        "web/arm passed, wasi/arm passed, app/arm passed, app/old passed, app/pc passed"
+    );
     project.settle("build");
     assert!(project.sh("readelf -h out/arm/app/app").contains("AArch64") && project.has("out/arm/web/web.wasm"));
     project.manifest(&project.read("mobile.kdl").replace(".toml\"", ".toml\" features=\"large\""));
