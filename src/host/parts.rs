@@ -5,8 +5,9 @@ use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use object::elf::FileHeader64;
 use object::read::ReadCache;
-use object::read::elf::{ElfFile64, ProgramHeader};
+use object::read::elf::{FileHeader, ProgramHeader};
 
 use super::Host;
 use crate::engine::fixed_environment;
@@ -38,11 +39,11 @@ impl Host<'_> {
     fn libraries(&self, program: &Path) -> Vec<PathBuf> {
         let loader = || {
             let data = ReadCache::new(fs::File::open(self.project().join(program)).ok()?);
-            let file = ElfFile64::<object::Endianness, _>::parse(&data).ok()?;
-            let name = file
-                .elf_program_headers()
-                .iter()
-                .find_map(|header| header.interpreter(file.endian(), &data).ok()?)?;
+            // The headers alone, as a compiler's symbols are many megabytes.
+            let file = FileHeader64::<object::Endianness>::parse(&data).ok()?;
+            let endian = file.endian().ok()?;
+            let segments = file.program_headers(endian, &data).ok()?;
+            let name = segments.iter().find_map(|segment| segment.interpreter(endian, &data).ok()?)?;
             Some(PathBuf::from(std::str::from_utf8(name).ok()?))
         };
         let list = |loader: PathBuf| {

@@ -10,6 +10,9 @@ use super::layout::constant;
 use super::outline::Outline;
 use crate::inspect::elf::demangle;
 
+/// A relocatable module imports its place in the table. Emscripten puts a program's just past the null pointer.
+const MAIN_MODULE_TABLE_BASE: u64 = 1;
+
 #[derive(Default)]
 pub struct Names {
     by_index: HashMap<u32, String>,
@@ -62,7 +65,8 @@ impl Names {
                 if let (ElementKind::Active { offset_expr, .. }, ElementItems::Functions(functions)) =
                     (segment.kind, segment.items)
                 {
-                    names.table.extend((constant(&offset_expr).unwrap_or(0)..).zip(functions.into_iter().flatten()));
+                    let start = constant(&offset_expr).unwrap_or(MAIN_MODULE_TABLE_BASE);
+                    names.table.extend((start..).zip(functions.into_iter().flatten()));
                 }
             }
         }
