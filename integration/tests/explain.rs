@@ -47,6 +47,7 @@ fn explain_names_the_input_flag_or_tool_that_changed() {
 #[test]
 fn a_dry_run_says_what_would_run_and_changes_nothing() {
     let project = project();
+    std::fs::remove_dir_all(&project.cache).unwrap();
     let report = project.json("build --dry-run", 0);
     assert_eq!((report.ran(), report.list("explanations").len(), report.statuses().as_str()), (0, 8, "app/d skipped"));
     assert!(!project.has("out") && !project.cache.exists());

@@ -14,6 +14,8 @@ use tempfile::TempDir;
 pub const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
 pub const HANDHELD: &str = env!("CARGO_BIN_EXE_handheld");
 const KEPT: &str = env!("CARGO_TARGET_TMPDIR");
+/// Each cache starts with those of an earlier test, as hashing the compilers takes longer than most tests do.
+const TOOL_DIGESTS: &str = "v1/hashes";
 
 pub struct Project {
     outer: TempDir,
@@ -28,6 +30,8 @@ impl Project {
         let outer = TempDir::new().unwrap();
         // Every test also shows that awkward folder names stay text.
         let (root, cache) = (outer.path().join("my $project, é"), outer.path().join("the 'cache', #1"));
+        fs::create_dir_all(cache.join(TOOL_DIGESTS).parent().unwrap()).unwrap();
+        let _ = fs::copy(Path::new(KEPT).join("tool digests"), cache.join(TOOL_DIGESTS));
         let project = Self { outer, root, cache, env: Vec::new() };
         project.manifest(manifest);
         project
@@ -52,7 +56,9 @@ impl Project {
 
     /// Shares one cache among tests, as Mono's core library is slow to compile.
     pub fn sharing_cache(manifest: &str) -> Self {
-        Self { cache: Path::new(KEPT).join("shared cache"), ..Self::new(manifest) }
+        let mut project = Self::new(manifest);
+        project.cache = Path::new(KEPT).join("shared cache");
+        project
     }
 
     /// Puts tools that integration/test.sh has installed first on the PATH.
@@ -163,6 +169,15 @@ impl Project {
         let output = self.program("sh").args(["-c", script]).output().unwrap();
         assert!(output.status.success(), "{script}\n{}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8_lossy(&output.stdout).into_owned()
+    }
+}
+
+impl Drop for Project {
+    fn drop(&mut self) {
+        let copy = tempfile::NamedTempFile::new_in(KEPT).unwrap();
+        if fs::copy(self.cache.join(TOOL_DIGESTS), &copy).is_ok() {
+            copy.persist(Path::new(KEPT).join("tool digests")).unwrap();
+        }
     }
 }
 

@@ -4,7 +4,6 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use regex::Regex;
 
 use super::refusal;
 use crate::model::{Advice, Device, Failure, Failures, Finding, Key, Named, Place, Settings, Sighting};
@@ -18,7 +17,7 @@ const CONTEXT: usize = 60;
 
 struct Reading<'a> {
     name: &'a str,
-    failures: Vec<(Failure, Regex)>,
+    failures: Vec<Failure>,
     device: Option<&'a Device>,
     settings: &'a Settings,
     /// Each with the number of later lines that say the same, and the last of them.
@@ -32,11 +31,7 @@ pub fn diagnose(
     settings: &Settings,
 ) -> Result<(Vec<Finding>, usize), Vec<Finding>> {
     let name = path.display().to_string();
-    let failures = Failures::in_logs()
-        .into_iter()
-        .map(|failure| (failure.regex(), failure))
-        .map(|(regex, failure)| (failure, regex));
-    let mut reading = Reading { name: &name, failures: failures.collect(), device, settings, found: Vec::new() };
+    let mut reading = Reading { name: &name, failures: Failures::in_logs(), device, settings, found: Vec::new() };
     let open = || {
         anyhow::Ok(if name == "-" {
             Box::new(io::stdin()) as Box<dyn Read>
@@ -57,7 +52,7 @@ pub fn diagnose(
 impl Reading<'_> {
     fn read(&mut self, log: impl Read) -> Result<usize> {
         let mut log = BufReader::with_capacity(1 << 16, encoding_rs_io::DecodeReaderBytes::new(log));
-        let any = regex::bytes::RegexSet::new(self.failures.iter().map(|(failure, _)| &failure.pattern))?;
+        let any = regex::bytes::RegexSet::new(self.failures.iter().map(|failure| &failure.pattern))?;
         let (mut piece, mut lines, mut is_binary) = (Vec::new(), 0, false);
         loop {
             let starts_line = piece.is_empty();
@@ -76,10 +71,10 @@ impl Reading<'_> {
     }
 
     fn note(&mut self, text: &str, line: usize) {
-        let sight =
-            |(failure, regex): &(Failure, Regex)| Some((regex.find(text)?, failure.sight(regex, text, self.settings)?));
-        let Some((words, sighting)) = self.failures.iter().find_map(sight) else { return };
-        let has_figures = sighting.needed.or(sighting.limit).is_some();
+        let Some(sighting) = self.failures.iter().find_map(|failure| failure.sight(text, self.settings)) else {
+            return;
+        };
+        let (words, has_figures) = (sighting.words.clone(), sighting.needed.or(sighting.limit).is_some());
         let finding = self.advise(sighting);
         let is_same = |known: &Finding| {
             (known.code, &known.setting, &known.symbol) == (finding.code, &finding.setting, &finding.symbol)
@@ -93,16 +88,16 @@ impl Reading<'_> {
             }
         } else if self.found.len() < MOST_FINDINGS {
             let plain = |part: &str| part.replace(char::is_control, " ");
-            let before = plain(&text[text.floor_char_boundary(words.start().saturating_sub(CONTEXT))..words.start()]);
-            let shown = plain(&words.as_str()[..words.as_str().floor_char_boundary(4 * CONTEXT)]);
-            let after = plain(&text[words.end()..text.floor_char_boundary(words.end() + CONTEXT)]);
+            let before = plain(&text[text.floor_char_boundary(words.start.saturating_sub(CONTEXT))..words.start]);
+            let shown = plain(&text[words.start..words.end.min(text.floor_char_boundary(words.start + 4 * CONTEXT))]);
+            let after = plain(&text[words.end..text.floor_char_boundary(words.end + CONTEXT)]);
             let (span, text) =
                 (before.len()..before.len() + shown.len(), format!("{before}{shown}{}", after.trim_end()));
             self.found.push((finding.at(&Place { file: self.name.into(), line, text: text.into(), span }), 0, line));
         }
     }
 
-    fn advise(&self, Sighting { mut finding, raise, needed, limit }: Sighting) -> Finding {
+    fn advise(&self, Sighting { mut finding, raise, needed, limit, .. }: Sighting) -> Finding {
         let mut proposed = None;
         if let Some(key) = raise {
             // What the program ran with counts, whatever the manifest says now.

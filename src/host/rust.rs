@@ -8,7 +8,7 @@ use cargo_metadata::{Metadata, MetadataCommand};
 
 use super::{Finder, Host};
 use crate::engine::{Tool, inherited};
-use crate::model::{Code, Finding};
+use crate::model::{Code, Finding, regex};
 
 /// How Cargo finds its home and reaches registries. `RUSTFLAGS`, `CARGO_PROFILE_…` and their like stay out.
 pub const CARGO_VARIABLES: &[&str] = &[
@@ -58,7 +58,7 @@ fn home_of(variable: &str, usual: &str) -> PathBuf {
 
 /// Those of these configuration files that exist, and every TOML file that one names, as its `include` does.
 fn with_included(mut pending: Vec<PathBuf>, host: &Host) -> Vec<PathBuf> {
-    let (quoted, mut found) = (regex::Regex::new(r#"["']([^"'\n]+\.toml)["']"#).expect("it is valid"), Vec::new());
+    let (quoted, mut found) = (regex(r#"["']([^"'\n]+\.toml)["']"#), Vec::new());
     while let Some(path) = pending.pop() {
         let real = host.files.is_file(&path).then(|| path.canonicalize().ok()).flatten();
         if let Some(real) = real.filter(|real| !found.contains(real)) {
@@ -110,7 +110,10 @@ impl Rust {
             return Some(());
         }
         let fix = match self.sysroot.join("conda-meta").is_dir() {
-            true => format!("run `micromamba install -p {} -c conda-forge rust-std-{target}`", self.sysroot.display()),
+            true => format!(
+                "run `micromamba install -p {} -c conda-forge rust-std-{target}`; if there is none, use rustup's Rust",
+                self.sysroot.display()
+            ),
             false => format!("run `rustup target add {target}`"),
         };
         let finding = Finding::error(Code::ToolMissing, format!("{name} is not installed"));

@@ -8,6 +8,7 @@ use walkdir::WalkDir;
 
 use super::{Draft, node};
 use crate::engine::FilePath;
+use crate::model::regex;
 
 const MOST_FILES: usize = 20_000;
 const MOST_PROGRAMS: usize = 4;
@@ -44,10 +45,6 @@ pub fn is_c(path: &FilePath) -> bool {
     crate::toolchain::native::SPEC.extensions.contains(&path.extension())
 }
 
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("it is valid")
-}
-
 /// What ties sources to one platform.
 pub struct Needs {
     browser: bool,
@@ -56,8 +53,8 @@ pub struct Needs {
 
 impl Needs {
     pub fn of<'a>(sources: impl Iterator<Item = (&'a FilePath, String)>) -> Self {
-        let (browser, guard) = (pattern(r"#\s*include\s*<emscripten"), pattern("__EMSCRIPTEN__"));
-        let system = pattern(
+        let (browser, guard) = (regex(r"#\s*include\s*<emscripten"), regex("__EMSCRIPTEN__"));
+        let system = regex(
             r"#\s*include\s*<(pthread|thread|dlfcn|execinfo|arm_neon|sys/(socket|wait|epoll)|linux/)|\b(fork|__asm__|asm)\b",
         );
         sources.fold(Self { browser: false, system: false }, |needs, (path, text)| Self {
@@ -113,7 +110,7 @@ pub fn draft(root: &Path) -> Draft {
         |name: &str, values: &[String]| (!values.is_empty()).then(|| node(name, values.iter().map(String::as_str)));
     let (mut assembly, c): (Vec<_>, Vec<_>) =
         all.iter().filter(|path| is_c(path)).partition(|path| matches!(path.extension(), "s" | "S" | "sx"));
-    let x86 = pattern(r"%[re][a-ds][xip]\b|\.intel_syntax");
+    let x86 = regex(r"%[re][a-ds][xip]\b|\.intel_syntax");
     assembly.retain(|path| !x86.is_match(&read(root, path)));
     let headers = all.iter().filter(|path| ["h", "hpp", "hh"].contains(&path.extension()));
     let folder = |header: &FilePath| {
@@ -122,11 +119,11 @@ pub fn draft(root: &Path) -> Draft {
     let includes: Vec<_> =
         headers.map(|header| folder(header).to_string()).collect::<BTreeSet<_>>().into_iter().collect();
     let (arm64, armv7): (Vec<_>, Vec<_>) =
-        assembly.iter().copied().partition(|path| pattern(r"\b[xw][0-9]+\b").is_match(&read(root, path)));
+        assembly.iter().copied().partition(|path| regex(r"\b[xw][0-9]+\b").is_match(&read(root, path)));
     let for_arch = |(arch, sources): (&str, &Vec<_>)| {
         Some(format!("on \"arch:{arch}\" {{ {}; }}", list("sources", &patterns(sources, &all))?))
     };
-    for (name, kind, sources) in programs(root, &c, &pattern(r"(?m)^(\s*(int|void|auto)\s+)?main\s*\(")) {
+    for (name, kind, sources) in programs(root, &c, &regex(r"(?m)^(\s*(int|void|auto)\s+)?main\s*\(")) {
         let needs = Needs::of(sources.iter().chain(&assembly).map(|&path| (path, read(root, path))));
         let mut nodes: Vec<_> =
             [list("sources", &patterns(&sources, &all)), list("includes", &includes)].into_iter().flatten().collect();
@@ -141,10 +138,9 @@ pub fn draft(root: &Path) -> Draft {
     }
 
     let csharp: Vec<_> = all.iter().filter(|path| path.extension() == "cs").collect();
-    for (name, kind, sources) in programs(root, &csharp, &pattern(r"\bstatic\s[\w\s<>]*\bMain\s*\(")) {
+    for (name, kind, sources) in programs(root, &csharp, &regex(r"\bstatic\s[\w\s<>]*\bMain\s*\(")) {
         let text: String = sources.iter().map(|path| read(root, path)).collect();
-        let used =
-            ASSEMBLIES.iter().filter(|(sign, _)| pattern(sign).is_match(&text)).map(|(_, name)| name.to_string());
+        let used = ASSEMBLIES.iter().filter(|(sign, _)| regex(sign).is_match(&text)).map(|(_, name)| name.to_string());
         let nodes = [list("sources", &patterns(&sources, &all)), list("references", &used.collect::<Vec<_>>())];
         draft.add(&name, r#"toolchain="mono""#, kind, nodes.into_iter().flatten().collect());
     }

@@ -1,7 +1,5 @@
 //! `target` nodes and their `on` blocks.
 
-use regex::Regex;
-
 use super::node::{self, Args, Node, Problems, Word};
 use super::paths::Folder;
 use super::selector::Selector;
@@ -9,7 +7,7 @@ use super::{run, setting, step};
 use crate::engine::FilePath;
 use crate::model::{
     Input, Key, Kind, Layer, Located, Named, Platform, Preload, Problem, Recipe, Reference, ToolchainSpec, listing,
-    unknown,
+    regex, unknown,
 };
 
 const LISTS: [&str; 13] = [
@@ -290,7 +288,7 @@ impl Reader<'_> {
         inputs.extend(named.map(FilePath::new).filter(is_source).map(Input::Path));
         let joined = format!(" {}", flags.join(" "));
         for (pattern, key) in self.managed_flags {
-            for found in Regex::new(pattern).expect("the built-in patterns are valid").find_iter(&joined) {
+            for found in regex(pattern).find_iter(&joined) {
                 let mut end = 0;
                 let holds_end = |word: &&Word| {
                     end += word.value.len() + 1;

@@ -1,9 +1,9 @@
 //! The words with which a tool or runtime says that it ran into a limit.
 
-use regex::Regex;
 use serde::Deserialize;
 
-use super::{Cell, Code, Finding, Key, Named, Settings, table};
+use super::built_in::Made;
+use super::{Cell, Code, Finding, Key, Named, Settings, regex, table};
 
 /// One of the `failures.kdl` files under `toolchains/`.
 #[derive(Deserialize)]
@@ -31,6 +31,8 @@ pub struct Failure {
 /// A failure, before anyone has said how to raise its limit.
 pub struct Sighting {
     pub finding: Finding,
+    /// Where the output says so.
+    pub words: std::ops::Range<usize>,
     pub raise: Option<Key>,
     pub needed: Option<u64>,
     /// The limit that the program itself reported.
@@ -44,8 +46,9 @@ impl Failures {
 
     /// The first failure in `table` that `output` shows. The table is only read when something has failed.
     pub fn recognise(table_text: &str, output: &str, cell: &Cell) -> Option<Finding> {
-        let sight = |failure: Failure| failure.sight(&failure.regex(), output, &cell.settings);
-        let Sighting { finding, raise, needed, .. } = table::<Self>(table_text).failure.into_iter().find_map(sight)?;
+        static READ: Made<Failures> = Made::new();
+        let sight = |failure: &Failure| failure.sight(output, &cell.settings);
+        let Sighting { finding, raise, needed, .. } = READ.of(table_text, table).failure.iter().find_map(sight)?;
         Some(match raise {
             Some(limit) => cell.exceeded(finding, limit, needed),
             None => finding,
@@ -59,13 +62,8 @@ impl Failures {
 }
 
 impl Failure {
-    pub fn regex(&self) -> Regex {
-        Regex::new(&self.pattern).expect("the built-in patterns are valid")
-    }
-
-    /// `regex` is its own.
-    pub fn sight(&self, regex: &Regex, output: &str, settings: &Settings) -> Option<Sighting> {
-        let groups = regex.captures(output)?;
+    pub fn sight(&self, output: &str, settings: &Settings) -> Option<Sighting> {
+        let groups = regex(&self.pattern).captures(output)?;
         let expand = |template: &str| {
             let mut text = String::new();
             groups.expand(template, &mut text);
@@ -83,6 +81,6 @@ impl Failure {
             name => Key::parse(name).expect("the built-in settings are valid"),
         });
         let [needed, limit] = ["needed", "limit"].map(|name| groups.name(name)?.as_str().parse().ok());
-        Some(Sighting { finding, raise, needed, limit })
+        Some(Sighting { finding, words: groups.get_match().range(), raise, needed, limit })
     }
 }

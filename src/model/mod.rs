@@ -2,6 +2,7 @@
 
 mod aot;
 mod browser;
+mod built_in;
 mod cell;
 mod cpu;
 mod failure;
@@ -23,6 +24,7 @@ mod words;
 
 pub use aot::{JitCause, LEAST_MONO_HEAP, POOLS, Pool, PoolUse, managed_name};
 pub use browser::{Browser, Version, WasmEngine, wasm_features};
+pub use built_in::{regex, table};
 pub use cell::{Cell, Device, Kind};
 pub use cpu::{Arch, Cpu};
 pub use failure::{Failure, Failures, Sighting};
@@ -40,11 +42,6 @@ pub use toolchain::{Platform, ToolChoices, ToolchainSpec};
 pub use usage::{Fit, MemoryMap, Parts, Proposal, Stepped, Usage};
 pub use variant::{Limits, ProfileMode, Variant, wasm_size};
 pub use words::{Named, Problem, listing, nearest, unknown};
-
-/// Reads one of the tables under `toolchains/`.
-pub fn table<T: serde::de::DeserializeOwned>(text: &str) -> T {
-    kdl::de::from_str(text).expect("the built-in tables are valid")
-}
 
 pub fn extend_unique<T: PartialEq>(list: &mut Vec<T>, more: impl IntoIterator<Item = T>) {
     for item in more {

@@ -22,9 +22,7 @@ pub mod text;
 pub mod trace;
 pub mod unwind;
 
-use regex::Regex;
-
-use crate::model::CellReport;
+use crate::model::{CellReport, regex};
 pub use progress::{Reporter, Verbosity};
 
 /// Text from a program or a user, with nothing in it that a terminal would obey, or that XML forbids.
@@ -36,14 +34,14 @@ fn inert(text: &str) -> String {
 
 /// Text in which no CI system finds a command. GitHub obeys a line that starts with `::`.
 pub fn for_log(text: &str) -> String {
-    let start = || Regex::new(r"(?m)^((?:[^\S\n]|\x1b\[[0-9;]*m)*)::").expect("it is valid");
+    let start = || regex(r"(?m)^((?:[^\S\n]|\x1b\[[0-9;]*m)*)::");
     let text = if text.contains("::") { start().replace_all(text, "$1| ::") } else { text.into() };
     without_tags(&text, "# #$1")
 }
 
 /// GitHub obeys `##[…]`, Azure `##vso[…]` and TeamCity `##teamcity[…]`, anywhere in a line.
 fn without_tags(text: &str, replacement: &str) -> String {
-    let tag = || Regex::new(r"##([[:alpha:]]*\[)").expect("it is valid");
+    let tag = || regex(r"##([[:alpha:]]*\[)");
     if text.contains("##") { tag().replace_all(text, replacement).into() } else { text.into() }
 }
 

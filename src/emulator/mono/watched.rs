@@ -2,11 +2,9 @@
 
 use std::ffi::CStr;
 
-use regex::Regex;
-
 use crate::emulator::preloaded::take_words;
 use crate::model::units::MIB;
-use crate::model::{Cell, Code, Finding, JitCause, Key, POOLS, Pool, PoolUse, Usage, managed_name};
+use crate::model::{Cell, Code, Finding, JitCause, Key, POOLS, Pool, PoolUse, Usage, managed_name, regex};
 
 /// The collector's default. The cap covers it, but the collector's own figure does not.
 pub const NURSERY: u64 = 4 * MIB;
@@ -66,7 +64,7 @@ impl Runtime {
 
     /// `printed` has the runtime's last words, where it gave up without an exception.
     pub fn jit_required(&self, printed: &str, cell: &Cell) -> Option<Finding> {
-        let refusal = Regex::new("Attempting to JIT compile method '(.*?)' while running").expect("it is valid");
+        let refusal = regex("Attempting to JIT compile method '(.*?)' while running");
         let mut lines = self.needed_jit.lines();
         let (method, caller) = match lines.next() {
             Some(words) => (refusal.captures(words)?.get(1)?.as_str(), own_frame(lines)),
