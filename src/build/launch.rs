@@ -107,8 +107,11 @@ pub fn launch(
 fn run_attached(ready: &Ready, args: Vec<String>) -> Result<Observation, Findings> {
     let cell = ready.cell();
     // A program that only drivers run does nothing by itself, so it gets the first run's driver.
-    let driver = if cell.recipe.needs_main() { None } else { cell.recipe.runs[0].driver.clone() };
-    let run = Run { args, driver, ..Run::plain(&cell.target.place) };
+    let mut run = Run { args, ..Run::plain(&cell.target.place) };
+    if !cell.recipe.needs_main() {
+        let first = &cell.recipe.runs[0];
+        (run.driver, run.driver_files) = (first.driver.clone(), first.driver_files.clone());
+    }
     let action = emulator::action(ready.emulator(), ready.product(), cell, &run, &[]);
 
     let session = &ready.session;

@@ -25,6 +25,11 @@ pub enum Internal {
     Page {
         scratch: PathBuf,
     },
+    /// Unpacks what a device gets of a package
+    Android {
+        request: String,
+        scratch: PathBuf,
+    },
     Plugin {
         name: String,
     },
@@ -39,6 +44,7 @@ impl Internal {
             }
             Self::Wasm { options, scratch } => crate::platform::interpret(&options, &scratch),
             Self::Page { scratch } => crate::platform::run_page(&scratch),
+            Self::Android { request, scratch } => crate::platform::install_for_android(&request, &scratch).map(|()| 0),
             Self::Plugin { name } => crate::plugins::serve(&name).map(|()| 0),
         };
         match ended {

@@ -60,6 +60,8 @@ pub struct Action {
     pub inputs: Vec<File>,
     /// Built first and put in the scratch folder, but part of the result only if a depfile names them.
     pub offered: Vec<File>,
+    /// Actions that have to be accepted first, though it reads nothing of theirs. No part of the key.
+    pub after: Vec<ActionId>,
     /// Relative to the scratch folder.
     pub outputs: Vec<FilePath>,
     pub work: Work,
@@ -97,6 +99,7 @@ impl Action {
             label,
             inputs,
             offered: Vec::new(),
+            after: Vec::new(),
             outputs,
             work,
             estimate: Duration::from_millis(300),

@@ -65,13 +65,18 @@ impl Graph {
         }
 
         while let Some(&id) = self.interned.get(&hash) {
-            if self.node(id).description == description && artifacts(self.action(id)).eq(artifacts(&action)) {
+            let known = self.node(id);
+            if known.description == description
+                && artifacts(&known.action).eq(artifacts(&action))
+                && known.action.after == action.after
+            {
                 return id;
             }
             hash = hash.wrapping_add(1);
         }
 
         let mut producers: Vec<_> = action.inputs.iter().chain(&action.offered).filter_map(File::producer).collect();
+        producers.extend(&action.after);
         producers.dedup();
         let slot = Slot::new(&self.owner, &action.label);
         let node = self.nodes.add_node(Node { action, description, slot, accepts: Vec::new() });

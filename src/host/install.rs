@@ -1,17 +1,41 @@
-//! `--install-missing`: apt for packages, and a private apt for Mono's other architectures.
+//! `--install-missing`: apt for packages, and a private apt for the runtimes of other architectures.
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Remedy, mono};
+use super::{Remedy, java, mono};
 use crate::model::{Arch, Named, listing};
 
 fn has_apt() -> bool {
     which::which("apt-get").is_ok() && Path::new("/etc/debian_version").exists()
+}
+
+/// Debian has two architectures for armv7.
+fn debian_name(arch: Arch, for_armv7: &'static str) -> &'static str {
+    match arch {
+        Arch::Armv7 => for_armv7,
+        Arch::Arm64 => "arm64",
+        Arch::X86_64 => "amd64",
+    }
+}
+
+/// A link such as that to `/etc/java-17-openjdk` would lead to this machine's own files.
+fn keep_links_inside(root: &Path) -> Result<()> {
+    for entry in walkdir::WalkDir::new(root) {
+        let entry = entry?;
+        if entry.path_is_symlink()
+            && let Ok(target) = fs::read_link(entry.path())?.strip_prefix("/")
+        {
+            fs::remove_file(entry.path())?;
+            symlink(Path::new(&"../".repeat(entry.depth() - 1)).join(target), entry.path())?;
+        }
+    }
+    Ok(())
 }
 
 /// What to do about a missing tool.
@@ -19,10 +43,17 @@ pub(super) fn advice(remedies: &[Remedy]) -> String {
     let packages: Vec<_> = remedies.iter().filter_map(Remedy::package).collect();
     match remedies {
         [] => "install it, or name another program in the manifest".into(),
-        [Remedy::MonoRuntime(..)] if has_apt() => "pass `--install-missing`, which unpacks it without root".into(),
+        [Remedy::MonoRuntime(..) | Remedy::JavaRuntime(_)] if has_apt() => {
+            "pass `--install-missing`, which unpacks it without root".into()
+        }
         [Remedy::MonoRuntime(arch, version)] => format!(
             "unpack Mono {version} for {0}, with its C library, into the folder mono-{version}-{0} of HANDHELD_TOOLS_DIR",
             arch.name()
+        ),
+        [Remedy::JavaRuntime(arch)] => format!(
+            "unpack OpenJDK for {0}, with its C library, into the folder java-{0} of HANDHELD_TOOLS_DIR, and link `{1}` there to its home",
+            arch.name(),
+            java::HOME
         ),
         _ if has_apt() => format!("pass `--install-missing`, or run `apt-get install {}`", packages.join(" ")),
         _ => format!("install your system's equivalent of Debian's {}", listing(packages)),
@@ -59,8 +90,15 @@ impl<'a> Installer<'a> {
             self.install_packages(&packages)?;
         }
         for remedy in new {
-            if let Remedy::MonoRuntime(arch, version) = remedy {
-                self.unpack_mono(*arch, version).with_context(|| format!("cannot unpack Mono for {}", arch.name()))?;
+            match remedy {
+                Remedy::Package(_) => {}
+                Remedy::MonoRuntime(arch, version) => {
+                    self.unpack_mono(*arch, version)
+                        .with_context(|| format!("cannot unpack Mono for {}", arch.name()))?;
+                }
+                Remedy::JavaRuntime(arch) => {
+                    self.unpack_java(*arch).with_context(|| format!("cannot unpack OpenJDK for {}", arch.name()))?;
+                }
             }
         }
         Ok(true)
@@ -78,30 +116,48 @@ impl<'a> Installer<'a> {
     }
 
     fn unpack_mono(&self, arch: Arch, version: &str) -> Result<()> {
+        let home = mono::unpacked_root(self.unpacked, arch, version);
+        self.unpack("mono-runtime-sgen", debian_name(arch, "armhf"), &home, |packages, _| {
+            let is_runtime = |path: &PathBuf| path.to_string_lossy().contains(&format!("/mono-runtime-sgen_{version}"));
+            ensure!(packages.iter().any(is_runtime), "apt's version is not {version}, which this machine's Mono has");
+            Ok(())
+        })
+    }
+
+    /// Android passes floats as Debian's armel does.
+    fn unpack_java(&self, arch: Arch) -> Result<()> {
+        let home = java::unpacked_root(self.unpacked, arch);
+        self.unpack("default-jre-headless", debian_name(arch, "armel"), &home, |_, root| {
+            keep_links_inside(root)?;
+            Ok(symlink("usr/lib/jvm/default-java", root.join(java::HOME))?)
+        })
+    }
+
+    /// Makes a folder of a package and all that it needs. `finish` gets their files, and the folder before it is moved.
+    fn unpack(
+        &self,
+        package: &str,
+        arch: &str,
+        home: &Path,
+        finish: impl Fn(&[PathBuf], &Path) -> Result<()>,
+    ) -> Result<()> {
         fs::create_dir_all(self.unpacked)?;
         let work = tempfile::tempdir_in(self.unpacked)?;
-        let debian_arch = match arch {
-            Arch::Armv7 => "armhf",
-            Arch::Arm64 => "arm64",
-            Arch::X86_64 => "amd64",
-        };
-        let packages = self.download("mono-runtime-sgen", debian_arch, work.path())?;
-        let is_runtime = |path: &PathBuf| path.to_string_lossy().contains(&format!("/mono-runtime-sgen_{version}"));
-        ensure!(packages.iter().any(is_runtime), "apt's version is not {version}, which this machine's Mono has");
+        let packages = self.download(package, arch, work.path())?;
 
         let root = work.path().join("root");
-        let home = mono::unpacked_root(self.unpacked, arch, version);
         (self.say)(&format!("unpacking {} packages into {} with `dpkg-deb -x`", packages.len(), home.display()));
-        for package in packages {
-            let status = Command::new("dpkg-deb").arg("-x").args([&package, &root]).status()?;
+        for package in &packages {
+            let status = Command::new("dpkg-deb").arg("-x").args([package, &root]).status()?;
             ensure!(status.success(), "`dpkg-deb -x {}` failed", package.display());
         }
         // Where packages put everything under /usr, programs still ask for their loader in /lib.
-        let _ = std::os::unix::fs::symlink("usr/lib", root.join("lib"));
+        let _ = symlink("usr/lib", root.join("lib"));
+        finish(&packages, &root)?;
 
-        match fs::rename(&root, &home) {
+        match fs::rename(&root, home) {
             // Another build was faster.
-            Err(_) if home.join("usr/bin/mono-sgen").is_file() => Ok(()),
+            Err(_) if home.join("usr").is_dir() => Ok(()),
             moved => moved.with_context(|| format!("cannot create {}", home.display())),
         }
     }

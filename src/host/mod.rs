@@ -3,6 +3,7 @@
 mod emscripten;
 mod finder;
 mod install;
+mod java;
 mod mono;
 pub mod ndk;
 mod packages;
@@ -22,6 +23,7 @@ use rayon::prelude::*;
 pub use emscripten::emscripten_configuration;
 pub use finder::{Finder, Found, Missing, Program};
 pub use install::Installer;
+pub use java::Java;
 pub use mono::Mono;
 pub use packages::Remedy;
 pub use qemu::{Qemu, Sysroot};
@@ -50,7 +52,11 @@ pub struct Host<'a> {
 /// Everything in the environment that decides which tools are found.
 pub fn environment() -> Vec<(&'static str, String)> {
     let path = std::env::var_os("PATH").map(|path| ("PATH", path.to_string_lossy().into_owned()));
-    path.into_iter().chain(emscripten_configuration()).chain(rust::configuration()).collect()
+    path.into_iter()
+        .chain(emscripten_configuration())
+        .chain(rust::configuration())
+        .chain(ndk::configuration())
+        .collect()
 }
 
 impl<'a> Host<'a> {

@@ -25,6 +25,8 @@ pub enum Remedy {
     Package(&'static str),
     /// This version of Mono for another architecture, unpacked without root.
     MonoRuntime(Arch, String),
+    /// The same for OpenJDK.
+    JavaRuntime(Arch),
 }
 
 impl Remedy {

@@ -7,7 +7,7 @@ use super::paths::Folder;
 use super::target::Reader;
 use super::{play, selector};
 use crate::engine::FilePath;
-use crate::model::{Allow, Budget, Code, Findings, Located, Named, Run, Until, mistake, units};
+use crate::model::{Allow, Budget, Code, Findings, Located, Named, Run, Until, extend_unique, mistake, units};
 
 /// The native watcher keeps this much of the output.
 const LONGEST_AWAITED_TEXT: usize = 1024;
@@ -25,7 +25,7 @@ impl Reader<'_> {
                 self.problems.add(child.place(), problem);
                 continue;
             }
-            let folder = self.folder;
+            let (folder, takes_several) = (self.folder, self.misplaced("driver files").is_none());
             let problems = &mut *self.problems;
             match child.name() {
                 "args" => run.args.extend(child.leaf(Args::Any, &[], problems).iter().map(|word| word.value.clone())),
@@ -33,7 +33,11 @@ impl Reader<'_> {
                 "files" => run.files.push((folder.path.clone(), self.files(child, None, steps))),
                 "until" => run.until = read_until(child, problems),
                 "play" => run.play = play::read(child, problems),
-                "driver" => run.driver = read_driver(child, folder, problems),
+                "driver" => {
+                    run.driver_files = read_driver(child, folder, takes_several, problems);
+                    run.driver = run.driver_files.first().cloned();
+                    run.driver_files.retain(|path| Some(path) != run.driver.as_ref());
+                }
                 "expect" => {
                     child.leaf(Args::None, &["exit", "stdout"], problems);
                     run.exit = child.property("exit").and_then(|word| problems.read(word, exit_code));
@@ -119,14 +123,16 @@ pub fn awaited_text(text: &str) -> Result<String, Findings> {
     Ok(text.into())
 }
 
-fn read_driver(node: &Node, folder: &Folder, problems: &mut Problems) -> Option<FilePath> {
-    let word = node.leaf(Args::One, &[], problems).first()?;
-    let mut files = problems.read(word, |text| folder.files(text))?.value;
-    if files.len() != 1 {
-        problems.add(&word.place, mistake("a run has one driver", "write a `run` for each"));
-        return None;
+fn read_driver(node: &Node, folder: &Folder, takes_several: bool, problems: &mut Problems) -> Vec<FilePath> {
+    let words = node.leaf(if takes_several { Args::Some } else { Args::One }, &[], problems);
+    let mut files = Vec::new();
+    for found in problems.read_all(words, |text| folder.files(text)) {
+        extend_unique(&mut files, found.value);
     }
-    files.pop()
+    if files.len() > 1 && !takes_several {
+        problems.add(&words[0].place, mistake("a run has one driver", "write a `run` for each"));
+    }
+    files
 }
 
 fn exit_code(text: &str) -> Result<i32, Findings> {

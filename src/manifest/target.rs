@@ -30,8 +30,18 @@ const SINGLES: [&str; 4] = ["budget", "build-for", "command", "package"];
 const COMMON: [&str; 6] = ["inputs", "post", "run", "allow", "budget", "build-for"];
 
 /// The nodes that a platform has to list in order to take them.
-const OF_SOME_PLATFORMS: [&str; 9] =
-    ["driver", "until frames", "play", "env", "budget download", "references", "post", "includes", "link-flags"];
+const OF_SOME_PLATFORMS: [&str; 10] = [
+    "driver",
+    "driver files",
+    "until frames",
+    "play",
+    "env",
+    "budget download",
+    "references",
+    "post",
+    "includes",
+    "link-flags",
+];
 
 /// The names that any target may hold, for suggestions.
 pub fn common_nodes<'a>() -> impl Iterator<Item = &'a str> {
@@ -129,7 +139,8 @@ fn read_kind(node: &Node, platform: Option<&PlatformSpec>, problems: &mut Proble
         && !platform.kinds.contains(&kind)
     {
         let message = format!("{} cannot build kind `{}`", platform.name, word.value);
-        problems.add(&word.place, mistake(message, "write `kind=\"library\"`"));
+        let fix = if platform.kinds.contains(&Kind::Library) { "write `kind=\"library\"`" } else { "remove `kind`" };
+        problems.add(&word.place, mistake(message, fix));
         return None;
     }
     Some(kind)

@@ -85,6 +85,16 @@ impl Cell {
 
     /// Why this device cannot take this target.
     pub fn obstacle(&self) -> Option<String> {
+        if let (Some(wanted), Some(os)) = (self.platform.os, self.settings.os())
+            && os.name != wanted
+        {
+            return Some(format!(
+                "it is for {}, and device \"{}\" runs {}",
+                wanted.title(),
+                self.device.value,
+                os.name.title()
+            ));
+        }
         if !self.platform.needs_arch {
             return None;
         }

@@ -1,6 +1,6 @@
 //! What the manifest and the pipeline know of a platform. Each platform's folder declares one of these.
 
-use super::Kind;
+use super::{Kind, OsName};
 
 #[derive(Debug)]
 pub struct PlatformSpec {
@@ -18,6 +18,8 @@ pub struct PlatformSpec {
     pub takes_patterns: bool,
     /// Whether it makes machine code, and so takes only devices that have an `arch`.
     pub needs_arch: bool,
+    /// The only system that takes its files. A device that names none is taken to run it.
+    pub os: Option<OsName>,
     /// Whether data, stack and heap share one memory that the cap covers, as in wasm.
     pub has_linear_memory: bool,
     /// Whether a device's limits are built into the files, so that `build-for` brings those of the other device.

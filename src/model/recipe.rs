@@ -61,8 +61,10 @@ pub struct Run {
     pub until: Option<Located<Until>>,
     /// The run ends after the last.
     pub play: Vec<Located<Move>>,
-    /// A script that loads the program, and is run in its place.
+    /// A script or a source that loads the program, and is run in its place.
     pub driver: Option<FilePath>,
+    /// The driver's other files.
+    pub driver_files: Vec<FilePath>,
     /// What the program finds, each list from the folder that the names of its files start from.
     pub files: Vec<(FilePath, Vec<Input>)>,
 }
@@ -96,6 +98,7 @@ impl Run {
             until: None,
             play: Vec::new(),
             driver: None,
+            driver_files: Vec::new(),
             files: Vec::new(),
         }
     }

@@ -17,6 +17,8 @@ pub struct Inspection {
     pub what: &'static str,
     /// The limit that it holds the files to all by itself, with no run.
     pub holds: Option<Limit>,
+    /// Whether the device would not even start files that it finds an error in, so that they are not run.
+    pub gates_runs: bool,
     identity: Digest,
     inspector: Box<dyn Inspector>,
 }
@@ -24,11 +26,15 @@ pub struct Inspection {
 impl Inspection {
     pub fn new<T: Inspector + Serialize>(what: &'static str, inspector: T) -> Self {
         let identity = Digest::of_value(&(std::any::type_name::<T>(), &inspector));
-        Self { what, holds: None, identity, inspector: Box::new(inspector) }
+        Self { what, holds: None, gates_runs: false, identity, inspector: Box::new(inspector) }
     }
 
     pub fn holding(self, limit: Limit) -> Self {
         Self { holds: Some(limit), ..self }
+    }
+
+    pub fn before_runs(self) -> Self {
+        Self { gates_runs: true, ..self }
     }
 
     pub fn action(self, label: String, files: Vec<File>) -> Action {

@@ -21,6 +21,7 @@ mod web;
 
 use std::sync::Arc;
 
+pub use android::install as install_for_android;
 pub use inspection::Inspection;
 pub use page::{late_api, run_page};
 pub use product::{Compiled, Detail, HeaderFolder, Materials, Product, each_once, is_module, is_shared};
@@ -37,7 +38,7 @@ use crate::model::{Cell, Finding, Findings, Limit, PlatformSpec, ToolchainSpec, 
 
 /// Where two platforms know a log's words or a format, the earlier one is asked.
 pub const ALL: &[&dyn Platform] =
-    &[&dotnet::Mono, &web::Emscripten, &web::Site, &native::Native, &wasi::WASI, &wasi::BARE];
+    &[&dotnet::Mono, &web::Emscripten, &web::Site, &native::Native, &android::Android, &wasi::WASI, &wasi::BARE];
 
 /// What reads files that were built elsewhere. Where two would take a file, the earlier one does.
 pub const READERS: &[&dyn shipped::Reader] =
@@ -87,6 +88,11 @@ pub trait Platform: Sync {
     /// Whether a build that someone else runs gets the SDK's compilers and the device's flags.
     fn lends_compilers(&self, _cell: &Cell) -> bool {
         true
+    }
+
+    /// The variables of this process that such a build gets, to find the platform's kits.
+    fn build_variables(&self) -> Vec<(&'static str, String)> {
+        Vec::new()
     }
 
     /// Whether files that someone else has built need the SDK before they can run.

@@ -34,8 +34,8 @@ pub struct Product {
     pub beside: Vec<File>,
     /// What the finished files say of themselves, for the emulator. It is not made if they do not suit the device.
     pub read_back: Option<File>,
-    /// Copies of its files, under the same names, that its emulator runs in their place.
-    pub stand_ins: Vec<File>,
+    /// What its emulator makes for its runs, such as copies of its files with traps in them.
+    pub prepared: Vec<File>,
     pub compiled: Compiled,
     pub detail: Option<Arc<dyn Detail>>,
 }
@@ -69,7 +69,7 @@ impl Product {
             main,
             beside: Vec::new(),
             read_back: None,
-            stand_ins: Vec::new(),
+            prepared: Vec::new(),
             compiled: Compiled::default(),
             detail: None,
         }

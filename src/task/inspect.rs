@@ -13,7 +13,7 @@ use crate::model::{
     CellReport, Code, Device, Finding, Findings, Kind, Named, Setting, Settings, Status, fold_groups, mistake,
 };
 use crate::platform::READERS;
-use crate::platform::shipped::{Audit, Coverage, Needs, Outcome, Role};
+use crate::platform::shipped::{Audit, Coverage, Needs, Outcome};
 
 /// Packages that are looked into where they lie in a folder or a zip.
 const NESTED: [&str; 6] = ["apk", "aab", "aar", "ipa", "whl", "zip"];
@@ -93,7 +93,7 @@ pub fn inspect(paths: &[PathBuf], devices: &[Chosen], allows: &[Allow]) -> Inspe
             };
             let is_for_nobody = audit.outcomes.iter().all(is_foreign);
             let mut findings = outcome.findings.clone();
-            findings.extend(misfit_errors(outcome, &filled, is_for_nobody || (*is_named && filled.is_empty())));
+            findings.extend(outcome.misfit_errors(&filled, is_for_nobody || (*is_named && filled.is_empty())));
 
             let status = if outcome.checked.is_empty() { Status::Skipped } else { Status::Built };
             let mut cell = CellReport::new(name, &device.name, Kind::Library, status);
@@ -177,23 +177,6 @@ fn read_package(mut package: Package, depth: usize, audit: &mut Audit) -> Result
         }
     }
     Ok(())
-}
-
-/// A file for another CPU is no fault where the device gets one for its own. One for another system is none at all,
-/// unless the command then makes no sense.
-fn misfit_errors(outcome: &Outcome, filled: &BTreeSet<&Role>, is_senseless: bool) -> Vec<Finding> {
-    let refusals = outcome.misfits.iter().filter_map(|misfit| misfit.refusal.as_ref());
-    let mut seen = BTreeSet::new();
-    let unfilled = refusals.filter(|(role, _)| !role.is_among(filled) && seen.insert(role));
-    let mut errors: Vec<_> = unfilled.map(|(_, error)| Finding::clone(error)).collect();
-    if let Some(misfit) = outcome.misfits.first()
-        && is_senseless
-        && errors.is_empty()
-        && misfit.refusal.is_none()
-    {
-        errors.push(Finding::error(Code::BadInput, &misfit.reason));
-    }
-    errors
 }
 
 fn review(finding: Finding, settings: &Settings, allows: &[Allow]) -> Finding {

@@ -20,10 +20,11 @@ const ANSWERED: u32 = 0x1d00;
 #[derive(Clone, Serialize)]
 pub struct Traps {
     pub lacking: Vec<&'static str>,
+    /// Whether the loader tells an ifunc's resolver of the device's CPU. glibc's does not.
+    pub answers_ifuncs: bool,
 }
 
-/// Such code asks for the CPU's features before the watcher can answer, and so may take a path that the device would not.
-fn chooses_at_load(file: &object::File) -> bool {
+fn has_ifuncs(file: &object::File) -> bool {
     use object::elf::{R_AARCH64_IRELATIVE, R_ARM_IRELATIVE, STT_GNU_IFUNC};
 
     let is_indirect = |flags| matches!(flags, RelocationFlags::Elf { r_type: R_AARCH64_IRELATIVE | R_ARM_IRELATIVE });
@@ -31,12 +32,16 @@ fn chooses_at_load(file: &object::File) -> bool {
         !symbol.is_undefined()
             && matches!(symbol.flags(), SymbolFlags::Elf { st_info, .. } if st_info.st_type() == STT_GNU_IFUNC)
     };
-    elf::is_static_program(file)
-        || file.dynamic_relocations().into_iter().flatten().any(|(_, relocation)| is_indirect(relocation.flags()))
+    file.dynamic_relocations().into_iter().flatten().any(|(_, relocation)| is_indirect(relocation.flags()))
         || file.dynamic_symbols().any(is_resolver)
 }
 
 impl Traps {
+    /// Such code asks for the CPU's features where the watcher cannot answer, and so may take a path that the device would not.
+    fn spares(&self, file: &object::File) -> bool {
+        elf::is_static_program(file) || (!self.answers_ifuncs && has_ifuncs(file))
+    }
+
     /// The bytes that take an instruction's place.
     fn replacement(&self, Notable { mode, word, .. }: Notable) -> Option<u32> {
         if features::needed(mode, word).iter().any(|feature| self.lacking.contains(feature)) {
@@ -51,12 +56,12 @@ impl Traps {
         Some(ANSWERED | (index as u32) << 5 | word & 31)
     }
 
-    fn set(&self, bytes: &[u8]) -> Result<Vec<u8>> {
+    pub fn set(&self, bytes: &[u8]) -> Result<Vec<u8>> {
         let mut copy = bytes.to_vec();
         // Others say what is wrong with a file that is no program.
         let Ok(file) = object::File::parse(bytes) else { return Ok(copy) };
         let Some((text, _)) = text::read(&file)? else { return Ok(copy) };
-        if chooses_at_load(&file) {
+        if self.spares(&file) {
             return Ok(copy);
         }
 
@@ -95,7 +100,7 @@ impl Inspector for Traps {
     fn inspect(&self, files: &[(&FilePath, Vec<u8>)]) -> Result<Vec<Finding>> {
         crate::binary::each(files, |name, bytes| {
             let file = object::File::parse(bytes)?;
-            if !chooses_at_load(&file) {
+            if !self.spares(&file) {
                 return Ok(Vec::new());
             }
             let used = Survey::of(&file)?.features;

@@ -13,6 +13,7 @@ pub struct PlannedInspection {
     pub action: ActionId,
     pub cell: Arc<Cell>,
     pub holds: Option<Limit>,
+    gates_runs: bool,
 }
 
 /// One cell's view of a run that other cells may share.
@@ -36,10 +37,10 @@ impl PlannedInspection {
             if files.is_empty() {
                 continue;
             }
-            let holds = inspection.holds;
+            let (holds, gates_runs) = (inspection.holds, inspection.gates_runs);
             let label = format!("inspect {} of {}", inspection.what, cell.name());
             let action = graph.add(Action { offered: offered.clone(), ..inspection.action(label, files) });
-            let inspection = Self { action, cell: cell.clone(), holds };
+            let inspection = Self { action, cell: cell.clone(), holds, gates_runs };
             graph.require(action, Arc::new(inspection.clone()));
             planned.push(inspection);
         }
@@ -79,10 +80,13 @@ impl PlannedRun {
         materials: &Materials,
         emulator: &Arc<dyn Emulator>,
         index: usize,
+        inspections: &[PlannedInspection],
         graph: &mut Graph,
     ) -> Self {
         let files: &[File] = &materials.run_files[index];
-        let action = graph.add(emulator::action(&**emulator, product, cell, &cell.recipe.runs[index], files));
+        let after = inspections.iter().filter(|each| each.gates_runs).map(|each| each.action).collect();
+        let action = graph
+            .add(Action { after, ..emulator::action(&**emulator, product, cell, &cell.recipe.runs[index], files) });
         let run = Self { action, cell: cell.clone(), emulator: emulator.clone(), index };
         graph.require(action, Arc::new(run.clone()));
         run

@@ -99,7 +99,7 @@ impl Build {
     /// The actions that make its files, and what its runs need beside.
     pub fn producers(&self) -> Vec<ActionId> {
         let mut files: Vec<_> =
-            self.product.files().chain(&self.product.read_back).chain(&self.product.stand_ins).collect();
+            self.product.files().chain(&self.product.read_back).chain(&self.product.prepared).collect();
         if self.emulator.is_some()
             && let Some(detail) = &self.product.detail
         {
@@ -292,7 +292,7 @@ impl Planner<'_> {
         let product = toolchain.plan(cell.maker(), materials, &products, graph);
         let mut product = product.map_err(|error| error.map(|finding| cell.locate(finding)))?;
         if let Some(emulator) = &emulator {
-            product.stand_ins = emulator.stand_ins(&product, graph);
+            product.prepared = emulator.prepare(cell, &product, graph);
         }
 
         let mut inspections = Vec::new();
@@ -304,7 +304,7 @@ impl Planner<'_> {
             }
             if let Some(emulator) = &emulator {
                 for index in 0..cell.recipe.runs.len() {
-                    runs.push(PlannedRun::new(cell, &product, materials, emulator, index, graph));
+                    runs.push(PlannedRun::new(cell, &product, materials, emulator, index, &inspections, graph));
                 }
             }
         }

@@ -83,7 +83,7 @@ impl Twins<'_> {
         graph.set_owner(cell.name());
         let mut product = self.build.toolchain.plan(cell.maker(), &self.planned.materials, &deps, graph)?;
         if let Some(emulator) = &self.build.emulator {
-            product.stand_ins = emulator.stand_ins(&product, graph);
+            product.prepared = emulator.prepare(&cell, &product, graph);
         }
         Ok((cell, product))
     }
@@ -116,7 +116,7 @@ impl Twins<'_> {
             return None;
         }
         let twin = self.plan(Variant::MEASURING, graph).map(|(cell, product)| {
-            PlannedRun::new(&cell, &product, &self.planned.materials, &run.emulator, run.index, graph)
+            PlannedRun::new(&cell, &product, &self.planned.materials, &run.emulator, run.index, &[], graph)
         });
         Some(SecondLook::Measurement(twin))
     }

@@ -91,6 +91,9 @@ fn check(session: &Session, index: usize, run: &PlannedRun) -> CheckedRun {
         }
     };
 
+    if let (Some(why), Evidence::Passed) = (&seen.not_run, &checked.evidence) {
+        checked.evidence = Evidence::NotRun(Reason::Unanswered(why.headline().into()));
+    }
     // A twin may fail a cell, but never pass one.
     if run.cell.variant.is_twin
         && let Evidence::Passed = checked.evidence
@@ -98,9 +101,11 @@ fn check(session: &Session, index: usize, run: &PlannedRun) -> CheckedRun {
         checked.evidence = Evidence::NotRun(Reason::Unanswered("only a twin of the program ran".into()));
     }
 
-    let was_watched = !seen.is_blind && !matches!(outcome.ending, Ending::Error(_));
+    // What a run used up to a limit of the emulator's is no measurement.
+    let usage = if seen.not_run.is_some() { None } else { Some(seen.usage) };
+    let was_watched = usage.is_some() && !seen.is_blind && !matches!(outcome.ending, Ending::Error(_));
     let screenshots = published_screenshots(session, run, outcome);
-    CheckedRun { name: run.declared().label().into(), checked, usage: Some(seen.usage), was_watched, gaps, screenshots }
+    CheckedRun { name: run.declared().label().into(), checked, usage, was_watched, gaps, screenshots }
 }
 
 fn published_screenshots(session: &Session, run: &PlannedRun, outcome: &Outcome) -> Vec<Screenshot> {

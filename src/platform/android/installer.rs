@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 
 use super::loader::{Library, Requirement};
-use super::{FAMILY, choose, level_of, other_system};
+use super::reader::{FAMILY, choose, level_of, other_system};
 use crate::binary::android::{self, Manifest};
 use crate::binary::package::{Entry, Format, Package};
 use crate::engine::FilePath;
@@ -96,6 +96,11 @@ impl Shipment {
     /// Whether all else in it is the app's own business, such as its data and a web view's files.
     pub fn has_assets(&self) -> bool {
         matches!(self.kind, Kind::Apk | Kind::Split | Kind::Bundle | Kind::Aar)
+    }
+
+    /// The folder of the package that the asset manager reads.
+    pub fn assets_folder(&self) -> &'static str {
+        if self.kind == Kind::Bundle { "base/assets/" } else { "assets/" }
     }
 
     /// Whether a library lies below the folder for libraries, but in no place that the installer looks in.

@@ -72,6 +72,11 @@ fn provides(neighbours: &[Library], needed: &str) -> bool {
     neighbours.iter().any(|other| other.file_name == needed)
 }
 
+/// The group of the notes that a library is needed, and is not at hand.
+pub fn left_to_app(library: &str) -> String {
+    format!("left to the app: {library}")
+}
+
 fn refused(message: String, fix: impl Into<String>) -> Finding {
     Finding::error(Code::LoadRefused, message).fix(fix)
 }
@@ -277,8 +282,8 @@ impl Library {
                 }
                 _ => {
                     let message = format!("{name} needs {library}, which the app has to bring");
-                    let group = format!("left to the app: {library}");
-                    findings.push(Finding::note(Code::NotEnforced, message).symbol(&self.file_name).group(group));
+                    let note = Finding::note(Code::NotEnforced, message).symbol(&self.file_name);
+                    findings.push(note.group(left_to_app(library)));
                 }
             }
         }

@@ -8,7 +8,7 @@ use crate::host::ndk;
 use crate::model::{Abi, regex};
 
 /// The libraries of the NDK's "Native APIs", each with its first level. 0 is before any that handheld knows.
-const PUBLIC: [(&str, u32); 27] = [
+pub const PUBLIC: [(&str, u32); 27] = [
     ("libc.so", 0),
     ("libm.so", 0),
     ("libdl.so", 0),

@@ -76,7 +76,7 @@ impl Emulator for MonoEmulator {
         let detail = product.detail::<Managed>().expect("it is this platform's product");
         let library = detail.watcher.as_ref().expect("a program has a watcher");
         let command = match &self.qemu {
-            Some(qemu) => self.mono.under(qemu, preloaded::for_qemu(library)),
+            Some(qemu) => self.mono.under(qemu, preloaded::for_qemu(&library.name)),
             None => self.mono.directly().env("LD_PRELOAD", &*library.name),
         };
         let command = command.env("MONO_DEBUG", "no-gdb-backtrace").env("MONO_CRASH_NOFILE", "1");

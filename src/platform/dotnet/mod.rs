@@ -32,6 +32,7 @@ static SPEC: PlatformSpec = PlatformSpec {
     loads: &["native"],
     takes_patterns: false,
     needs_arch: true,
+    os: None,
     has_linear_memory: false,
     builds_limits_in: true,
 };

@@ -86,7 +86,7 @@ fn watcher(cell: &Cell, cc: &Command, graph: &mut Graph) -> File {
     } else {
         ("the watcher of Mono", [instruments::WATCHER_CORE, include_str!("watcher.c")])
     };
-    instruments::compile(name, &sources, cc.clone(), graph)
+    instruments::Instrument::new(name, &sources, &[]).compile(cc, graph)
 }
 
 /// Like `ntrampolines=4096`.

@@ -36,8 +36,12 @@ fn findings_of(
 
     let seen = emulator.observe(outcome, cell, run);
     let mut candidates = causes(&seen, explained, cell);
-    candidates.extend(unmet(emulator, outcome, &seen, cell, run));
-    candidates.extend(coverage(&seen, run));
+    if let Some(why) = &seen.not_run {
+        candidates.push(why.clone());
+    } else {
+        candidates.extend(unmet(emulator, outcome, &seen, cell, run));
+        candidates.extend(coverage(&seen, run));
+    }
 
     let mut findings = Vec::new();
     for mut finding in candidates {

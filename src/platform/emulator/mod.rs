@@ -53,8 +53,8 @@ pub trait Emulator: Send + Sync {
         Vec::new()
     }
 
-    /// Plans `Product::stand_ins`.
-    fn stand_ins(&self, _product: &Product, _graph: &mut Graph) -> Vec<File> {
+    /// Plans `Product::prepared`.
+    fn prepare(&self, _cell: &Cell, _product: &Product, _graph: &mut Graph) -> Vec<File> {
         Vec::new()
     }
 
@@ -104,6 +104,8 @@ pub struct Observation {
     pub stopped: bool,
     /// The limits that the run broke, and other reasons not to believe its exit code. The root cause comes first.
     pub causes: Vec<Finding>,
+    /// A warning, if it met a limit of the emulator's own. Then its ending says nothing of the program.
+    pub not_run: Option<Finding>,
     pub usage: Usage,
     /// Where it crashed.
     pub backtrace: Backtrace,
@@ -131,6 +133,7 @@ impl Observation {
             ending: outcome.ending.clone(),
             stopped: false,
             causes: Vec::new(),
+            not_run: None,
             usage: Usage::default(),
             backtrace: Backtrace::default(),
             is_blind: false,

@@ -72,7 +72,7 @@ pub fn traps(cell: &Cell, model: Option<&'static Cpu>) -> Option<Traps> {
     if settings.arch() == Some(Arch::Arm64) && !settings.answers_id_registers() {
         lacking.push(ID_REGISTERS);
     }
-    if lacking.is_empty() { None } else { Some(Traps { lacking }) }
+    if lacking.is_empty() { None } else { Some(Traps { lacking, answers_ifuncs: false }) }
 }
 
 /// Tells the watcher how to answer a program's questions about the CPU.

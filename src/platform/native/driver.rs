@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Os, System, float_abi};
 use crate::engine::Command;
-use crate::host::{Finder, Remedy};
+use crate::host::{Finder, Remedy, ndk};
 use crate::model::{Code, Finding, Findings, Named};
 
 impl System<'_> {
@@ -19,7 +19,9 @@ impl System<'_> {
     pub fn usual_compiler(self, finder: &Finder) -> String {
         let Os::Other(triple) = self.os else { return "gcc".into() };
         let mut names = vec![format!("{triple}-clang"), format!("{triple}-gcc")];
-        if !triple.contains("android") {
+        if triple.contains("android") {
+            names.extend(ndk::programs(&names[0]));
+        } else {
             names.push("clang".into());
         }
         names.into_iter().find(|name| finder.host.which(name).is_some()).unwrap_or(format!("{triple}-clang"))

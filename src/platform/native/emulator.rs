@@ -1,11 +1,12 @@
 //! Native programs under qemu-user, with the device's CPU, and a watcher loaded before them.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use signal_hook::consts::SIGILL;
 
-use super::incidents::{explain_crash, lost_tag, split_page};
+use super::incidents::{lacking_in_qemu, lost_tag, misaligned_access, split_page};
 use super::preloaded::{self, ProcessReport};
 use super::{Runnable, cpu, inspections, ledger, read_back, sigill};
 
@@ -28,6 +29,9 @@ const FOLDER: &str = "_program";
 
 /// qemu-user gives a program this machine's pages.
 const EMULATED_PAGE: u64 = 4 * KIB;
+
+/// What qemu and the watcher hold together.
+pub const WATCHED_LIMITS: [Limit; 5] = [Limit::Cpu, Limit::PageSize, Limit::Heap, Limit::Stack, Limit::AotOnly];
 
 pub struct Watching {
     pub qemu: Qemu,
@@ -63,10 +67,61 @@ pub fn sysroot(product: &Product) -> &Sysroot {
 
 pub fn in_folder(product: &Product) -> Vec<File> {
     let place = |file: &File| {
-        let file = product.stand_ins.iter().find(|own| own.name == file.name).unwrap_or(file);
+        let file = product.prepared.iter().find(|own| own.name == file.name).unwrap_or(file);
         file.named(&format!("{FOLDER}/{}", file.name))
     };
     product.files().map(place).collect()
+}
+
+/// qemu's command up to the program, which finds libraries in `folder`. `preloaded` is the watcher among them.
+pub fn watched_command(
+    qemu: &Qemu,
+    system: &Sysroot,
+    preloaded: Option<&str>,
+    folder: &str,
+    cell: &Cell,
+    run: &Run,
+) -> Command {
+    let stack = cell.limits().stack + AROUND_STACK;
+    let command = qemu.command(system).arg("-s").arg(stack.to_string());
+    let command = with_run_env(command, run).args(preloaded.into_iter().flat_map(preloaded::for_qemu));
+    let command = preloaded::configure(command, &format!("/{folder}"), cell, run);
+    cpu::describe(command, &cell.settings).env("HANDHELD_TAGS", u8::from(cell.settings.has_heap_tags()).to_string())
+}
+
+/// A warning for each limit that only the watcher holds.
+fn unheld(what: &str, fix: &str, gap: fn(Limit) -> Gap, cell: &Cell) -> Vec<Finding> {
+    let mut limits = vec![(Limit::Heap, cell.settings.cap_key()), (Limit::Stack, Key::Stack)];
+    if cell.settings.flag(Key::AotOnly) {
+        limits.push((Limit::AotOnly, Key::AotOnly));
+    }
+    let warning = |(limit, key)| not_enforced(gap(limit), key, &format!("{what} is not held to `{key}`")).fix(fix);
+    limits.into_iter().map(warning).collect()
+}
+
+fn unheld_pages(what: &str, fix: &str, cell: &Cell) -> Option<Finding> {
+    if cell.settings.number(Key::PageSize) == EMULATED_PAGE {
+        return None;
+    }
+    Some(
+        not_enforced(Gap::Escaped(Limit::PageSize), Key::PageSize, &format!("{what} is not held to `page-size`"))
+            .fix(fix),
+    )
+}
+
+/// What holds for a program under qemu that makes its own system calls.
+pub fn escaped(what: &str, fix: &str, outcome: &Outcome, cell: &Cell) -> Observation {
+    let mut causes = unheld(what, fix, Gap::Escaped, cell);
+    causes.extend(unheld_pages(what, fix, cell));
+    Observation { causes, ..Observation::of(outcome) }
+}
+
+pub fn illegal_instruction(seen: &Observation) -> Option<Finding> {
+    if seen.ending == Ending::Signal(SIGILL) && seen.not_run.is_none() {
+        Some(sigill::finding("the program"))
+    } else {
+        None
+    }
 }
 
 /// What holds for a run that has no watcher. `what` is the program or its emulator, and `gap` says whose fault it is.
@@ -78,12 +133,7 @@ pub fn unwatched(
     cell: &Cell,
     run: &Run,
 ) -> Observation {
-    let mut limits = vec![(Limit::Heap, cell.settings.cap_key()), (Limit::Stack, Key::Stack)];
-    if cell.settings.flag(Key::AotOnly) {
-        limits.push((Limit::AotOnly, Key::AotOnly));
-    }
-    let unheld = |(limit, key)| not_enforced(gap(limit), key, &format!("{what} is not held to `{key}`")).fix(fix);
-    let mut causes: Vec<_> = limits.into_iter().map(unheld).collect();
+    let mut causes = unheld(what, fix, gap, cell);
     if let Some(until) = &run.until {
         causes.push(Finding::error(Code::Timeout, format!("`until` cannot stop {what}")).fix(fix).at(&until.place));
     }
@@ -111,14 +161,14 @@ impl Emulator for Watching {
     }
 
     fn holds(&self, _cell: &Cell) -> Vec<Limit> {
-        vec![Limit::Cpu, Limit::PageSize, Limit::Heap, Limit::Stack, Limit::AotOnly]
+        WATCHED_LIMITS.into()
     }
 
     fn gaps(&self, _cell: &Cell) -> Vec<Finding> {
         qemu_gap(&self.qemu).into_iter().collect()
     }
 
-    fn stand_ins(&self, product: &Product, graph: &mut Graph) -> Vec<File> {
+    fn prepare(&self, _cell: &Cell, product: &Product, graph: &mut Graph) -> Vec<File> {
         let Some(traps) = &self.traps else { return Vec::new() };
         let with_traps = |file: File| {
             let (label, work) = (format!("set traps in a copy of {}", file.name), Work::Call(Arc::new(traps.clone())));
@@ -132,12 +182,7 @@ impl Emulator for Watching {
         let library =
             product.detail::<Runnable>().and_then(|detail| detail.watcher.as_ref()).expect("a program has a watcher");
 
-        let stack = cell.limits().stack + AROUND_STACK;
-        let command = self.qemu.command(sysroot(product)).arg("-s").arg(stack.to_string());
-        let command = with_run_env(command, run).args(preloaded::for_qemu(library));
-        let command = preloaded::configure(command, &format!("/{FOLDER}"), cell, run);
-        let command = cpu::describe(command, &cell.settings)
-            .env("HANDHELD_TAGS", u8::from(cell.settings.has_heap_tags()).to_string());
+        let command = watched_command(&self.qemu, sysroot(product), Some(&library.name), FOLDER, cell, run);
         let command = command.arg(Arg::in_scratch(&own[0].name)).args(&run.args);
 
         own.push(library.named(&format!("{FOLDER}/{}", library.name)));
@@ -153,10 +198,7 @@ impl Emulator for Watching {
             // Nothing can be loaded into it. Its twins are linked as usual.
             let fix = "link it without `-static`";
             let mut seen = unwatched("a static program", fix, Gap::Escaped, outcome, cell, run);
-            if cell.settings.number(Key::PageSize) != EMULATED_PAGE {
-                let message = "a static program is not held to `page-size`";
-                seen.causes.push(not_enforced(Gap::Escaped(Limit::PageSize), Key::PageSize, message).fix(fix));
-            }
+            seen.causes.extend(unheld_pages("a static program", fix, cell));
             Observation { doubts: Doubts { stack: true, heap: true }, ..seen }
         } else if outcome.stderr.contains("cannot open shared object file") {
             Observation::unwatched(outcome, "list that library in `output` or `deps`, under the name that it asks for")
@@ -167,14 +209,21 @@ impl Emulator for Watching {
         if self.wraps_module {
             seen.causes.extend(refused_by_module(outcome, cell));
         }
-        if outcome.ending == Ending::Signal(SIGILL) {
-            seen.causes.push(sigill::finding("the program"));
-        }
+        seen.causes.extend(illegal_instruction(&seen));
         seen
     }
 
     fn sites(&self, outcome: &Outcome, product: &Product, read: Read) -> Vec<Site> {
-        ProcessReport::of(outcome).map(|watched| ledger::sites(watched.rest, product, read)).unwrap_or_default()
+        let Some(watched) = ProcessReport::of(outcome) else { return Vec::new() };
+        // A module is among the product's files, or else of the system that the program ran on.
+        let contents = |name: &str, path: &str| match product.files().find(|file| &*file.name == name) {
+            Some(file) => read(file).ok(),
+            None => {
+                let root = sysroot(product).path.as_deref().unwrap_or(Path::new("/"));
+                std::fs::read(root.join(path.strip_prefix('/')?)).ok()
+            }
+        };
+        ledger::sites(watched.rest, &product.main.name, &contents)
     }
 
     fn profiling(&self, cell: &Cell, product: &Product, read: Read) -> Result<Profiling, Findings> {
@@ -194,7 +243,7 @@ impl Emulator for Watching {
     }
 }
 
-fn observation(watched: &ProcessReport, outcome: &Outcome, cell: &Cell, run: &Run) -> Observation {
+pub fn observation(watched: &ProcessReport, outcome: &Outcome, cell: &Cell, run: &Run) -> Observation {
     let usage = watched.usage(cell);
     let cap = cell.settings.cap_key();
 
@@ -230,9 +279,10 @@ fn observation(watched: &ProcessReport, outcome: &Outcome, cell: &Cell, run: &Ru
 
     causes.extend(lost_tag(&watched.lost_tag));
     causes.extend(split_page(&watched.split_page, outcome, cell, run));
-    causes.extend(explain_crash(&watched.crash, outcome, cell));
+    causes.extend(misaligned_access(&watched.crash, outcome));
 
     let doubts = Doubts { stack: usage.overflowed || usage.thread_overflowed, heap: false };
     let backtrace = watched.crash.backtrace.clone();
-    Observation { stopped: watched.stopped, causes, usage, backtrace, doubts, ..Observation::of(outcome) }
+    let not_run = lacking_in_qemu(&watched.crash, outcome, cell);
+    Observation { stopped: watched.stopped, causes, not_run, usage, backtrace, doubts, ..Observation::of(outcome) }
 }

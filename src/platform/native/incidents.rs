@@ -5,7 +5,7 @@ use signal_hook::consts::{SIGBUS, SIGILL};
 use super::preloaded::Incident;
 use crate::binary::arm::{Mode, features};
 use crate::engine::{Ending, Outcome};
-use crate::model::{Arch, Cell, Code, Finding, Gap, Key, Limit, Run, Severity, units};
+use crate::model::{Arch, Cell, Code, Finding, Gap, Key, Run, Severity, units};
 
 /// The `si_code` of a SIGBUS for an address that is not aligned.
 const BUS_ADRALN: i64 = 1;
@@ -40,21 +40,26 @@ pub fn split_page(incident: &Incident, outcome: &Outcome, cell: &Cell, run: &Run
     Some(backtrace.blame(Finding { severity, ..finding.fix("ask `sysconf(_SC_PAGESIZE)`, and do not assume 4096") }))
 }
 
-/// What there is to say of a signal beyond its name.
-pub fn explain_crash(crash: &Incident, outcome: &Outcome, cell: &Cell) -> Option<Finding> {
-    if outcome.ending == Ending::Signal(SIGBUS) && crash.reason == BUS_ADRALN {
-        let message = format!("it used a misaligned address, which ends in {:#x}, and got SIGBUS", crash.value & 0xf);
-        let fix = "copy such values with `memcpy`, and cast no pointer to a wider type";
-        return Some(Finding::error(Code::MisalignedAccess, message).fix(fix));
+pub fn misaligned_access(crash: &Incident, outcome: &Outcome) -> Option<Finding> {
+    if outcome.ending != Ending::Signal(SIGBUS) || crash.reason != BUS_ADRALN {
+        return None;
     }
+    let message = format!("it used a misaligned address, which ends in {:#x}, and got SIGBUS", crash.value & 0xf);
+    Some(
+        Finding::error(Code::MisalignedAccess, message)
+            .fix("copy such values with `memcpy`, and cast no pointer to a wider type"),
+    )
+}
+
+/// A limit of qemu's is not the program's fault.
+pub fn lacking_in_qemu(crash: &Incident, outcome: &Outcome, cell: &Cell) -> Option<Finding> {
     if outcome.ending != Ending::Signal(SIGILL) || cell.settings.arch() != Some(Arch::Arm64) {
         return None;
     }
-    // A limit of qemu's is not the program's fault.
     let features = cell.settings.cpu_features();
     let feature = features::needed(Mode::A64, crash.value as u32).into_iter().find(|own| features.contains(own))?;
     let message = format!("the run could not go on, as this qemu lacks `{feature}`, which the device has");
-    let finding = Finding::error(Code::NotEnforced, message).setting(Key::Cpu);
+
     let fix = format!("install a later qemu, or take the feature away with `-{feature}` in `cpu features`");
-    Some(Finding { gap: Some(Gap::NeverHeld(Limit::Cpu)), ..finding.fix(fix) })
+    Some(Finding::not_enforced(Gap::Unwatched, message).setting(Key::Cpu).fix(fix))
 }

@@ -2,19 +2,19 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::path::Path;
 
-use super::Runnable;
+use super::instruments::LIBRARY;
 use super::preloaded::{take_text, take_words};
 use crate::binary::elf::Functions;
 use crate::model::{History, Site};
-use crate::platform::Product;
-use crate::platform::emulator::Read;
 
 const MODULES: usize = 64;
 const PATH_LENGTH: usize = 232;
 const AGES: usize = 32;
 const DEEPEST: usize = 32;
+
+/// Gives the bytes of a module, by its name and its path.
+type Contents<'a> = &'a dyn Fn(&str, &str) -> Option<Vec<u8>>;
 
 struct Module {
     name: String,
@@ -24,14 +24,14 @@ struct Module {
 }
 
 impl Module {
-    fn take(bytes: &mut &[u8], product: &Product, read: Read) -> Option<Self> {
+    fn take(bytes: &mut &[u8], program: &str, contents: Contents) -> Option<Self> {
         let [bias, start, end] = take_words(bytes)?;
         let path = take_text(bytes, PATH_LENGTH)?;
-        let name = if path.is_empty() { &product.main.name } else { path.rsplit('/').next()? };
+        let name = if path.is_empty() { program } else { path.rsplit('/').next()? };
 
         let mut functions = Functions::default();
         if start < end
-            && let Some(contents) = contents(name, &path, product, read)
+            && let Some(contents) = contents(name, &path)
             && let Ok(file) = object::File::parse(&*contents)
         {
             functions = Functions::of(&file);
@@ -40,24 +40,14 @@ impl Module {
     }
 }
 
-/// Reads a module from among the product's files, or else from the system that the program ran on.
-fn contents(name: &str, path: &str, product: &Product, read: Read) -> Option<Vec<u8>> {
-    if let Some(file) = product.files().find(|file| &*file.name == name) {
-        return read(file).ok();
-    }
-    let sysroot = product.detail::<Runnable>()?.sysroot.as_ref()?;
-    let root = sysroot.path.as_deref().unwrap_or(Path::new("/"));
-    std::fs::read(root.join(path.strip_prefix('/')?)).ok()
-}
-
-pub fn sites(mut bytes: &[u8], product: &Product, read: Read) -> Vec<Site> {
+/// `program` is the name of the module that has no path.
+pub fn sites(mut bytes: &[u8], program: &str, contents: Contents) -> Vec<Site> {
     let Some([ticks, _]) = take_words(&mut bytes) else { return Vec::new() };
-    let modules: Vec<_> = (0..MODULES).filter_map(|_| Module::take(&mut bytes, product, read)).collect();
+    let modules: Vec<_> = (0..MODULES).filter_map(|_| Module::take(&mut bytes, program, contents)).collect();
 
-    let watcher = product.detail::<Runnable>().and_then(|detail| detail.watcher.as_ref());
     let name = |address: u64| {
         let module = modules.iter().find(|module| module.addresses.contains(&address))?;
-        if watcher.is_some_and(|file| *file.name == module.name) {
+        if module.name == LIBRARY {
             return None;
         }
         // A return address may lie just past the function that made the call.

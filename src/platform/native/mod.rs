@@ -1,7 +1,7 @@
 //! Machine code in ELF files: the platform `native`. It runs under qemu-user, or on the device's `runner`.
 
 mod conventions;
-mod cpu;
+pub mod cpu;
 mod driver;
 mod emulator;
 mod flags;
@@ -9,7 +9,7 @@ mod float_abi;
 mod incidents;
 mod inspections;
 pub mod instruments;
-mod ledger;
+pub mod ledger;
 pub mod preloaded;
 mod read_back;
 mod runner;
@@ -20,15 +20,15 @@ mod toolchain;
 use std::sync::Arc;
 
 pub use cpu::find_nearest_qemu;
-pub use emulator::{qemu_gap, qemu_holds};
+pub use emulator::{WATCHED_LIMITS, escaped, illegal_instruction, observation, qemu_gap, qemu_holds, watched_command};
 pub use inspections::of_segments;
-pub use toolchain::c_compiler;
+pub use toolchain::{ForPhones, c_compiler};
 
 use super::emulator::Emulator;
 use super::flags::Format;
 use super::toolchain::cargo::RustBuild;
 use super::toolchain::{Context, Sdk};
-use super::{Detail, Inspection, Platform, Product, Sizing, StackSight, inspection};
+use super::{Detail, Inspection, Platform, Product, Sizing, StackSight, android, inspection};
 use crate::binary::unwind::Tables;
 use crate::engine::{Digest, File, Files, Graph};
 use crate::host::{Finder, Sysroot};
@@ -44,6 +44,7 @@ static SPEC: PlatformSpec = PlatformSpec {
     loads: &[],
     takes_patterns: false,
     needs_arch: true,
+    os: None,
     has_linear_memory: false,
     builds_limits_in: false,
 };
@@ -89,6 +90,15 @@ impl<'a> System<'a> {
 
     fn is_emulated(self) -> bool {
         !matches!(self.os, Os::Other(_))
+    }
+
+    /// Whether the layer for Android can run it.
+    fn is_android(self) -> bool {
+        self.arch != Arch::X86_64 && matches!(self.os, Os::Other(triple) if triple.contains("android"))
+    }
+
+    fn runs_under_qemu(self) -> bool {
+        self.is_emulated() || self.is_android()
     }
 }
 
@@ -171,7 +181,11 @@ impl Platform for Native {
     }
 
     fn inspections(&self, cell: &Cell, product: &Product) -> Vec<(Inspection, Vec<File>)> {
-        inspections::of_product(cell, product)
+        let mut all = inspections::of_product(cell, product);
+        if cell.kind == Kind::Program && System::of(cell).is_android() {
+            all.push(android::of_own_build(cell, product));
+        }
+        all
     }
 
     fn limits(&self, cell: &Cell) -> Vec<Limit> {
@@ -183,7 +197,7 @@ impl Platform for Native {
     }
 
     fn why_not_run(&self, cell: &Cell) -> Option<&'static str> {
-        if System::of(cell).is_emulated() || cell.settings.get(Key::Runner).is_some() {
+        if System::of(cell).runs_under_qemu() || cell.settings.get(Key::Runner).is_some() {
             return None;
         }
         Some("it is built for a `triple`, and the device has no `runner`")
@@ -194,10 +208,12 @@ impl Platform for Native {
         let wraps_module =
             context.deps.iter().any(|dep| dep.cell.variant.is_wrapped && dep.cell.platform.has_linear_memory);
         // A twin needs the watcher, wherever qemu can run it.
-        let is_for_runner = !cell.variant.is_twin || !System::of(cell).is_emulated();
+        let is_for_runner = !cell.variant.is_twin || !System::of(cell).runs_under_qemu();
 
         if is_for_runner && let Some(Value::Command(words)) = cell.settings.get(Key::Runner) {
             runner::find(words, wraps_module, cell, finder)
+        } else if System::of(cell).is_android() {
+            android::find_emulator(context, finder)
         } else if cell.variant.is_stepped {
             stepped::find(cell, finder)
         } else {
@@ -222,6 +238,9 @@ impl Platform for Native {
             return !variant.is_stepped;
         }
         let system = System::of(cell);
+        if system.is_android() {
+            return android::has_twin(variant);
+        }
         if variant.is_stepped && system.arch == Arch::X86_64 {
             return false;
         }

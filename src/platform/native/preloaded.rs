@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 
 use crate::binary::elf::source_name;
-use crate::engine::{Arg, Command, File, FilePath, Outcome};
+use crate::engine::{Arg, Command, FilePath, Outcome};
 use crate::model::units::MIB;
 use crate::model::{Cell, Code, Finding, Gap, Key, Parts, Run, Usage};
 use crate::platform::emulator::{Backtrace, not_enforced};
@@ -15,8 +15,8 @@ const SYSTEMS_SHARE: u64 = 2 * MIB;
 
 /// The option that keeps qemu from loading the library into itself. Without qemu, it is a variable.
 /// The library has its bare name, as neither can hold every path.
-pub fn for_qemu(library: &File) -> [String; 2] {
-    ["-E".into(), format!("LD_PRELOAD={}", library.name)]
+pub fn for_qemu(library: &str) -> [String; 2] {
+    ["-E".into(), format!("LD_PRELOAD={library}")]
 }
 
 /// `folder` is that of the libraries, after the scratch folder's path. qemu hands its own environment on.
@@ -72,6 +72,20 @@ impl Incident {
     }
 }
 
+/// `struct obstacle` in watcher.h says what these mean.
+pub struct Obstacle {
+    pub kind: u64,
+    pub subject: String,
+    pub file: String,
+}
+
+impl Obstacle {
+    fn take(bytes: &mut &[u8]) -> Option<Self> {
+        let [kind] = take_words(bytes)?;
+        Some(Self { kind, subject: take_text(bytes, 256)?, file: take_text(bytes, 256)? })
+    }
+}
+
 /// `struct report` in watcher.h says what these mean.
 pub struct ProcessReport<'a> {
     peak: u64,
@@ -91,6 +105,7 @@ pub struct ProcessReport<'a> {
     pub crash: Incident,
     pub split_page: Incident,
     pub lost_tag: Incident,
+    pub obstacle: Obstacle,
     /// A ledger, or the figures of Mono.
     pub rest: &'a [u8],
 }
@@ -123,6 +138,7 @@ impl<'a> ProcessReport<'a> {
             crash: Incident::take(&mut rest)?,
             split_page: Incident::take(&mut rest)?,
             lost_tag: Incident::take(&mut rest)?,
+            obstacle: Obstacle::take(&mut rest)?,
             rest,
         })
     }

@@ -105,6 +105,37 @@ pub fn c_compiler(arch: Arch, finder: &mut Finder) -> Result<Command, Findings> 
     Ok(cc.command(finder, "cc1"))
 }
 
+/// gcc for glibc, with the calling convention of a phone, whatever the manifest's own compilers are.
+pub struct ForPhones {
+    /// It has the device's flags, for a shared library.
+    pub compiler: Compiler,
+    pub plain_cc: Command,
+    pub sysroot: Sysroot,
+}
+
+impl ForPhones {
+    pub fn find(cell: &Cell, wants_cxx: bool, finder: &mut Finder) -> Result<Self, Findings> {
+        finder.turn_to("");
+        let arch = System::of(cell).arch;
+        let system = System { arch, os: if arch == Arch::Armv7 { Os::SoftFloatLinux } else { Os::Linux } };
+        let cc = Driver::find(finder, "cc", "gcc", system);
+        let cxx = if wants_cxx { Some(Driver::find(finder, "cxx", "g++", system)) } else { None };
+        let (cc, cxx) = (cc?, cxx.transpose()?);
+        let libc = cc.library(finder, "libc.so.6", "crti.o", "gcc")?;
+
+        let plain_cc = cc.command(finder, "cc1");
+        let flags = compile_flags(&cell.settings, Kind::Shared);
+        let compiler = Compiler {
+            c: plain_cc.clone().args(&flags),
+            cxx: cxx.map(|cxx| cxx.command(finder, "cc1plus").args(&flags)),
+            ar: Command::new(&Tool::among_inputs("ar")),
+            has_gnu_assembler: !cc.is_clang,
+            inline_hooks: None,
+        };
+        Ok(Self { compiler, plain_cc, sysroot: sysroot(finder, &libc, arch) })
+    }
+}
+
 /// The watcher has to be loaded into a twin, and its ledger needs the symbols.
 fn suits(variant: Variant, flag: &Arg) -> bool {
     match &*flag.to_string() {
@@ -134,7 +165,7 @@ impl Cc {
     fn runnable(&self, cell: &Cell, mut product: Product, deps: &[&Product], graph: &mut Graph) -> Product {
         let mut detail = Runnable { watcher: None, sysroot: self.sysroot.clone(), cxx_runtime: None };
         if cell.kind == Kind::Program && !cell.variant.is_stepped && self.sysroot.is_some() {
-            detail.watcher = Some(instruments::for_program(cell, &self.plain_cc, graph));
+            detail.watcher = Some(instruments::Instrument::of(cell).compile(&self.plain_cc, graph));
         }
         if product.compiled.has_cxx || deps.iter().any(|dep| dep.compiled.has_cxx) {
             detail.cxx_runtime = self.cxx_runtime.as_ref().map(|path| File::source(path).named(CXX_RUNTIME));

@@ -37,6 +37,23 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// A file for another CPU is no fault where the device gets one for its own. One for another system is none at all,
+    /// unless the command then makes no sense.
+    pub fn misfit_errors(&self, filled: &BTreeSet<&Role>, is_senseless: bool) -> Vec<Finding> {
+        let refusals = self.misfits.iter().filter_map(|misfit| misfit.refusal.as_ref());
+        let mut seen = BTreeSet::new();
+        let unfilled = refusals.filter(|(role, _)| !role.is_among(filled) && seen.insert(role));
+        let mut errors: Vec<_> = unfilled.map(|(_, error)| Finding::clone(error)).collect();
+        if let Some(misfit) = self.misfits.first()
+            && is_senseless
+            && errors.is_empty()
+            && misfit.refusal.is_none()
+        {
+            errors.push(Finding::error(Code::BadInput, &misfit.reason));
+        }
+        errors
+    }
+
     pub fn take(&mut self, name: &str, family: &'static str) {
         self.checked.push(name.into());
         self.roles.insert(Role::of(family, name));

@@ -44,6 +44,7 @@ pub fn is_cxx(source: &FilePath) -> bool {
     Language::of(source) == Language::Cxx && EXTENSIONS.contains(&source.extension())
 }
 
+#[derive(Clone)]
 pub struct Compiler {
     /// The start of every command: the driver, and the flags that the device decides.
     pub c: Command,
@@ -55,6 +56,7 @@ pub struct Compiler {
 }
 
 /// The header that comes before each of a traced twin's sources.
+#[derive(Clone)]
 pub struct InlineHooks {
     pub text: &'static str,
     /// Whether they work only where the compiler inlines them.

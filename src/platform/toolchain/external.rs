@@ -8,7 +8,7 @@ use crate::engine::{Action, File, FilePath, Gather, Graph};
 use crate::host::{Finder, Program};
 use crate::manifest::Folder;
 use crate::model::{Cell, Findings, Placeholder, ToolchainSpec};
-use crate::platform::{Materials, Product, each_once};
+use crate::platform::{self, Materials, Product, each_once};
 
 pub static SPEC: ToolchainSpec = ToolchainSpec {
     name: "external",
@@ -78,7 +78,10 @@ impl Toolchain for External {
 
         let env = self.foreign.build_env(cell, deps, graph);
         let program = self.program.as_ref();
-        let command = env.apply_to(foreign::command(program.map(|program| &program.tool), &words, &env, cell));
+        let mut command = env.apply_to(foreign::command(program.map(|program| &program.tool), &words, &env, cell));
+        for (name, value) in platform::of(cell).build_variables() {
+            command = command.env(name, value);
+        }
 
         let mut inputs = foreign::inputs_of(cell, materials);
         inputs.extend(program.and_then(|program| program.file.clone()));

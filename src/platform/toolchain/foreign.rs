@@ -24,6 +24,12 @@ pub fn command(program: Option<&Tool>, words: &[&Template], env: &BuildEnv, cell
     Command { args: args.collect(), dir: Dir::Tree, shares_jobs: true, ..Command::new(&tool) }
 }
 
+/// Whether a cell's `command` names a compiler or its flags.
+pub fn asks_for_compilers(cell: &Cell) -> bool {
+    let mut used = cell.recipe.command.iter().flatten().flat_map(|word| word.value.placeholders());
+    used.any(|placeholder| !matches!(placeholder, Placeholder::Out | Placeholder::Device))
+}
+
 /// A platform's part in a build that is not handheld's own.
 pub struct Foreign {
     /// There is none where nothing is compiled, and the files need no tool to be run.

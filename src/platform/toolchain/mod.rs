@@ -9,6 +9,7 @@ mod plugin;
 mod post;
 
 pub use environment::BuildEnv;
+pub use foreign::asks_for_compilers;
 
 use super::{Materials, Product};
 use crate::engine::{Arg, Graph};

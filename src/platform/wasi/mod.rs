@@ -23,6 +23,7 @@ const WASI_SPEC: PlatformSpec = PlatformSpec {
     loads: &[],
     takes_patterns: false,
     needs_arch: false,
+    os: None,
     has_linear_memory: true,
     builds_limits_in: true,
 };

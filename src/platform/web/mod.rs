@@ -31,6 +31,7 @@ static SPEC: PlatformSpec = PlatformSpec {
     loads: &[],
     takes_patterns: false,
     needs_arch: false,
+    os: None,
     has_linear_memory: true,
     builds_limits_in: true,
 };

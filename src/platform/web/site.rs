@@ -13,13 +13,13 @@ use crate::binary::{Inspector, encoded};
 use crate::engine::{Command, File, FilePath, Graph, Outcome};
 use crate::host::Finder;
 use crate::model::{
-    Browser, Cell, Finding, Findings, Gap, Key, Kind, Limit, Placeholder, PlatformSpec, Run, Severity, ToolchainSpec,
-    Variant, WasmEngine,
+    Browser, Cell, Finding, Findings, Gap, Key, Kind, Limit, PlatformSpec, Run, Severity, ToolchainSpec, Variant,
+    WasmEngine,
 };
 use crate::platform::emulator::{Emulator, Observation, Profiling, Read, not_enforced};
 use crate::platform::flags::Format;
 use crate::platform::page::{self, Content, PageLauncher, PageReport};
-use crate::platform::toolchain::{Context, Sdk};
+use crate::platform::toolchain::{self, Context, Sdk};
 use crate::platform::{Inspection, Platform, Product, Sizing, StackSight, each_once};
 
 static SPEC: PlatformSpec = PlatformSpec {
@@ -31,6 +31,7 @@ static SPEC: PlatformSpec = PlatformSpec {
     loads: &[],
     takes_patterns: true,
     needs_arch: false,
+    os: None,
     has_linear_memory: true,
     builds_limits_in: false,
 };
@@ -55,8 +56,7 @@ impl Platform for Site {
 
     /// One folder is shipped to every device, so a command runs once for all, unless it asks for Emscripten.
     fn lends_compilers(&self, cell: &Cell) -> bool {
-        let mut used = cell.recipe.command.iter().flatten().flat_map(|word| word.value.placeholders());
-        used.any(|placeholder| !matches!(placeholder, Placeholder::Out | Placeholder::Device))
+        toolchain::asks_for_compilers(cell)
     }
 
     fn build_failures(&self) -> &'static str {

@@ -88,7 +88,10 @@ fn record_once(
 
 fn choose_run(cell: &Cell, variant: Variant, options: &Options) -> Result<usize, Findings> {
     if !super::has_twin(cell, Variant::SAMPLED) {
-        return Err(refusal("a program for a `triple` cannot be profiled under qemu", "choose a device without one"));
+        return Err(refusal(
+            "qemu cannot run it, so it cannot be profiled",
+            "choose an ARM device, or one without a `triple`",
+        ));
     }
     if !super::has_twin(cell, variant) {
         return Err(refusal("only C and C++ that is built here can be traced", "use `--mode sample`"));

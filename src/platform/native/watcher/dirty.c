@@ -104,7 +104,7 @@ void count_dirty_pages(void) {
     /* Its tables would pass for the program's. */
     return;
 #endif
-    if (__atomic_test_and_set(&census_is_in_use, __ATOMIC_ACQUIRE)) return;
+    if (options.shares_process || __atomic_test_and_set(&census_is_in_use, __ATOMIC_ACQUIRE)) return;
     int saved_errno = errno;
     struct census census = {0};
     /* qemu makes up its own versions of the files under /proc/self. */

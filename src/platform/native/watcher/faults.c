@@ -24,6 +24,8 @@ static const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP};
 
 static struct sigaction program_actions[NSIG];
 static sigset_t watched_faults;
+/* It sees each fault first, and says whether it has dealt with it. */
+static bool (*fault_filter)(int signal, siginfo_t *fault, void *context);
 
 static void note_crash(int signal, const siginfo_t *fault, const mcontext_t *registers) {
     static bool has_crashed;
@@ -42,6 +44,7 @@ HANDLER static void on_fault(int signal, siginfo_t *fault, void *context) {
     const mcontext_t *registers = &((const ucontext_t *)context)->uc_mcontext;
     bool is_from_cpu = fault->si_code > 0;
     if (is_from_cpu && signal == SIGILL && answers_id_register(context)) return;
+    if (fault_filter && fault_filter(signal, fault, context)) return;
     if (is_from_cpu && (signal == SIGSEGV || signal == SIGBUS)) {
         bool runs_data = fault->si_code == SEGV_ACCERR && fault->si_addr == (void *)registers->PROGRAM_COUNTER;
         if (runs_data && options.aot_only) report->made_code = true;

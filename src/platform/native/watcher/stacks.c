@@ -150,7 +150,7 @@ static void watch_thread(struct stack *stack, char *top) {
     if (pthread_getattr_np(pthread_self(), &attributes) == 0) {
         pthread_attr_getstack(&attributes, &bottom, &size);
         pthread_attr_destroy(&attributes);
-        adopt(stack, top, bottom);
+        adopt(stack, top, (char *)bottom + options.stack_margin);
     }
     pthread_setspecific(thread_end, stack);
     unblock_faults();
@@ -172,7 +172,7 @@ static size_t size_stack(pthread_attr_t *attributes, const pthread_attr_t *given
     pthread_attr_getstack(attributes, &address, &chosen_size);
     if (!chosen_size) {
         size_t size = round_up(options.thread_stack + thread_variables + THREAD_RECORD, HOST_PAGE) + REACH;
-        pthread_attr_setstacksize(attributes, size);
+        pthread_attr_setstacksize(attributes, size + options.stack_margin);
         pthread_attr_setguardsize(attributes, THREAD_GUARD);
     }
     return chosen_size;

@@ -74,6 +74,11 @@ struct report {
     uint64_t changes, coarseness, series[SERIES_LENGTH];
     /* The signal that ended it, its first call that split a page, and the first pointer that lost its tag. */
     struct incident crash, split_page, lost_tag;
+    /* What kept the layer for Android from going on. Its instrument.h has the kinds. */
+    struct obstacle {
+        uint64_t kind;
+        char subject[256], file[256];
+    } obstacle;
 };
 
 struct options {
@@ -82,6 +87,9 @@ struct options {
     bool copes;
     bool aot_only;
     bool tags_pointers;
+    /* Whether the process has a runtime whose memory does not count, and how much of each stack's end that guards. */
+    bool shares_process;
+    size_t stack_margin;
 };
 
 extern struct report *report;
