@@ -35,7 +35,7 @@ if [[ ! -d $kept/buildbox/buildstream ]]; then
     chmod +x "$kept"/buildbox/buildstream/subprojects/buildbox/*
 fi
 
-on_conda=(aarch64-unknown-linux-gnu wasm32-unknown-unknown)
+on_conda=(aarch64-unknown-linux-gnu aarch64-linux-android wasm32-unknown-unknown)
 not_on_conda=(armv7-unknown-linux-gnueabihf wasm32-wasip1)
 if ! rustup target add "${on_conda[@]}" "${not_on_conda[@]}" 2> /dev/null; then
     echo "rustup cannot add Rust's other targets here, so they come from conda-forge" >&2

@@ -5,6 +5,12 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+/// For Lua. It makes some 1.5 million allocations: strings, tables and closures.
+#[allow(dead_code, reason = "not every benchmark needs it")]
+pub const LUA_SCRIPT: &str = "for round = 1, 10 do local t = {} for i = 1, 30000 do \
+    t[i] = {name = ('%x'):format(i * round), f = function() return i end} end \
+    table.sort(t, function(a, b) return a.name < b.name end) end";
+
 /// One tool's own copy of a project.
 pub struct Tree {
     pub root: PathBuf,
@@ -64,6 +70,16 @@ impl Tree {
     pub fn time_clean(&self, args: &str) -> Duration {
         self.reset();
         self.time(args)
+    }
+
+    /// How long the first action whose label starts with `verb` took in the build that wrote `trace.json`.
+    #[allow(dead_code, reason = "not every benchmark needs it")]
+    pub fn traced(&self, verb: &str) -> Duration {
+        let trace: serde_json::Value =
+            serde_json::from_slice(&fs::read(self.root.join("trace.json")).unwrap()).unwrap();
+        let mut spans = trace["traceEvents"].as_array().unwrap().iter();
+        let span = spans.find(|span| span["name"].as_str().unwrap().starts_with(verb)).unwrap();
+        Duration::from_micros(span["dur"].as_u64().unwrap())
     }
 
     pub fn peak_mebibytes(&self, args: &str) -> f64 {

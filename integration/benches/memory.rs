@@ -9,14 +9,9 @@ mod registry;
 
 use std::cell::Cell;
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use measure::{Tree, compare, row};
-
-/// Some 1.5 million allocations: strings, tables and closures.
-const SCRIPT: &str = "for round = 1, 10 do local t = {} for i = 1, 30000 do \
-    t[i] = {name = ('%x'):format(i * round), f = function() return i end} end \
-    table.sort(t, function(a, b) return a.name < b.name end) end";
+use measure::{LUA_SCRIPT, Tree, compare, row};
 
 struct Case {
     title: &'static str,
@@ -58,34 +53,26 @@ fn main() {
                 r#"device "d" {device}
                 target "lua" toolchain="{toolchain}" {{
                     sources "host.c" "{sources}/*.c"; includes "{sources}"; flags "-O2"; link-flags "-DROUND={round}"
-                    run "r" {{ args "{SCRIPT}"; env ROUND="{round}"; }}
+                    run "r" {{ args "{LUA_SCRIPT}"; env ROUND="{round}"; }}
                 }}"#
             );
             tree.write("mobile.kdl", manifest);
             tree.time(args)
         };
-        let in_last_build = |verb: &str| {
-            let trace: serde_json::Value =
-                serde_json::from_slice(&std::fs::read(tree.root.join("trace.json")).unwrap()).unwrap();
-            let is_it = |span: &&serde_json::Value| span["name"].as_str().unwrap().starts_with(verb);
-            Duration::from_micros(
-                trace["traceEvents"].as_array().unwrap().iter().find(is_it).unwrap()["dur"].as_u64().unwrap(),
-            )
-        };
         let unwatched = || {
             let mut words = plain.split(' ');
             let mut command = Command::new(words.next().unwrap());
-            command.args(words).arg(SCRIPT).current_dir(tree.root.join("out/d/lua")).stdout(Stdio::null());
+            command.args(words).arg(LUA_SCRIPT).current_dir(tree.root.join("out/d/lua")).stdout(Stdio::null());
             let started = Instant::now();
             assert!(command.status().unwrap().success());
             started.elapsed()
         };
         let watched = || {
             afresh("build --trace trace.json");
-            in_last_build("run ")
+            tree.traced("run ")
         };
         let [watched, plain, link, fit] =
-            compare(5, [&watched, &unwatched, &|| in_last_build("link "), &|| afresh("fit")]);
+            compare(5, [&watched, &unwatched, &|| tree.traced("link "), &|| afresh("fit")]);
         row(&format!("Watched run, {title}"), watched, "the plain run", plain);
         row(&format!("`fit`, {title}"), fit, "one link and the plain run", link + plain);
     }

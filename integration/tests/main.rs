@@ -1,6 +1,11 @@
 //! End-to-end tests: the real binary, real compilers and real emulators, in temporary folders.
 
+mod android_builds;
 mod android_files;
+mod android_java;
+mod android_libc;
+mod android_loader;
+mod android_runs;
 mod annotate;
 mod aot;
 mod apple_files;
@@ -27,6 +32,7 @@ mod limits;
 mod manifest;
 mod mono;
 mod native;
+mod ndk;
 mod oldest;
 mod page_limits;
 mod pages;

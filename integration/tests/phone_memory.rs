@@ -149,3 +149,15 @@ fn memory_that_is_written_counts_and_memory_that_is_only_read_does_not() {
     let fit = project.json("fit -d nexus-5x", 0).cell("app/nexus-5x");
     assert!((64 << 20..72 << 20).contains(&fit.number("/fit/heap.max/needed")));
 }
+
+#[test]
+fn a_mapping_without_a_reserve_counts_only_as_far_as_it_is_written() {
+    let source = r#"int main(void) {
+        char *start = mmap(0, 1 << 30, 3, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        CHECK(start != MAP_FAILED);
+        memset(start, 1, (is("little") ? 8 : 40) << 20);
+        return is("dropped") && madvise(start, 1 << 30, MADV_DONTNEED);
+    }"#;
+    let report = program("nexus-5x", "little much dropped", source, r#"on "*" { heap max="32MiB"; }"#).json("build", 1);
+    assert_eq!(report.blame("app/nexus-5x"), ["much heap-exhausted", "dropped heap-exhausted"]);
+}

@@ -13,7 +13,7 @@ use tempfile::TempDir;
 
 pub const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
 pub const HANDHELD: &str = env!("CARGO_BIN_EXE_handheld");
-const KEPT: &str = env!("CARGO_TARGET_TMPDIR");
+pub const KEPT: &str = env!("CARGO_TARGET_TMPDIR");
 /// Each cache starts with those of an earlier test, as hashing the compilers takes longer than most tests do.
 const TOOL_DIGESTS: &str = "v1/hashes";
 

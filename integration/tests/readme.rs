@@ -55,6 +55,19 @@ fn the_page_on_the_web_goes_as_shown() {
     assert!(project.has("expected/pixel-8.png") && project.read("report.html").contains("<img"));
 }
 
+#[test]
+#[ignore = "slow; integration/test.sh --all runs it"]
+fn the_page_on_android_lays_out_a_view_as_shown() {
+    let (loading, calling) = include_str!("../../docs/android.md").split_once("## 2.").unwrap();
+    let project = Project::sharing_cache("");
+    in_shell(&project, blocks(loading, "sh")[0]);
+    for part in [loading, calling] {
+        write_titled_blocks(part, &project);
+        assert_eq!(follow(part, &project), 1);
+    }
+    assert_eq!(project.json("build", 0).statuses(), "react/nexus-5 passed, react/nexus-5x passed");
+}
+
 fn write_titled_blocks(page: &str, project: &Project) {
     for (name, text) in page.split(" title=\"").skip(1).filter_map(|block| block.split_once("\"\n")) {
         project.write(name, text.split("```").next().unwrap()).sh(&format!("chmod +x {name}"));

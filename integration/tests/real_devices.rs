@@ -6,7 +6,7 @@ use crate::server::Server;
 const RUNNER: &str = r#"exec env "$@""#;
 
 #[test]
-fn a_triple_chooses_the_compiler_and_needs_a_runner_to_pass() {
+fn a_triple_chooses_the_compiler_and_what_is_not_androids_needs_a_runner() {
     let mut project =
         Project::one_cell("native", r#"arch "arm64"; triple "aarch64-linux-android21""#, r#"sources "hello.c""#)
             .with_own_cache();

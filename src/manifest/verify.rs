@@ -144,7 +144,8 @@ fn verify_run_names(cell: &Cell, problems: &mut Problems) {
 fn verify_outputs(cell: &Cell, files: &Files, problems: &mut Problems) {
     let folder = Folder { files, path: cell.folder() };
     for (index, output) in cell.recipe.outputs.iter().enumerate() {
-        let checked = match (cell.recipe.is_prebuilt(), cell.platform.takes_patterns && index > 0) {
+        let is_prebuilt = cell.recipe.is_prebuilt();
+        let checked = match (is_prebuilt, cell.platform.patterns.are_allowed_at(index, is_prebuilt)) {
             (true, true) => folder.files(&output.value).map(drop),
             (true, false) => folder.file(&output.value).map(drop),
             (false, true) => output_name(&output.value).and_then(|name| paths::compile(&name).map(drop)),

@@ -43,7 +43,7 @@ pub use ledger::{History, Site};
 pub use limit::{Gap, Limit};
 pub use os::{Abi, Os, OsName};
 pub use place::{CATALOGUE, Located, Place};
-pub use platform::PlatformSpec;
+pub use platform::{Patterns, PlatformSpec};
 pub use play::{Keystroke, Move, Point, Screen};
 pub use recipe::{
     Allow, Budget, DEFAULT_RUN, Package, PluginNode, Post, Preload, Recipe, Reference, Run, Until, Words,

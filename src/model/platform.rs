@@ -14,8 +14,7 @@ pub struct PlatformSpec {
     pub links: &'static [&'static str],
     /// The other platforms whose shared libraries its programs load as they run.
     pub loads: &'static [&'static str],
-    /// Whether the `output` of a build that someone else runs may go on with patterns after its first file.
-    pub takes_patterns: bool,
+    pub patterns: Patterns,
     /// Whether it makes machine code, and so takes only devices that have an `arch`.
     pub needs_arch: bool,
     /// The only system that takes its files. A device that names none is taken to run it.
@@ -33,5 +32,24 @@ impl PlatformSpec {
 
     pub fn can_load(&self, library: &Self) -> bool {
         self.loads.contains(&library.name)
+    }
+}
+
+/// Where the `output` of a build that someone else runs may have patterns.
+#[derive(Clone, Copy, Debug)]
+pub enum Patterns {
+    Nowhere,
+    AfterFirst,
+    /// The first may be one too, unless a command makes the files.
+    Anywhere,
+}
+
+impl Patterns {
+    pub fn are_allowed_at(self, index: usize, is_prebuilt: bool) -> bool {
+        match self {
+            Self::Nowhere => false,
+            Self::AfterFirst => index > 0,
+            Self::Anywhere => index > 0 || is_prebuilt,
+        }
     }
 }

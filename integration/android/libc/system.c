@@ -9,6 +9,7 @@
 #include <pwd.h>
 #include <sys/auxv.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 static int forks;
@@ -67,6 +68,9 @@ static void check_loader(void) {
 }
 
 void check_system(void) {
+    struct stat64 facts;
+    SHOW(access("/dev/null", W_OK) + stat64("/dev/null", &facts) + S_ISCHR(facts.st_mode));
+    SHOW(access("none", F_OK) + stat64("none", &facts) + errno);
     SHOW(sysconf(_SC_PAGESIZE));
     SHOW(sysconf(_SC_NPROCESSORS_ONLN));
     SHOW(sysconf(_SC_CLK_TCK));

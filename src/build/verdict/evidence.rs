@@ -16,7 +16,7 @@ pub enum Evidence {
 pub enum Reason {
     /// The device cannot take the cell, or the build stopped before it got that far.
     Skipped(String),
-    /// Something that it needs was not made.
+    /// Something that it needs was not made, or was refused by a check that comes first.
     Blocked,
     /// The cell is whole, but the check was not asked for, could not be made here, or could not be finished.
     Unanswered(String),
@@ -26,7 +26,7 @@ impl Reason {
     pub fn text(&self) -> &str {
         match self {
             Self::Skipped(why) | Self::Unanswered(why) => why,
-            Self::Blocked => "what it needs was not built",
+            Self::Blocked => "what it needs was not built, or was refused",
         }
     }
 }

@@ -183,9 +183,9 @@ impl<'a> App<'a> {
     fn obstacle(&self) -> Option<String> {
         let is_missed = |(name, _): &&(String, Abi)| !self.taken.contains(&FilePath::new("lib").join(name));
         if let Some((name, abi)) = self.in_other_abi.iter().find(is_missed) {
-            let (abi, arch) = (abi.name(), self.installation.arch.name());
             return Some(format!(
-                "the device would run {name} as {abi} code, and a run has only its own `arch`, {arch}"
+                "the device would run {name} as {} code, which runs here only on a device whose own `arch` that is",
+                abi.name()
             ));
         }
         if let Some(name) = &self.foreign {

@@ -86,7 +86,10 @@ impl Inspector for Checks {
             let names = self.read(name, bytes, &mut audit).with_context(|| format!("cannot read {name}"));
             match names {
                 Ok(names) => at_hand.extend(names.iter().map(|name| loader::left_to_app(name))),
-                Err(error) => audit.problems.push(Finding::error(Code::BadInput, format!("{error:#}"))),
+                Err(error) => {
+                    let finding = Finding::error(Code::BadInput, format!("{error:#}"));
+                    audit.problems.push(finding.fix("build it or download it again"));
+                }
             }
         }
 

@@ -30,7 +30,8 @@ use super::{Inspection, Platform, Product, Sizing, toolchain};
 use crate::engine::{File, Graph};
 use crate::host::{Finder, ndk};
 use crate::model::{
-    Arch, Cell, Findings, Key, Kind, Layer, Limit, Origin, OsName, PlatformSpec, ToolchainSpec, Value, Variant,
+    Arch, Cell, Findings, Key, Kind, Layer, Limit, Origin, OsName, Patterns, PlatformSpec, ToolchainSpec, Value,
+    Variant,
 };
 
 static SPEC: PlatformSpec = PlatformSpec {
@@ -40,7 +41,7 @@ static SPEC: PlatformSpec = PlatformSpec {
     nodes: &["env", "driver", "driver files", "includes", "link-flags"],
     links: &[],
     loads: &[],
-    takes_patterns: true,
+    patterns: Patterns::Anywhere,
     needs_arch: true,
     os: Some(OsName::Android),
     has_linear_memory: false,

@@ -105,7 +105,7 @@ mod tests {
     fn the_table_has_only_the_names_of_its_architecture() {
         let (for_32, for_64) = (as_c(Arch::Armv7), as_c(Arch::Arm64));
         assert!(for_32.contains("\"__aeabi_memcpy\"") && !for_64.contains("__aeabi"));
-        assert!(for_64.contains(r#"{"stat", FORWARDED, 0, false, "stat64"}"#));
+        assert!(for_64.contains(r#"{"lstat", FORWARDED, 0, false, "lstat64"}"#));
         assert!(for_64.contains(r#"{"fopen64", TRANSLATED, 24, false, at_bionic_fopen}"#));
     }
 }

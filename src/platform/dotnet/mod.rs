@@ -20,7 +20,7 @@ use crate::binary::dotnet::{self, NeedsJit};
 use crate::engine::{Builtin, Digest, File, FilePath, Graph};
 use crate::host::Finder;
 use crate::model::{
-    Arch, Cell, Finding, Findings, Key, Kind, LEAST_MONO_HEAP, Limit, PlatformSpec, ToolchainSpec, Variant,
+    Arch, Cell, Finding, Findings, Key, Kind, LEAST_MONO_HEAP, Limit, Patterns, PlatformSpec, ToolchainSpec, Variant,
 };
 
 static SPEC: PlatformSpec = PlatformSpec {
@@ -30,7 +30,7 @@ static SPEC: PlatformSpec = PlatformSpec {
     nodes: &["env", "references"],
     links: &[],
     loads: &["native"],
-    takes_patterns: false,
+    patterns: Patterns::Nowhere,
     needs_arch: true,
     os: None,
     has_linear_memory: false,

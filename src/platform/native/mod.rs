@@ -33,7 +33,9 @@ use crate::binary::unwind::Tables;
 use crate::engine::{Digest, File, Files, Graph};
 use crate::host::{Finder, Sysroot};
 use crate::manifest::Manifest;
-use crate::model::{Arch, Cell, Findings, Key, Kind, Limit, PlatformSpec, Settings, ToolchainSpec, Value, Variant};
+use crate::model::{
+    Arch, Cell, Findings, Key, Kind, Limit, Patterns, PlatformSpec, Settings, ToolchainSpec, Value, Variant,
+};
 
 static SPEC: PlatformSpec = PlatformSpec {
     name: "native",
@@ -42,7 +44,7 @@ static SPEC: PlatformSpec = PlatformSpec {
     nodes: &["env", "post", "includes", "link-flags"],
     links: &[],
     loads: &[],
-    takes_patterns: false,
+    patterns: Patterns::Nowhere,
     needs_arch: true,
     os: None,
     has_linear_memory: false,

@@ -74,7 +74,7 @@ impl Toolchain for External {
         let folder = FilePath::new(if has_own_folder { OUTPUT_FOLDER } else { "." });
         let mut outputs: Vec<_> = names.map(|name| folder.join(name)).collect();
         let top = common_folder(&outputs);
-        let patterns = if cell.platform.takes_patterns { outputs.split_off(1) } else { Vec::new() };
+        let patterns = if cell.platform.patterns.are_allowed_at(1, false) { outputs.split_off(1) } else { Vec::new() };
 
         let env = self.foreign.build_env(cell, deps, graph);
         let program = self.program.as_ref();

@@ -12,7 +12,9 @@ use super::wasm::{self, Abi, WasmEmulator};
 use super::{Inspection, Platform, Product, Sizing, StackSight};
 use crate::engine::{Action, File, Graph};
 use crate::host::Finder;
-use crate::model::{Cell, Finding, Findings, Key, Kind, Limit, Limits, PlatformSpec, Settings, ToolchainSpec, Variant};
+use crate::model::{
+    Cell, Finding, Findings, Key, Kind, Limit, Limits, Patterns, PlatformSpec, Settings, ToolchainSpec, Variant,
+};
 
 const WASI_SPEC: PlatformSpec = PlatformSpec {
     name: "wasi",
@@ -21,7 +23,7 @@ const WASI_SPEC: PlatformSpec = PlatformSpec {
     nodes: &["env", "driver", "post", "includes", "link-flags"],
     links: &["wasm"],
     loads: &[],
-    takes_patterns: false,
+    patterns: Patterns::Nowhere,
     needs_arch: false,
     os: None,
     has_linear_memory: true,

@@ -20,7 +20,9 @@ use super::wasm::{self, Abi, WasmEmulator};
 use super::{Inspection, Platform, Product, Sizing, StackSight};
 use crate::engine::{Action, File, Graph};
 use crate::host::Finder;
-use crate::model::{Cell, Finding, Findings, Key, Kind, Limit, Limits, PlatformSpec, Settings, ToolchainSpec, Variant};
+use crate::model::{
+    Cell, Finding, Findings, Key, Kind, Limit, Limits, Patterns, PlatformSpec, Settings, ToolchainSpec, Variant,
+};
 
 static SPEC: PlatformSpec = PlatformSpec {
     name: "emscripten",
@@ -29,7 +31,7 @@ static SPEC: PlatformSpec = PlatformSpec {
     nodes: &["env", "play", "budget download", "driver", "until frames", "post", "includes", "link-flags"],
     links: &["wasm"],
     loads: &[],
-    takes_patterns: false,
+    patterns: Patterns::Nowhere,
     needs_arch: false,
     os: None,
     has_linear_memory: true,

@@ -13,8 +13,8 @@ use crate::binary::{Inspector, encoded};
 use crate::engine::{Command, File, FilePath, Graph, Outcome};
 use crate::host::Finder;
 use crate::model::{
-    Browser, Cell, Finding, Findings, Gap, Key, Kind, Limit, PlatformSpec, Run, Severity, ToolchainSpec, Variant,
-    WasmEngine,
+    Browser, Cell, Finding, Findings, Gap, Key, Kind, Limit, Patterns, PlatformSpec, Run, Severity, ToolchainSpec,
+    Variant, WasmEngine,
 };
 use crate::platform::emulator::{Emulator, Observation, Profiling, Read, not_enforced};
 use crate::platform::flags::Format;
@@ -29,7 +29,7 @@ static SPEC: PlatformSpec = PlatformSpec {
     nodes: &["until frames", "play", "budget download", "includes", "link-flags"],
     links: &["emscripten", "wasm"],
     loads: &[],
-    takes_patterns: true,
+    patterns: Patterns::AfterFirst,
     needs_arch: false,
     os: None,
     has_linear_memory: true,

@@ -98,7 +98,7 @@ impl Loaded {
     }
 
     /// Once the program has ended, what was last seen stays.
-    fn read_mappings(&mut self) {
+    pub fn read_mappings(&mut self) {
         let listed = fs::read_to_string(format!("/proc/{}/maps", self.pid)).unwrap_or_default();
         if !listed.is_empty() {
             self.mappings = listed.lines().filter_map(|line| Mapping::parse(line, self.base)).collect();

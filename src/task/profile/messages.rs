@@ -19,6 +19,7 @@ const CALLS: u64 = 2;
 const NAME: u64 = 3;
 const STACK: u64 = 4;
 const UNTIL: u64 = 5;
+const LOADED: u64 = 6;
 
 /// How often a native thread is sampled, and a traced one reads the clock.
 pub const TICK: Duration = Duration::from_millis(1);
@@ -77,6 +78,12 @@ impl Session {
                 self.loaded = self.own.arch.map(|arch| Loaded::new(arch, number, little_endian(rest)));
                 self.hello = Some((Instant::now(), number));
                 return self.loaded.is_some();
+            }
+            LOADED => {
+                if let Some(loaded) = &mut self.loaded {
+                    loaded.read_mappings();
+                }
+                return true;
             }
             REGISTERS => self.registers(number, rest),
             CALLS => self.take_calls(number, rest),

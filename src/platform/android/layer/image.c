@@ -146,6 +146,8 @@ void protect_image(const struct image *image, bool is_relocating) {
         const ElfW(Phdr) *segment = &image->segments[index];
         uintptr_t start = align_down(image->bias + segment->p_vaddr, image->page);
         size_t size = align_up(image->bias + segment->p_vaddr + segment->p_memsz, image->page) - start;
+        /* lld may let RELRO reach past the last segment. */
+        if (start < image->end && size > image->end - start) size = image->end - start;
         if (segment->p_type == PT_LOAD && image->has_text_relocations) {
             REAL(mprotect)((void *)start, size, protection_of(segment) | (is_relocating ? PROT_WRITE : 0));
         }

@@ -29,7 +29,7 @@ void filter_faults(bool (*filter)(int signal, siginfo_t *fault, void *context));
 /* For a program that makes its own system calls. One that is static moves the thread pointer too. */
 void release_program(bool is_static);
 void prepare_for_java(void);
-/* This thread's stack is from now on the main one. */
-void become_main_thread(void);
+/* This thread's stack is from now on the main one, but for the `unused` bytes at its top. */
+void become_main_thread(size_t unused);
 size_t main_stack_size(void);
 size_t thread_stack_size(void);

@@ -7,6 +7,12 @@
 
 /* What the JVM keeps free below a Java method's frame, what it guards, and what glibc takes from a stack. */
 #define JAVA_ROOM (384 << 10)
+#ifdef __arm__
+/* Debian's JVM for armel is Zero, which takes half of a stack for Java's own frames. */
+#define STACK_SHARES 2
+#else
+#define STACK_SHARES 1
+#endif
 #define JNI_VERSION_1_6 0x10006
 
 /* JNI's functions have fixed places in its tables, so no header is needed. */
@@ -64,7 +70,7 @@ static void *find_for_java(void *library, const char *name) {
 }
 
 /* The class lies in a folder for its package, which only the source has told. */
-static int find_main_class(const char *path, const struct stat *facts, int type, struct FTW *place) {
+static int find_main_class(const char *path, const struct stat64 *facts, int type, struct FTW *place) {
     (void)facts, (void)type;
     if (strcmp(path + place->base, main_file)) return 0;
     const char *name = path + strlen(classes_folder) + 1;
@@ -73,8 +79,8 @@ static int find_main_class(const char *path, const struct stat *facts, int type,
 }
 
 static const char *with_jars(const char *class_path, const char *folder) {
-    struct dirent **entries;
-    int count = scandir(folder, &entries, NULL, alphasort);
+    struct dirent64 **entries;
+    int count = scandir64(folder, &entries, NULL, alphasort64);
     for (int index = 0; index < count; index++) {
         const char *name = entries[index]->d_name;
         if (*name != '.') class_path = own_text("%s:%s/%s", class_path, folder, name);
@@ -91,7 +97,7 @@ static jni_table create_jvm(jni_table *vm) {
         {"-Dfile.encoding=UTF-8", NULL},
         {"-Dsun.stdout.encoding=UTF-8", NULL},
         {"-Dsun.stderr.encoding=UTF-8", NULL},
-        {own_text("-Xss%zuk", (thread_stack_size() + JAVA_ROOM) >> 10), NULL},
+        {own_text("-Xss%zuk", STACK_SHARES * (thread_stack_size() + JAVA_ROOM) >> 10), NULL},
         /* A compiler only costs time under qemu, and so does each further thread. */
         {"-Xint", NULL},
         {"-XX:+UseSerialGC", NULL},
@@ -122,8 +128,9 @@ static void *arguments_for_main(jni_table env) {
 static void *run_main(void *unused) {
     (void)unused;
     jni_table vm, env = create_jvm(&vm);
-    set_own_stack(main_stack_size());
-    become_main_thread();
+    size_t for_java = (STACK_SHARES - 1) * (main_stack_size() + JAVA_ROOM / 2);
+    set_own_stack(main_stack_size() + for_java);
+    become_main_thread(for_java);
 
     void *type = JNI(env, FIND_CLASS, void *(*)(jni_table, const char *))(env, main_class_name);
     void *(*find_method)(jni_table, void *, const char *, const char *) = (*env)[GET_STATIC_METHOD_ID];
@@ -144,7 +151,7 @@ void run_java(const char *jvm, const char *classes, const char *main_class, stru
     char path[PATH_MAX];
     classes_folder = own_text("%s", realpath(classes, path) ? path : classes);
     main_file = own_text("%s.class", main_class);
-    if (nftw(classes_folder, find_main_class, 16, 0) != 1) halt(NO_SYMBOL, main_class, "");
+    if (nftw64(classes_folder, find_main_class, 16, 0) != 1) halt(NO_SYMBOL, main_class, "");
 
     prepare_for_java();
     jvm_library = realpath(jvm, path) ? dlopen(path, RTLD_NOW | RTLD_GLOBAL) : NULL;
@@ -161,8 +168,7 @@ void run_java(const char *jvm, const char *classes, const char *main_class, stru
     /* The JVM cannot tell where a process's first stack ends. */
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, align_up(main_stack_size(), HOST_PAGE) + JAVA_ROOM);
-    pthread_attr_setguardsize(&attributes, 4 << 20);
+    pthread_attr_setstacksize(&attributes, STACK_SHARES * (align_up(main_stack_size(), HOST_PAGE) + JAVA_ROOM));
     pthread_t thread;
     if (pthread_create(&thread, &attributes, run_main, NULL)) halt(UNFIT, "the JVM's thread did not start", "");
     for (;;) pause();

@@ -1,5 +1,6 @@
 /* The profiler's side of instrument.h. A profile gives no verdict and holds no limit, so it has little to do. */
 #include "instrument.h"
+#include "profiler.h"
 
 #include <stdio.h>
 
@@ -11,19 +12,23 @@ void note_obstacle(enum obstacle_kind kind, const char *subject, const char *fil
     if (kind >= NOT_COVERED) fprintf(stderr, "the layer cannot go on with %s: %s\n", file, subject);
 }
 
-void note_libraries(void) {}
+void note_libraries(void) {
+    tell_of_libraries();
+}
 
 void filter_faults(bool (*filter)(int, siginfo_t *, void *)) {
     (void)filter;
 }
 
 void release_program(bool is_static) {
-    (void)is_static;
+    if (is_static) tell_of_libraries();
 }
 
 void prepare_for_java(void) {}
 
-void become_main_thread(void) {}
+void become_main_thread(size_t unused) {
+    (void)unused;
+}
 
 size_t main_stack_size(void) {
     return MAIN_STACK;

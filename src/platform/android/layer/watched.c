@@ -53,12 +53,12 @@ void prepare_for_java(void) {
     read_output_on_a_thread(REAL(pthread_create));
 }
 
-void become_main_thread(void) {
+void become_main_thread(size_t unused) {
     if (!own_stack) return;
     __atomic_store_n(&main_stack->top, NULL, __ATOMIC_SEQ_CST);
     main_stack = own_stack;
     main_stack->chosen_size = 0;
-    adopt(main_stack, __builtin_frame_address(0), main_stack->bottom);
+    adopt(main_stack, (char *)__builtin_frame_address(0) - unused, main_stack->bottom);
 }
 
 size_t main_stack_size(void) {

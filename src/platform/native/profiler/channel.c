@@ -23,6 +23,11 @@ bool tell(enum message kind, uint64_t number, const void *first, size_t first_si
     return was_read;
 }
 
+void tell_of_libraries(void) {
+    tell(LOADED, 0, NULL, 0, NULL, 0);
+    recv(CHANNEL, &(char){0}, 1, 0);
+}
+
 static void leave_channel(void) {
     REAL(close)(CHANNEL);
 }

@@ -1,4 +1,4 @@
-/* A library that is loaded before a program, and tells handheld where its time goes. src/profile/messages.rs listens. */
+/* A library that is loaded before a program, and tells handheld where its time goes. src/task/profile/messages.rs listens. */
 #pragma once
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -19,9 +19,11 @@
 
 /* Files that handheld leaves open: a socket that keeps messages whole, and the memory of the slots. */
 enum { CHANNEL = 500, SLOTS_FILE };
-enum message { HELLO, REGISTERS, CALLS, NAME, STACK, UNTIL };
+enum message { HELLO, REGISTERS, CALLS, NAME, STACK, UNTIL, LOADED };
 
 /* Each message is a kind, a number, and then two stretches of bytes. False if one of those could not be read. */
 bool tell(enum message kind, uint64_t number, const void *first, size_t first_size, const void *rest, size_t rest_size);
+/* Lets handheld see the files that have been mapped since the start, as the program may have ended by the time that it looks. */
+void tell_of_libraries(void);
 /* Each way of profiling has its own. It is called before handheld hears of the program. */
 void start(void);

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define MIB ((uint64_t)1 << 20)
@@ -68,7 +69,8 @@ static void end_area(struct census *census) {
     uint64_t address = area->start - census->base;
     /* qemu answers only for the program's own pages. */
     unsigned char is_resident;
-    if (area->is_report || address > UINTPTR_MAX || REAL(mincore)((void *)(uintptr_t)address, 1, &is_resident)) {
+    bool is_others = area->is_report || address > UINTPTR_MAX || (options.shares_process && !is_lazy(address));
+    if (is_others || REAL(mincore)((void *)(uintptr_t)address, 1, &is_resident)) {
         census->emulators += area->resident;
         return;
     }
@@ -104,7 +106,7 @@ void count_dirty_pages(void) {
     /* Its tables would pass for the program's. */
     return;
 #endif
-    if (options.shares_process || __atomic_test_and_set(&census_is_in_use, __ATOMIC_ACQUIRE)) return;
+    if (__atomic_test_and_set(&census_is_in_use, __ATOMIC_ACQUIRE)) return;
     int saved_errno = errno;
     struct census census = {0};
     /* qemu makes up its own versions of the files under /proc/self. */
@@ -113,14 +115,24 @@ void count_dirty_pages(void) {
     for_each_line("/proc/thread-self/smaps", read_area, &census);
     end_area(&census);
     raise_to(&most_clean, census.clean);
-    raise_to(&report->dirtied, less(census.dirty, most_painted));
+    /* Where another runtime shares the process, the count is only of what the account leaves out. */
+    raise_to(&report->dirtied, options.shares_process ? census.dirty + held : less(census.dirty, most_painted));
 
     /* The mark also shows memory that has come and gone between two counts. */
     uint64_t others = census.emulators + most_threads * EMULATED_THREAD + most_clean + most_read_only_files;
     uint64_t at_most = less(census.high_water, others + most_painted);
-    if (at_most > report->footprint + MARK_ERROR) raise_to(&report->dirtied, at_most);
+    if (at_most > report->footprint + MARK_ERROR && !options.shares_process) raise_to(&report->dirtied, at_most);
     errno = saved_errno;
     unlock(&census_is_in_use);
+}
+
+void count_if_grown(void) {
+    static uint64_t counted_at;
+    struct rusage usage;
+    uint64_t mark = getrusage(RUSAGE_SELF, &usage) ? 0 : (uint64_t)usage.ru_maxrss << 10;
+    if (mark < counted_at + counted_at / 32 + MIB) return;
+    counted_at = mark;
+    count_dirty_pages();
 }
 
 void note_mapped_file(size_t size, bool is_writable) {

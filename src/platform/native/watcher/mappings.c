@@ -1,4 +1,5 @@
-/* Memory that the program maps for itself. It is charged while it can be read or written; dirty.c counts files. */
+/* Memory that the program maps for itself. It is charged while it can be read or written; dirty.c counts files,
+ * and memory that is asked for with MAP_NORESERVE. */
 #include "watcher.h"
 
 #include <stdarg.h>
@@ -9,9 +10,12 @@
 /* Far more than Linux lets a process have apart. */
 #define MOST_RANGES (1 << 20)
 
+/* Engines and allocators map far more with MAP_NORESERVE than they ever touch, and a phone lets them. */
+enum state { RESERVED, CHARGED, LAZY };
+
 struct range {
     uintptr_t start, end;
-    bool is_charged;
+    enum state state;
 };
 
 static struct range *ranges;
@@ -30,43 +34,50 @@ static void enter(void) {
     if (!ranges) ranges = map_for_ourselves(MOST_RANGES * sizeof *ranges);
 }
 
-static void add_range(uintptr_t start, uintptr_t end, bool is_charged) {
+static void add_range(uintptr_t start, uintptr_t end, enum state state) {
     if (range_count == MOST_RANGES) refuse(end - start), _exit(125);
-    ranges[range_count++] = (struct range){start, end, is_charged};
+    ranges[range_count++] = (struct range){start, end, state};
 }
 
 static bool is_within(const struct range *range, const void *start, size_t size) {
     return range->start >= (uintptr_t)start && range->end - (uintptr_t)start <= size;
 }
 
-/* Splits ranges so that none crosses the span's ends, and counts the bytes within it that are charged, or are not. */
-static size_t isolate(const void *start, size_t size, bool is_charged) {
+/* Splits ranges so that none crosses the span's ends, and counts the bytes within it that are in a state. */
+static size_t isolate(const void *start, size_t size, enum state state) {
     size_t found = 0;
     for (size_t index = 0; index < range_count; index++) {
         struct range *range = &ranges[index];
         const uintptr_t cuts[] = {(uintptr_t)start + size, (uintptr_t)start};
         for (int cut = 0; cut < 2; cut++) {
             if (cuts[cut] <= range->start || cuts[cut] >= range->end) continue;
-            add_range(cuts[cut], range->end, range->is_charged);
+            add_range(cuts[cut], range->end, range->state);
             range->end = cuts[cut];
         }
-        if (is_within(range, start, size) && range->is_charged == is_charged) found += range->end - range->start;
+        if (is_within(range, start, size) && range->state == state) found += range->end - range->start;
     }
     return found;
 }
 
 static void forget(void *start, size_t size) {
-    refund(isolate(start, size, true), false);
+    refund(isolate(start, size, CHARGED), false);
     for (size_t index = range_count; index-- > 0;) {
         if (is_within(&ranges[index], start, size)) ranges[index] = ranges[--range_count];
     }
     ledger_release(start);
 }
 
-static void remember(void *start, size_t size, bool is_charged) {
-    add_range((uintptr_t)start, (uintptr_t)start + size, is_charged);
-    if (is_charged && !charge(size, false)) refund(-size, false);
-    if (is_charged) ledger_hold(start, size);
+static void remember(void *start, size_t size, enum state state) {
+    add_range((uintptr_t)start, (uintptr_t)start + size, state);
+    if (state == CHARGED && !charge(size, false)) refund(-size, false);
+    if (state == CHARGED) ledger_hold(start, size);
+}
+
+bool is_lazy(uintptr_t address) {
+    for (size_t index = 0; index < range_count; index++) {
+        if (address >= ranges[index].start && address < ranges[index].end) return ranges[index].state == LAZY;
+    }
+    return false;
 }
 
 static bool may_take(size_t size) {
@@ -76,7 +87,12 @@ static bool may_take(size_t size) {
 
 /* Those of a span that are no anonymous memory, as far as is known. */
 static size_t unknown_bytes(const void *start, size_t size) {
-    return size - isolate(start, size, true) - isolate(start, size, false);
+    return size - isolate(start, size, CHARGED) - isolate(start, size, RESERVED) - isolate(start, size, LAZY);
+}
+
+static void note_discarding(const void *start, size_t size) {
+    if (isolate(start, size, LAZY) > 0) count_if_grown();
+    note_unmapping(unknown_bytes(start, size));
 }
 
 static void *map(void *at, size_t length, int protection, int flags, int file, off64_t offset, uintptr_t caller) {
@@ -86,16 +102,18 @@ static void *map(void *at, size_t length, int protection, int flags, int file, o
     if (splits_page("mmap", offset, caller)) return MAP_FAILED;
     enter();
     size_t size = whole_pages(length);
-    if (flags & MAP_FIXED) note_unmapping(unknown_bytes(at, size));
-    bool is_charged = flags & MAP_ANONYMOUS && protection != PROT_NONE;
-    size_t replaced = (flags & MAP_FIXED) ? isolate(at, size, true) : 0;
+    if (flags & MAP_FIXED) note_discarding(at, size);
+    enum state state = flags & MAP_NORESERVE ? LAZY : CHARGED;
+    if (protection == PROT_NONE) state = RESERVED;
+    bool is_charged = flags & MAP_ANONYMOUS && state == CHARGED;
+    size_t replaced = (flags & MAP_FIXED) ? isolate(at, size, CHARGED) : 0;
     void *start = MAP_FAILED;
     if (!is_charged || may_take(size < length ? length : size - replaced)) {
         start = map_whole_pages(at, size < length ? length : size, protection, flags, file, offset);
         if (start == MAP_FAILED && errno == ENOMEM && is_charged) refuse(size);
     }
     if (start != MAP_FAILED && flags & MAP_FIXED) forget(start, size);
-    if (start != MAP_FAILED && flags & MAP_ANONYMOUS) remember(start, size, is_charged);
+    if (start != MAP_FAILED && flags & MAP_ANONYMOUS) remember(start, size, state);
     if (start != MAP_FAILED && !(flags & MAP_ANONYMOUS)) note_mapped_file(size, protection & PROT_WRITE);
     unlock(&ranges_are_in_use);
     return start;
@@ -106,7 +124,7 @@ static int unmap(void *start, size_t length, uintptr_t caller) {
     if (splits_page("munmap", (uintptr_t)start, caller)) return -1;
     enter();
     size_t size = whole_pages(length);
-    note_unmapping(unknown_bytes(start, size));
+    note_discarding(start, size);
     int result = REAL(munmap)(start, size);
     if (result == 0) forget(start, size);
     unlock(&ranges_are_in_use);
@@ -118,13 +136,14 @@ static int protect(void *start, size_t length, int protection, uintptr_t caller)
     if (forbids(protection) || splits_page("mprotect", (uintptr_t)start, caller)) return -1;
     enter();
     bool is_charged = protection != PROT_NONE;
-    size_t size = whole_pages(length), changed = isolate(start, size, !is_charged);
+    size_t size = whole_pages(length), changed = isolate(start, size, is_charged ? RESERVED : CHARGED);
     int result = !is_charged || may_take(changed) ? REAL(mprotect)(start, size, protection) : -1;
     if (result == 0 && protection & PROT_WRITE) note_mapped_file(unknown_bytes(start, size), true);
     if (result == 0 && changed > 0) {
         if (!is_charged || !charge(changed, false)) refund(is_charged ? -changed : changed, false);
         for (size_t index = 0; index < range_count; index++) {
-            if (is_within(&ranges[index], start, size)) ranges[index].is_charged = is_charged;
+            struct range *range = &ranges[index];
+            if (is_within(range, start, size) && range->state != LAZY) range->state = is_charged ? CHARGED : RESERVED;
         }
     }
     unlock(&ranges_are_in_use);
@@ -136,7 +155,8 @@ static void *remap(void *old, size_t old_length, size_t length, int flags, void 
     if (flags & MREMAP_FIXED && splits_page("mremap", (uintptr_t)at, caller)) return MAP_FAILED;
     enter();
     size_t before = whole_pages(old_length), size = whole_pages(length);
-    bool is_charged = isolate(old, before, true) > 0, is_known = is_charged || isolate(old, before, false) > 0;
+    bool is_charged = isolate(old, before, CHARGED) > 0, is_known = unknown_bytes(old, before) < before;
+    enum state state = isolate(old, before, LAZY) > 0 ? LAZY : RESERVED;
     void *start = MAP_FAILED;
     if (!is_charged || size <= before || may_take(size - before)) {
         start = remap_whole_pages(old, before, size, flags, at);
@@ -144,7 +164,7 @@ static void *remap(void *old, size_t old_length, size_t length, int flags, void 
     if (start != MAP_FAILED) {
         forget(old, before);
         forget(start, size);
-        if (is_known) remember(start, size, is_charged);
+        if (is_known) remember(start, size, is_charged ? CHARGED : state);
         else if (size > before) note_mapped_file(size - before, false);
     }
     unlock(&ranges_are_in_use);
@@ -154,6 +174,7 @@ static void *remap(void *old, size_t old_length, size_t length, int flags, void 
 static int advise(void *start, size_t length, int advice, uintptr_t caller) {
     start = untagged(start);
     if (splits_page("madvise", (uintptr_t)start, caller)) return -1;
+    if (advice == MADV_DONTNEED && is_lazy((uintptr_t)start)) count_if_grown();
     return REAL(madvise)(start, whole_pages(length), advice);
 }
 

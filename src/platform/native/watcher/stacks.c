@@ -173,7 +173,8 @@ static size_t size_stack(pthread_attr_t *attributes, const pthread_attr_t *given
     if (!chosen_size) {
         size_t size = round_up(options.thread_stack + thread_variables + THREAD_RECORD, HOST_PAGE) + REACH;
         pthread_attr_setstacksize(attributes, size + options.stack_margin);
-        pthread_attr_setguardsize(attributes, THREAD_GUARD);
+        /* The JVM for armv7 takes the guard for a part of the stack. */
+        pthread_attr_setguardsize(attributes, options.shares_process && sizeof(void *) == 4 ? HOST_PAGE : THREAD_GUARD);
     }
     return chosen_size;
 }

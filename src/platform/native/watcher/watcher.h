@@ -125,6 +125,9 @@ void note_mapped_file(size_t size, bool is_writable);
 void note_unmapping(size_t size);
 void note_stacks(ptrdiff_t count, ptrdiff_t painted);
 void count_dirty_pages(void);
+/* For a moment at which written pages may be about to go. */
+void count_if_grown(void);
+bool is_lazy(uintptr_t address);
 
 /* It comes before the watcher's variables leave the environment. */
 void start_system(char **environment);

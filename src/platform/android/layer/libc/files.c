@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 
 const char *path_as_seen(const char *path) {
@@ -37,6 +38,18 @@ FILE *bionic_fopen(const char *path, const char *mode) {
     FILE *stream = fopen64(path_as_seen(path), mode);
     if (!stream) note_missed(path);
     return stream;
+}
+
+int bionic_access(const char *path, int mode) {
+    int result = access(path_as_seen(path), mode);
+    if (result) note_missed(path);
+    return result;
+}
+
+int bionic_stat(const char *path, struct stat64 *facts) {
+    int result = stat64(path_as_seen(path), facts);
+    if (result) note_missed(path);
+    return result;
 }
 
 DIR *bionic_opendir(const char *path) {
