@@ -34,7 +34,7 @@ APART static int lose_blocks(void) {
 }
 
 APART static int spin(void) {
-    for (volatile int count = 0; count < 30000000; count++) continue;
+    for (volatile int count = 0; count < 30000000;) count++;
     return 0;
 }
 
@@ -50,8 +50,7 @@ APART static int strip_tag(void) {
 }
 
 APART static int crash(void) {
-    kept = NULL;
-    return *(int *)kept;
+    return *(volatile int *)(uintptr_t)(kept == &kept);
 }
 
 int sdk_play(const char *name) {

@@ -9,7 +9,7 @@ mod registry;
 
 use std::cell::Cell;
 
-use measure::{LUA_SCRIPT, Tree, compare, row};
+use measure::{LUA_SCRIPT, Tree, compare};
 
 /// Each phone, its NDK's triple, and the command line that runs a Linux program for it with no watcher.
 const CASES: [(&str, &str, &str); 2] = [
@@ -25,7 +25,9 @@ fn main() {
     tree.write("script.lua", LUA_SCRIPT);
     tree.shell(concat!("'", env!("CARGO_MANIFEST_DIR"), "/integration/android/ndk.sh' ndk"));
 
-    println!("| Case | handheld | Peer | Ratio |\n|---|---|---|---|");
+    println!(
+        "| Device | On the layer | The Linux build, watched | Ratio | The Linux build, with no watcher | Ratio |\n|---|---|---|---|---|---|"
+    );
     for (phone, triple, qemu) in CASES {
         let run_on = |device: &str| {
             round.set(round.get() + 1);
@@ -46,7 +48,7 @@ fn main() {
         };
         let plain = || tree.shell(&format!(r#"{qemu} out/linux/lua/lua "$(cat script.lua)""#));
         let [layered, watched, plain] = compare(7, [&|| run_on("android"), &|| run_on("linux"), &plain]);
-        row(&format!("On the layer, as {phone}"), layered, "the Linux build, watched", watched);
-        row(&format!("On the layer, as {phone}"), layered, "the Linux build, with no watcher", plain);
+        let ratios = [watched, plain].map(|peer| format!("{peer:.1?} | {:.2}", layered.div_duration_f64(peer)));
+        println!("| `{phone}` | {layered:.1?} | {} |", ratios.join(" | "));
     }
 }

@@ -64,7 +64,9 @@ static void read_file(void) {
     SHOW(fsetpos64(stream, &long_position) + fseek(stream, 1, SEEK_CUR) + fseeko64(stream, 1, SEEK_CUR));
     TEXT(fgets(word, sizeof word, stream));
     rewind(stream);
-    SHOW(ftell(stream) + fclose(stream));
+    SHOW(ftell(stream));
+    int closed = fclose(stream);
+    SHOW(closed);
 }
 
 static void check_wide_and_memory(void) {

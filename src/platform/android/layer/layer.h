@@ -80,10 +80,10 @@ struct refusal {
 };
 
 /* obstacles.c */
-_Noreturn void halt(enum obstacle_kind kind, const char *subject, const char *file);
+__attribute__((noreturn)) void halt(enum obstacle_kind kind, const char *subject, const char *file);
 _Noreturn void not_covered(const char *what, uintptr_t caller);
 /* As bionic does where it finds a mistake of the program's. */
-__attribute__((format(printf, 1, 2))) _Noreturn void fatal(const char *format, ...);
+__attribute__((noreturn, format(printf, 1, 2))) void fatal(const char *format, ...);
 bool refuse_with(struct refusal *refusal, enum obstacle_kind kind, const char *subject, const char *file);
 /* An address that ends the run once it is called, read or written. */
 void *trap_for(const char *name);

@@ -103,7 +103,7 @@ static void *map(void *at, size_t length, int protection, int flags, int file, o
     enter();
     size_t size = whole_pages(length);
     if (flags & MAP_FIXED) note_discarding(at, size);
-    enum state state = flags & MAP_NORESERVE ? LAZY : CHARGED;
+    enum state state = (flags & MAP_NORESERVE) ? LAZY : CHARGED;
     if (protection == PROT_NONE) state = RESERVED;
     bool is_charged = flags & MAP_ANONYMOUS && state == CHARGED;
     size_t replaced = (flags & MAP_FIXED) ? isolate(at, size, CHARGED) : 0;

@@ -65,7 +65,7 @@ char *bionic_getcwd(char *path, size_t size) {
 }
 
 char *bionic_realpath(const char *path, char *resolved) {
-    char own[PATH_MAX];
+    char own[PATH_MAX] = "";
     if (!realpath(path_as_seen(path), resolved ? resolved : own)) return NULL;
     return resolved ? resolved : bionic_strdup(own);
 }

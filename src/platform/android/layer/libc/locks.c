@@ -245,7 +245,7 @@ int bionic_pthread_rwlock_init(struct rwlock *lock) {
 }
 
 int bionic_pthread_rwlock_destroy(const struct rwlock *lock) {
-    return LOAD(&lock->word) & ~SLEEPERS ? EBUSY : 0;
+    return (LOAD(&lock->word) & ~SLEEPERS) ? EBUSY : 0;
 }
 
 #define RWLOCKER(name, is_writer)                                                          \

@@ -21,8 +21,9 @@ int bionic_regcomp(struct bionic_regex *regex, const char *pattern, int flags) {
     if (flags >> COUNT(regex_flags)) not_covered("regcomp with one of BSD's own flags", CALLER);
     regex_t *own = malloc(sizeof *own);
     int error = own ? regcomp(own, pattern, translate_flags(flags, regex_flags, COUNT(regex_flags))) : REG_ESPACE;
+    *regex = (struct bionic_regex){0};
     if (error) free(own);
-    *regex = error ? (struct bionic_regex){0} : (struct bionic_regex){.group_count = own->re_nsub, .own = own};
+    else *regex = (struct bionic_regex){.group_count = own->re_nsub, .own = own};
     return error > REG_BADRPT ? REG_BADPAT : error;
 }
 
