@@ -26,7 +26,15 @@ impl Ready {
         substitute: Option<Substitute>,
         progress: &dyn Progress,
     ) -> Result<(Report, Option<Self>), Findings> {
-        let session = Session::run(project, request, Goal::Launch, Policy::default(), substitute, progress)?;
+        let session = Session::run(
+            project,
+            project.files()?.into(),
+            request,
+            Goal::Launch,
+            Policy::default(),
+            substitute,
+            progress,
+        )?;
         let report = session.workspace.release_after(|| verdict::report(&session, &Default::default()));
 
         let build = session.plan.cells[session.plan.selected[0]].build.as_ref();

@@ -16,7 +16,7 @@ pub use project::Project;
 pub use verdict::{Baseline, Judging};
 
 use crate::engine::remote::Remote;
-use crate::engine::{Event, Files, Jobs, Policy, Snapshot, Workspace};
+use crate::engine::{Event, Fault, Files, Jobs, Policy, Snapshot, Watchlist, Workspace};
 use crate::manifest::Selection;
 use crate::model::{Cell, Code, Counts, Finding, Findings, Report, RunStatus};
 use plan::Goal;
@@ -50,7 +50,7 @@ pub trait Progress: Sync {
 
 /// A fault of the machine rather than of the project, such as a full disk.
 fn fault(error: anyhow::Error) -> Findings {
-    Finding::error(Code::ActionFailed, format!("{error:#}")).into()
+    Finding { fix: Fault::advice_for(&error), ..Finding::error(Code::ActionFailed, format!("{error:#}")) }.into()
 }
 
 pub fn build(
@@ -68,9 +68,39 @@ pub fn build(
         return Ok(report);
     }
 
-    let session = Session::run(project, request, options.goal, policy, None, progress)?;
+    let session = Session::run(project, project.files()?.into(), request, options.goal, policy, None, progress)?;
+    let report = conclude(&session, options, &snapshot);
+    session.abandon();
+    Ok(report)
+}
+
+/// One of the builds of a process that goes on, with all that it looked at, even if the manifest could not be read.
+pub fn build_and_list(
+    project: &Project,
+    request: &Request,
+    options: &Options,
+    progress: &dyn Progress,
+) -> Result<(Report, Watchlist), Findings> {
+    let snapshot = snapshot_for(project, request, options)?;
+    let files = Arc::new(project.files()?);
+    let report = match Session::run(project, files.clone(), request, options.goal, options.policy, None, progress) {
+        Ok(session) => {
+            let report = conclude(&session, options, &snapshot);
+            if session.has_blind_failure() {
+                files.look_at_project();
+            }
+            report
+        }
+        Err(findings) => findings.into(),
+    };
+    Ok((report, files.watchlist()))
+}
+
+/// Judges a build, and saves what makes the next one faster.
+fn conclude(session: &Session, options: &Options, snapshot: &Snapshot) -> Report {
+    let policy = options.policy;
     let mut report = session.workspace.release_after(|| {
-        let mut report = verdict::report(&session, &options.judging);
+        let mut report = verdict::report(session, &options.judging);
         if report.exit_code() == 0 && !policy.dry_run && is_lasting(&report) {
             // A build that the snapshot answers runs nothing, so the saved report counts every action as cached.
             let counts = report.actions;
@@ -81,12 +111,11 @@ pub fn build(
         report
     });
     if policy.explain || options.judging.in_detail || policy.dry_run {
-        report.activity = activity::of(&session);
+        report.activity = activity::of(session);
     }
 
     session.workspace.trim_cache();
-    session.abandon();
-    Ok(report)
+    report
 }
 
 /// The snapshot is named by all that decides the report beside files.
@@ -119,7 +148,8 @@ pub fn trial(
     substitute: Substitute,
     progress: &dyn Progress,
 ) -> Result<(Report, Vec<Arc<Cell>>), Findings> {
-    let session = Session::run(project, request, Goal::Validate, Policy::default(), Some(substitute), progress)?;
+    let files = project.files()?.into();
+    let session = Session::run(project, files, request, Goal::Validate, Policy::default(), Some(substitute), progress)?;
     let judging = Judging { in_detail: true, ..Judging::default() };
     let mut report = session.workspace.release_after(|| verdict::report(&session, &judging));
     report.activity = activity::of(&session);
@@ -137,12 +167,12 @@ pub fn cells(project: &Project, request: &Request) -> Result<Vec<Arc<Cell>>, Fin
 pub fn clean(project: &Project, progress: &dyn Progress) -> Result<(), Findings> {
     project.manifest_file()?;
     let jobs = Jobs::new(Some(1)).map_err(|error| fault(error.into()))?;
-    open(project, project.files()?, jobs, false, progress)?.clean().map_err(fault)
+    open(project, project.files()?.into(), jobs, false, progress)?.clean().map_err(fault)
 }
 
 fn open(
     project: &Project,
-    files: Files,
+    files: Arc<Files>,
     jobs: Jobs,
     rerun: bool,
     progress: &dyn Progress,

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::engine::{FilePath, Files, Locations, OUT};
+use crate::engine::{FilePath, Files, Locations, OUT, without_links};
 use crate::manifest::Manifest;
 use crate::model::{Code, Finding, Findings, units};
 use crate::platform::toolchain;
@@ -52,7 +52,7 @@ impl Project {
     pub fn publishing_to(mut self, folder: &Path) -> Result<Self, Findings> {
         let refuse = |why: &str| refuse(format!("`--out-dir {}` {why}", folder.display()));
         let whole = std::path::absolute(folder).map_err(|error| refuse(&format!("cannot be used: {error}")))?;
-        let real = without_links(whole);
+        let real = without_links(&whole);
         let real = FilePath::new(real.to_str().ok_or_else(|| refuse("is not UTF-8"))?);
         if self.locations.root.starts_with(&real) {
             return Err(refuse("holds the project itself, and builds remove files there"));
@@ -101,7 +101,13 @@ fn user_folder(variable: &str, base: Option<PathBuf>) -> Result<PathBuf, Finding
         _ => base.map(|base| base.join("handheld")),
     };
     let absolute = path.and_then(|path| std::path::absolute(path).ok());
-    absolute.ok_or_else(|| refuse(format!("there is no home folder; set {variable}")))
+    let absolute = absolute.ok_or_else(|| refuse(format!("there is no home folder; set {variable}")))?;
+    // Tools are told these paths, and many take only text.
+    if absolute.to_str().is_none() {
+        let message = format!("the path {} is not UTF-8", absolute.display());
+        return Err(Finding::error(Code::BadInput, message).fix(format!("set {variable} to one that is")).into());
+    }
+    Ok(absolute)
 }
 
 fn cache_cap() -> Result<u64, Findings> {
@@ -113,16 +119,4 @@ fn cache_cap() -> Result<u64, Findings> {
         let message = format!("HANDHELD_CACHE_SIZE: {}", problem.message());
         Finding::error(Code::BadInput, message).fix(problem.advice()).into()
     })
-}
-
-/// Follows the links in as much of `path` as exists.
-fn without_links(path: PathBuf) -> PathBuf {
-    for above in path.ancestors() {
-        if let Ok(real) = above.canonicalize()
-            && let Ok(rest) = path.strip_prefix(above)
-        {
-            return real.join(rest);
-        }
-    }
-    path
 }

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use super::load::Surroundings;
 use super::plan::{Goal, Plan, PlannedStep, Planner};
 use super::{Prepared, Progress, Project, Request, fault};
-use crate::engine::{ActionId, Event, File, FilePath, Files, Jobs, Policy, Results, Workspace, interrupt};
+use crate::engine::{ActionId, Dir, Event, File, FilePath, Files, Jobs, Policy, Results, Work, Workspace, interrupt};
 use crate::manifest::{Manifest, Selected};
 use crate::model::{Cell, Code, Finding, Findings};
 
@@ -57,6 +57,7 @@ impl Session {
     /// With a `substitute` it is a trial, which publishes nothing.
     pub fn run(
         project: &Project,
+        files: Arc<Files>,
         request: &Request,
         goal: Goal,
         policy: Policy,
@@ -65,7 +66,6 @@ impl Session {
     ) -> Result<Self, Findings> {
         let mut stages = vec![("load", Instant::now())];
         let jobs = Jobs::new(request.jobs).map_err(|error| fault(error.into()))?;
-        let files = project.files()?;
         let mut prepared = Prepared::load(project, &files, &request.selection)?;
         if let Some(substitute) = substitute {
             substitute_cells(&mut prepared.selected, substitute);
@@ -117,6 +117,16 @@ impl Session {
         }
         session.stages.push(("", Instant::now()));
         Ok(session)
+    }
+
+    /// Whether a command has failed of which nobody knows what it read.
+    pub fn has_blind_failure(&self) -> bool {
+        let is_observed = self.workspace.files.obstacle_to_observing().is_none();
+        let is_blind = |id: ActionId| match &self.plan.graph.action(id).work {
+            Work::Spawn(command) => command.dir == Dir::Project && !(is_observed && command.is_observed),
+            Work::Call(_) => false,
+        };
+        self.wanted.iter().any(|&id| self.results.get(id).is_some_and(|done| !done.accepted) && is_blind(id))
     }
 
     /// Ends the build. Freeing a large graph piece by piece takes as long as planning it, so the exit does that.
@@ -229,7 +239,7 @@ fn open_workspace(
     project: &Project,
     request: &Request,
     policy: Policy,
-    files: Files,
+    files: Arc<Files>,
     jobs: Jobs,
     progress: &dyn Progress,
 ) -> Result<Workspace, Findings> {
@@ -265,7 +275,7 @@ fn built_files(plan: &Plan, results: &Results) -> Vec<(FilePath, Vec<File>)> {
         let mut pictures = Vec::new();
         for run in planned.build.iter().flat_map(|build| &build.runs) {
             let Some(finished) = results.get(run.action) else { continue };
-            pictures.extend(run.screenshots(&plan.graph, &finished.outcome).into_iter().map(|(file, _)| file));
+            pictures.extend(run.screenshots(&plan.graph, &finished.outcome()).into_iter().map(|(file, _)| file));
         }
         if !pictures.is_empty() {
             contents.push((screenshots_folder(&planned.cell), pictures));

@@ -19,6 +19,8 @@ pub struct Answer {
     pub aside: String,
     /// Whether `text` is for another program to read.
     pub is_document: bool,
+    /// Whether all has been said already, and only the exit code is left.
+    pub is_silent: bool,
 }
 
 impl Answer {
@@ -33,7 +35,7 @@ impl Answer {
     /// The findings go to stderr.
     pub fn document(findings: Vec<Finding>, json: Value, text: String) -> Self {
         let report = Report::from(findings);
-        Self { aside: text::findings(&report), report, json, text, is_document: true }
+        Self { aside: text::findings(&report), report, json, text, is_document: true, is_silent: false }
     }
 
     /// For a command whose JSON document is that of a build.
@@ -43,6 +45,9 @@ impl Answer {
 
     /// `root` is the manifest's folder.
     pub fn print(self, as_json: bool, root: Option<&Path>) -> ExitCode {
+        if self.is_silent {
+            return self.report.exit_code().into();
+        }
         let annotations = github::annotations(&self.report, root);
         let mut aside = for_log(&self.aside);
         let is_for_program = as_json || self.is_document;

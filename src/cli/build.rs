@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use serde_json::Value;
@@ -7,7 +7,7 @@ use super::options::{Cells, Execution, named};
 use super::reports::{self, Reports};
 use super::{Answer, usage};
 use crate::build::plan::Goal;
-use crate::build::{self, Baseline, Judging, Options, Project};
+use crate::build::{self, Baseline, Judging, Options, Progress, Project};
 use crate::engine::Policy;
 use crate::model::{Findings, Limit, Report};
 use crate::report::{Reporter, Verbosity, json, saved, text, trace};
@@ -18,7 +18,7 @@ use crate::task::pictures;
 #[command(after_help = "Examples:
   handheld build
   handheld build game -d tag:ios -d '!ipad-2' --set heap.max=64MiB
-  handheld build --dry-run")]
+  handheld build --watch")]
 pub struct Build {
     #[command(flatten)]
     cells: Cells,
@@ -40,6 +40,9 @@ pub struct Build {
     /// Keep each screenshot that is unlike its `like` as the new picture, and build again
     #[arg(long, conflicts_with_all = ["no_validate", "dry_run"])]
     accept_pictures: bool,
+    /// Build and validate again after each change to anything that the build looked at, until Ctrl-C
+    #[arg(short, long, conflicts_with_all = ["dry_run", "rerun", "accept_pictures"])]
+    watch: bool,
     /// Say what would run and why, and change nothing
     #[arg(short = 'n', long)]
     #[arg(conflicts_with_all = ["install_missing", "require_passed", "require_held", "trace", "json_report", "html", "junit"])]
@@ -65,39 +68,74 @@ impl Build {
             return usage("the report would replace the baseline, and a build that failed would then pass").into();
         }
 
-        let explain = self.explain || self.dry_run;
-        let in_detail = as_json || self.trace.is_some() || self.reports.needs_detail();
         let root = reports::root_of(&project);
         let built = project.and_then(|project| {
-            let baseline = self.baseline.as_deref().map(saved::read).transpose()?.map(Baseline::from);
-            let options = Options {
-                goal: if self.no_validate { Goal::Inspect } else { Goal::Validate },
-                policy: Policy { rerun: self.rerun, dry_run: self.dry_run, fail_fast: self.fail_fast, explain },
-                judging: Judging {
-                    require_passed: self.require_passed,
-                    require_held: self.require_held,
-                    in_detail,
-                    baseline,
-                },
-            };
-            let request = self.execution.request(self.cells.selection()?)?;
-            let report = build::build(&project, &request, &options, progress)?;
-            if self.accept_pictures && !report.interrupted && pictures::accept(&project, &report, progress)? {
-                return build::build(&project, &request, &options, progress);
+            let options = self.options(as_json)?;
+            if self.watch {
+                return self.build_after_each_change(&project, &options, progress.verbosity, as_json);
             }
-            Ok(report)
+            let request = self.execution.request(self.cells.selection()?)?;
+            let mut report = build::build(&project, &request, &options, progress)?;
+            if self.accept_pictures && !report.interrupted && pictures::accept(&project, &report, progress)? {
+                report = build::build(&project, &request, &options, progress)?;
+            }
+            Ok(self.answer(report, &root, progress.verbosity, as_json))
         });
+        built.unwrap_or_else(|findings| self.answer(findings.into(), &root, progress.verbosity, as_json))
+    }
 
-        let mut report = built.unwrap_or_else(Report::from);
-        report.is_explained = explain;
+    fn options(&self, as_json: bool) -> Result<Options, Findings> {
+        let explain = self.explain || self.dry_run;
+        Ok(Options {
+            goal: if self.no_validate { Goal::Inspect } else { Goal::Validate },
+            policy: Policy { rerun: self.rerun, dry_run: self.dry_run, fail_fast: self.fail_fast, explain },
+            judging: Judging {
+                require_passed: self.require_passed,
+                require_held: self.require_held.clone(),
+                in_detail: as_json || self.trace.is_some() || self.reports.needs_detail(),
+                baseline: self.baseline.as_deref().map(saved::read).transpose()?.map(Baseline::from),
+            },
+        })
+    }
+
+    /// Prints the answer of each build but one that is interrupted, which it returns.
+    fn build_after_each_change(
+        &self,
+        project: &Project,
+        options: &Options,
+        verbosity: Verbosity,
+        as_json: bool,
+    ) -> Result<Answer, Findings> {
+        let root = &project.locations.root;
+        loop {
+            let progress = Reporter::new(verbosity);
+            let request = self.execution.request(self.cells.selection()?)?;
+            let (report, watchlist) = build::build_and_list(project, &request, options, &progress)?;
+            let answer = self.answer(report, root, verbosity, as_json);
+            if answer.report.interrupted {
+                return Ok(answer);
+            }
+            answer.print(as_json, Some(root));
+
+            progress.mention("waiting for a change; Ctrl-C ends it");
+            match watchlist.wait().map_err(|error| usage(format!("cannot wait for a change: {error}")))? {
+                Some(path) => progress.mention(&format!("{} has changed", path.display())),
+                None => return Ok(Answer { report: Report::from(Vec::new()), is_silent: true, ..Answer::default() }),
+            }
+        }
+    }
+
+    /// Writes the reports that were asked for, too.
+    fn answer(&self, mut report: Report, root: &Path, verbosity: Verbosity, as_json: bool) -> Answer {
+        report.is_explained = self.explain || self.dry_run;
         reports::save(&mut report, self.trace.as_deref(), |report| Ok(trace::json(&report.activity).to_string()));
         if !self.dry_run {
-            self.reports.write("build", &mut report, &root);
+            self.reports.write("build", &mut report, root);
         }
 
-        let aside = if progress.verbosity == Verbosity::Quiet { String::new() } else { text::remarks(&report) };
+        let aside = if verbosity == Verbosity::Quiet { String::new() } else { text::remarks(&report) };
         // With a hundred thousand outputs, making the form that nobody reads would take longer than the build.
         let json = if as_json { json::build(&report) } else { Value::Null };
-        Answer { json, text: text::build(&report, self.dry_run, progress.verbosity), aside, report, is_document: false }
+        Answer { json, text: text::build(&report, self.dry_run, verbosity), aside, report, ..Answer::default() }
     }
 }

@@ -33,6 +33,8 @@ pub enum Internal {
     Plugin {
         name: String,
     },
+    /// Outlives a build for the sake of the processes that its commands left running
+    Keep,
 }
 
 impl Internal {
@@ -45,6 +47,7 @@ impl Internal {
             Self::Wasm { options, scratch } => crate::platform::interpret(&options, &scratch),
             Self::Page { scratch } => crate::platform::run_page(&scratch),
             Self::Android { request, scratch } => crate::platform::install_for_android(&request, &scratch).map(|()| 0),
+            Self::Keep => crate::engine::keep().map(|()| 0).map_err(Into::into),
             Self::Plugin { name } => crate::plugins::serve(&name).map(|()| 0),
         };
         match ended {

@@ -54,7 +54,7 @@ pub struct Execution {
 }
 
 impl Execution {
-    pub fn request(self, selection: Selection) -> Result<Request, Findings> {
+    pub fn request(&self, selection: Selection) -> Result<Request, Findings> {
         Ok(Request {
             selection,
             jobs: self.jobs.map(NonZeroUsize::get),
@@ -92,8 +92,12 @@ pub struct Cells {
 }
 
 impl Cells {
-    pub fn selection(self) -> Result<Selection, Findings> {
-        Ok(Selection { overrides: self.overrides.layer()?, targets: self.targets, devices: self.devices })
+    pub fn selection(&self) -> Result<Selection, Findings> {
+        Ok(Selection {
+            overrides: self.overrides.layer()?,
+            targets: self.targets.clone(),
+            devices: self.devices.clone(),
+        })
     }
 
     pub fn request(self) -> Result<Request, Findings> {

@@ -70,25 +70,27 @@ fn header(line: &str) -> Option<(String, String)> {
 }
 
 /// An empty text names no server, as an empty variable counts as unset.
-fn address(option: &str, text: Option<String>) -> Result<Option<Address>, Findings> {
+fn address(option: &str, text: Option<&str>) -> Result<Option<Address>, Findings> {
     let text = text.unwrap_or_default();
     if text.is_empty() {
         return Ok(None);
     }
-    Address::parse(&text).map(Some).map_err(|why| usage(format!("`{option}`: {why}")))
+    Address::parse(text).map(Some).map_err(|why| usage(format!("`{option}`: {why}")))
 }
 
 impl Servers {
-    pub fn remote(self) -> Result<Option<Arc<Remote>>, Findings> {
-        let executor = address("--remote-executor", self.remote_executor)?;
-        let Some(cache) = address("--remote-cache", self.remote_cache)?.or(executor.clone()) else { return Ok(None) };
+    pub fn remote(&self) -> Result<Option<Arc<Remote>>, Findings> {
+        let executor = address("--remote-executor", self.remote_executor.as_deref())?;
+        let Some(cache) = address("--remote-cache", self.remote_cache.as_deref())?.or(executor.clone()) else {
+            return Ok(None);
+        };
         Ok(Some(Arc::new(Remote::new(Settings {
             cache,
             executor,
-            instance: self.remote_instance.unwrap_or_default(),
+            instance: self.remote_instance.clone().unwrap_or_default(),
             headers: headers()?,
             is_read_only: self.remote_read_only,
-            properties: self.remote_property,
+            properties: self.remote_property.clone(),
             jobs: usize::from(self.remote_jobs.get()).min(MOST_JOBS),
             timeout: self.remote_timeout,
         }))))

@@ -58,7 +58,7 @@ pub struct Action {
     /// For people, such as "compile main.c". No part of the key.
     pub label: String,
     pub inputs: Vec<File>,
-    /// Built first and put in the scratch folder, but part of the result only if a depfile names them.
+    /// Built first and put in the scratch folder, but part of the result only if the command reads them.
     pub offered: Vec<File>,
     /// Actions that have to be accepted first, though it reads nothing of theirs. No part of the key.
     pub after: Vec<ActionId>,
@@ -216,7 +216,7 @@ pub enum Dir {
     /// The same, for another build system. That may change its folder and split paths at spaces, so it is told an
     /// absolute and plain path. It may compare its inputs' times, so they all have the same.
     Tree,
-    /// The project's folder, for a tool that lists what it read in a depfile.
+    /// The project's folder, for a tool that finds its own inputs.
     Project,
 }
 
@@ -247,6 +247,9 @@ pub struct Command {
     pub inherited: Vec<String>,
     pub dir: Dir,
     pub timeout: Option<Duration>,
+    /// False for a tool that reads far more than its result depends on, as a browser does.
+    pub is_observed: bool,
+    /// These two say what it read where it cannot be observed.
     pub depfiles: Vec<Depfile>,
     /// For a compiler: the project's folders in which it looks for the files that its depfile names.
     pub header_folders: Option<Vec<FilePath>>,
@@ -266,6 +269,7 @@ impl Command {
             inherited: Vec::new(),
             dir: Dir::Scratch,
             timeout: None,
+            is_observed: true,
             depfiles: Vec::new(),
             header_folders: None,
             shares_jobs: false,

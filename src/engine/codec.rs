@@ -10,13 +10,12 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::Digest;
+use super::{Digest, create_folders};
 
 const HEADER: &[u8] = b"handheld 1\n";
 const BODY: usize = HEADER.len() + size_of::<Digest>();
 
 /// A record whose checksum holds.
-#[derive(Default)]
 pub struct Record(Vec<u8>);
 
 impl Record {
@@ -26,7 +25,7 @@ impl Record {
         if checksum == Digest::of_bytes(body).bytes() { Some(Self(bytes)) } else { None }
     }
 
-    pub fn body(&self) -> &[u8] {
+    fn body(&self) -> &[u8] {
         self.0.get(BODY..).unwrap_or_default()
     }
 
@@ -76,7 +75,7 @@ pub fn replace(path: &Path, mode: u32) -> io::Result<fs::File> {
             create()
         }
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            fs::create_dir_all(path.parent().unwrap_or(path))?;
+            create_folders(path.parent().unwrap_or(path))?;
             create()
         }
         created => created,

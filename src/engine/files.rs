@@ -2,134 +2,88 @@
 //!
 //! Whatever a build's result depends on is looked at through here, so that it ends up in the build's snapshot.
 
-use std::collections::BTreeSet;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
 use foldhash::{HashMap, HashMapExt};
 
-use super::codec::{self, Bytes, Record};
+use super::answers::Answers;
+use super::codec::Bytes;
+use super::fact::{Aspect, Fact, Glance, LIBRARY_CACHE, State, Viewpoint, bytes};
 use super::fingerprint::{FileTime, Fingerprint};
+use super::hashes::{Entry, HashCache};
+use super::observe::{Before, Observer, Sighting};
 use super::outcome::Blob;
-use super::{Digest, FilePath};
+use super::{Digest, FilePath, Locations};
 
 /// The usual output folder. Commands see generated files below it wherever those are published, so keys stay the same.
 pub const OUT: &str = "out";
 /// A look this recent stands in for another. An edit since then is one that came too late for this build.
 const RECENT: Duration = Duration::from_secs(1);
 
-#[derive(Clone, Copy)]
-struct Entry {
-    /// Nothing, for a path at which there is nothing.
-    fingerprint: Option<Fingerprint>,
-    blob: Option<Blob>,
-    /// Whether this build has looked at it.
-    seen: bool,
-    /// False if it could change and keep its fingerprint, or if it changed between two looks.
-    reliable: bool,
-    /// Whether it has been seen to change during this build.
-    moved: bool,
-    /// When `look_ahead` found it unchanged, until the build looks itself.
-    confirmed: Option<FileTime>,
-}
-
-impl Entry {
-    fn seen(fingerprint: Option<Fingerprint>, blob: Option<Blob>, reliable: bool) -> Self {
-        Self { fingerprint, blob, seen: true, reliable, confirmed: None, moved: false }
-    }
-}
-
-/// Keeps what is known of each path between builds, so that unchanged files are not hashed again.
-struct HashCache {
-    record: PathBuf,
-    entries: HashMap<Arc<[u8]>, Entry>,
-    changed: bool,
-}
-
-impl HashCache {
-    fn load(record: PathBuf) -> Self {
-        let stored = Record::read(&record).unwrap_or_default();
-        let stored: Vec<(&[u8], Fingerprint, Blob)> = stored.decode().unwrap_or_default();
-
-        let mut entries = HashMap::with_capacity(stored.len());
-        for (path, fingerprint, blob) in stored {
-            let entry = Entry { seen: false, ..Entry::seen(Some(fingerprint), Some(blob), true) };
-            entries.insert(path.into(), entry);
-        }
-        Self { record, entries, changed: false }
-    }
-
-    fn save(&self, root: &Path) -> io::Result<u64> {
-        // Looking for files that have gone is only worth it once they could be most of the record.
-        let seen = self.entries.values().filter(|entry| entry.seen).count();
-        let prunes = 2 * seen + 1000 < self.entries.len();
-
-        let mut kept = Vec::new();
-        for (path, entry) in &self.entries {
-            let (Some(fingerprint), Some(blob)) = (entry.fingerprint, entry.blob) else { continue };
-            let is_gone = prunes && !entry.seen && !root.join(OsStr::from_bytes(path)).exists();
-            if entry.reliable && !is_gone {
-                kept.push((Bytes(path), fingerprint, blob));
-            }
-        }
-        codec::save(&self.record, &kept)
-    }
-}
-
 /// A folder's entries, and whether each is a folder itself.
 pub type Listing = Arc<HashMap<String, bool>>;
 
 /// A relative path is the project's.
 pub struct Files {
-    root: PathBuf,
-    root_handle: fs::File,
-    out: FilePath,
+    pub(super) viewpoint: Arc<Viewpoint>,
+    pub(super) observer: Observer,
+    pub(super) answers: Answers,
     project: Mutex<HashCache>,
     /// Compilers and their headers are the same for every project, and slow to hash.
     machine: Mutex<HashCache>,
     listings: Mutex<HashMap<String, Listing>>,
-    forgot: AtomicBool,
+    /// The paths that have changed under a command, or between two entries in `states`.
+    moved_states: Mutex<Vec<PathBuf>>,
+    /// What this build has found at paths that are no files, and of the other aspects of any path.
+    states: Mutex<HashMap<(Aspect, OsString), State>>,
+    /// The digest of the paths that the loader's cache has for each file name.
+    libraries: OnceLock<HashMap<OsString, State>>,
+    /// Whether something has changed under this build, which then leaves no snapshot.
+    is_unsettled: AtomicBool,
 }
 
-fn bytes(path: &Path) -> &[u8] {
-    path.as_os_str().as_bytes()
-}
+/// All that a build has looked at: files with their fingerprints, and facts about anything else.
+pub(super) type Observations<'a> = (Vec<(Bytes<'a>, Option<Fingerprint>)>, Vec<Fact>);
 
 impl Files {
-    pub(super) fn open(
-        root: &Path,
-        out: &FilePath,
-        project_record: PathBuf,
-        machine_record: PathBuf,
-    ) -> io::Result<Self> {
+    pub(super) fn open(locations: &Locations) -> io::Result<Self> {
         Ok(Self {
-            root: root.into(),
-            root_handle: fs::File::open(root)?,
-            out: out.clone(),
-            project: Mutex::new(HashCache::load(project_record)),
-            machine: Mutex::new(HashCache::load(machine_record)),
+            viewpoint: Arc::new(Viewpoint::open(&locations.root, &locations.out)?),
+            observer: Observer::default(),
+            answers: Answers::new(locations),
+            project: Mutex::new(HashCache::load(locations.state().join("hashes"))),
+            machine: Mutex::new(HashCache::load(locations.store().root.join("hashes"))),
             listings: Mutex::default(),
-            forgot: AtomicBool::new(false),
+            moved_states: Mutex::default(),
+            states: Mutex::default(),
+            libraries: OnceLock::new(),
+            is_unsettled: AtomicBool::new(false),
         })
     }
 
+    /// Why commands cannot be observed here, if one has had to run without.
+    pub fn obstacle_to_observing(&self) -> Option<String> {
+        self.observer.obstacle()
+    }
+
     pub fn root(&self) -> &Path {
-        &self.root
+        &self.viewpoint.root
     }
 
     pub fn out(&self) -> &FilePath {
-        &self.out
+        &self.viewpoint.out
     }
 
     /// Whether it is the output folder or the usual one, or is in either.
     pub fn is_output(&self, path: &str) -> bool {
-        self.is_within(path, &self.out) || (&*self.out != OUT && self.is_within(path, OUT))
+        self.is_within(path, self.out()) || (&**self.out() != OUT && self.is_within(path, OUT))
     }
 
     fn is_within(&self, path: &str, folder: &str) -> bool {
@@ -138,7 +92,7 @@ impl Files {
         if !path.contains(name) {
             return false;
         }
-        let root = FilePath::new(&self.root.to_string_lossy());
+        let root = FilePath::new(&self.root().to_string_lossy());
         Path::new(&*root.join(path)).starts_with(root.join(folder))
     }
 
@@ -164,7 +118,7 @@ impl Files {
                 break;
             }
             let now = FileTime::now();
-            let found: Vec<_> = batch.iter().map(|path| Fingerprint::at(&self.root_handle, path).ok()).collect();
+            let found: Vec<_> = batch.iter().map(|path| Fingerprint::at(&self.viewpoint.handle, path).ok()).collect();
 
             let mut cache = self.project.lock().unwrap();
             for (path, fingerprint) in batch.iter().zip(found) {
@@ -180,7 +134,7 @@ impl Files {
 
     fn look(&self, path: &Path) -> (io::Result<Fingerprint>, Option<Blob>) {
         let now = FileTime::now();
-        let found = Fingerprint::at(&self.root_handle, bytes(path));
+        let found = Fingerprint::at(&self.viewpoint.handle, bytes(path));
         let fingerprint = found.as_ref().ok().copied();
         let reliable = fingerprint.is_none_or(|fingerprint| fingerprint.settled_by(now));
         let new = Entry::seen(fingerprint, None, reliable);
@@ -231,11 +185,11 @@ impl Files {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "not a regular file"));
         }
 
-        let (digest, size) = Digest::of_copy(fs::File::open(self.root.join(path))?, io::sink())?;
+        let (digest, size) = Digest::of_copy(fs::File::open(self.root().join(path))?, io::sink())?;
         let blob = Blob { digest, size, executable: found.is_executable() };
 
         let mut cache = self.cache_for(path);
-        cache.changed = true;
+        cache.changed.push(bytes(path).into());
         if let Some(entry) = cache.entries.get_mut(bytes(path))
             && entry.fingerprint == Some(found)
         {
@@ -249,12 +203,92 @@ impl Files {
         self.blob(path).ok().map(|blob| blob.digest)
     }
 
-    /// Gives the digest of the names in a folder, if there is one at this path.
-    pub(super) fn digest_of_folder(&self, path: &str) -> Option<Digest> {
-        if !self.stat(path).is_ok_and(|found| found.is_dir()) {
+    pub(super) fn holds(&self, fact: &Fact) -> bool {
+        self.state(fact.aspect, &fact.path) == fact.state
+    }
+
+    /// As it was when this build first looked.
+    pub(super) fn state(&self, aspect: Aspect, path: &OsStr) -> State {
+        if aspect == Aspect::Library {
+            return self.libraries().get(path).copied().unwrap_or(State::Missing);
+        }
+        if aspect == Aspect::Contents
+            && let Some(blob) = self.seen_blob(path.as_ref())
+        {
+            return blob.into();
+        }
+        if let Some(&known) = self.states.lock().unwrap().get(&(aspect, path.into())) {
+            return known;
+        }
+        self.current_state(aspect, path).0
+    }
+
+    /// Looks again, even if this build has done so before.
+    fn current_state(&self, aspect: Aspect, path: &OsStr) -> (State, Glance) {
+        let glance = self.viewpoint.glance(aspect, path);
+        let Glance::State(state) = glance else {
+            // The second glance shows a change that came while the file was being hashed.
+            let state = self.current_blob(path.as_ref()).map_or(State::Present, State::from);
+            return (state, self.viewpoint.glance(aspect, path));
+        };
+        if self.states.lock().unwrap().insert((aspect, path.into()), state).is_some_and(|known| known != state) {
+            self.moved_states.lock().unwrap().push(path.into());
+            self.unsettle();
+        }
+        (state, glance)
+    }
+
+    fn libraries(&self) -> &HashMap<OsString, State> {
+        self.libraries.get_or_init(|| {
+            let cache = self.stat(LIBRARY_CACHE).and_then(|_| fs::read(LIBRARY_CACHE)).unwrap_or_default();
+            let mut by_name: HashMap<_, Vec<_>> = HashMap::new();
+            // Its strings are the libraries' paths, and each name that the loader asks for is the end of one.
+            for path in cache.split(|&byte| byte == 0).filter(|text| text.starts_with(b"/")) {
+                if let Some(name) = Path::new(OsStr::from_bytes(path)).file_name() {
+                    by_name.entry(name.to_owned()).or_default().push(path);
+                }
+            }
+            let state_of = |mut paths: Vec<_>| {
+                paths.sort();
+                State::Text(Digest::of_value(&paths))
+            };
+            by_name.into_iter().map(|(name, paths)| (name, state_of(paths))).collect()
+        })
+    }
+
+    /// The facts behind what a command has read. Nothing, if one of them may have changed since it `started`.
+    pub(super) fn confirm(&self, sightings: Vec<Sighting>, started: FileTime) -> Option<Vec<Fact>> {
+        let mut facts = Vec::with_capacity(sightings.len());
+        let mut is_steady = true;
+        for Sighting { aspect, path, before } in sightings {
+            if aspect == Aspect::Library {
+                facts.push(Fact { state: self.state(aspect, &path), aspect, path });
+                continue;
+            }
+            let (state, now) = self.current_state(aspect, &path);
+            if matches!(before, Before::Seen(then, _) if then != now) {
+                self.moved_states.lock().unwrap().push(path.clone().into());
+            }
+            is_steady &= match before {
+                Before::Seen(Glance::File(then), time) => now == Glance::File(then) && then.settled_by(time),
+                Before::Seen(then, _) => now == then,
+                Before::Unseen => state == State::Folder || !self.written_since(path.as_ref(), started),
+                Before::Anything => true,
+            };
+
+            facts.push(Fact { aspect, path, state });
+        }
+        if !is_steady {
+            self.unsettle();
             return None;
         }
-        Some(Digest::of_value(&self.list(path).keys().collect::<BTreeSet<_>>()))
+        facts.sort_by(|a, b| (&a.path, a.aspect).cmp(&(&b.path, b.aspect)));
+        facts.dedup();
+        Some(facts)
+    }
+
+    fn unsettle(&self) {
+        self.is_unsettled.store(true, Ordering::Relaxed);
     }
 
     /// Empty, for a folder that is not there.
@@ -272,7 +306,7 @@ impl Files {
         self.stat(folder)?;
 
         let mut listing = HashMap::new();
-        for entry in fs::read_dir(self.root.join(folder))?.flatten() {
+        for entry in fs::read_dir(self.root().join(folder))?.flatten() {
             if let Ok(kind) = entry.file_type()
                 && let Ok(name) = entry.file_name().into_string()
             {
@@ -284,16 +318,16 @@ impl Files {
     }
 
     /// A link on the way to it that is pointed elsewhere counts too.
-    pub(super) fn written_since(&self, path: &Path, time: FileTime) -> bool {
-        let links = path.ancestors().filter_map(|part| Fingerprint::of_link(&self.root_handle, bytes(part)));
-        links.chain(Fingerprint::at(&self.root_handle, bytes(path))).any(|found| !found.settled_by(time))
+    fn written_since(&self, path: &Path, time: FileTime) -> bool {
+        let links = path.ancestors().filter_map(|part| Fingerprint::of_link(&self.viewpoint.handle, bytes(part)));
+        links.chain(Fingerprint::at(&self.viewpoint.handle, bytes(path))).any(|found| !found.settled_by(time))
     }
 
     /// Takes note of a file or folder that this build has just written.
     pub(super) fn wrote(&self, path: &Path, file: &fs::File, blob: Option<Blob>) {
         let fingerprint = Fingerprint::seal(file).ok();
         let mut cache = self.cache_for(path);
-        cache.changed = true;
+        cache.changed.push(bytes(path).into());
         cache.entries.insert(bytes(path).into(), Entry::seen(fingerprint, blob, fingerprint.is_some()));
     }
 
@@ -309,9 +343,36 @@ impl Files {
         self.cache_for(path).entries.get(bytes(path)).is_some_and(|entry| !entry.moved)
     }
 
+    /// The paths that have been seen to change during this build.
+    pub(super) fn moved(&self) -> Vec<PathBuf> {
+        let mut paths = self.moved_states.lock().unwrap().clone();
+        for cache in [&self.project, &self.machine] {
+            let cache = cache.lock().unwrap();
+            let moved = cache.entries.iter().filter(|(_, entry)| entry.moved);
+            paths.extend(moved.map(|(path, _)| PathBuf::from(OsStr::from_bytes(path))));
+        }
+        paths
+    }
+
+    /// The folders that have other names now than when they were listed.
+    pub(super) fn outdated_listings(&self) -> Vec<PathBuf> {
+        let is_source = |folder: &str, name: &str| !self.is_output(&FilePath::new(folder).join(name));
+        let mut outdated = Vec::new();
+        for (folder, known) in self.listings.lock().unwrap().iter() {
+            let now = self.read_folder(folder).unwrap_or_default();
+            let mut names = now.keys().chain(known.keys());
+            if names.any(|name| now.get(name) != known.get(name) && is_source(folder, name)) {
+                outdated.push(folder.into());
+            }
+        }
+        outdated
+    }
+
     /// Makes every file be looked at again, after something is known to have changed them.
     pub fn forget(&self) {
-        self.forgot.store(true, Ordering::Relaxed);
+        self.unsettle();
+        self.states.lock().unwrap().clear();
+        self.moved_states.lock().unwrap().clear();
         self.listings.lock().unwrap().clear();
         for cache in [&self.project, &self.machine] {
             for entry in cache.lock().unwrap().entries.values_mut() {
@@ -321,39 +382,29 @@ impl Files {
         }
     }
 
-    /// Calls `use_them` with all that this build looked at, unless a later change to one of them could go unnoticed.
-    pub(super) fn with_observations(&self, use_them: impl FnOnce(Vec<(Bytes, Option<Fingerprint>)>)) {
+    /// Calls `use_them` with all that this build looked at, and with whether any later change to that is sure to show.
+    pub(super) fn with_observations<T>(&self, use_them: impl FnOnce(Observations, bool) -> T) -> T {
         let project = self.project.lock().unwrap();
         let machine = self.machine.lock().unwrap();
-        if self.forgot.load(Ordering::Relaxed) {
-            return;
-        }
-
-        let mut observations = Vec::new();
+        let mut is_reliable = !self.is_unsettled.load(Ordering::Relaxed);
+        let mut fingerprints = Vec::with_capacity(project.entries.len());
         for (path, entry) in project.entries.iter().chain(&machine.entries).filter(|(_, entry)| entry.seen) {
-            if !entry.reliable {
-                return;
-            }
-            observations.push((Bytes(path), entry.fingerprint));
+            is_reliable &= entry.reliable;
+            fingerprints.push((Bytes(path), entry.fingerprint));
         }
-        use_them(observations);
+        let states = self.states.lock().unwrap();
+        let facts = states.iter().map(|((aspect, path), &state)| Fact { aspect: *aspect, path: path.clone(), state });
+        use_them((fingerprints, facts.collect()), is_reliable)
     }
 
     /// Failing to save costs only time, so it is not reported.
     pub fn save_machine(&self) {
-        self.save(&self.machine);
+        self.machine.lock().unwrap().save(self.root());
+        self.answers.save();
     }
 
     pub(super) fn save_project(&self) {
-        self.save(&self.project);
-    }
-
-    fn save(&self, cache: &Mutex<HashCache>) {
-        let mut cache = cache.lock().unwrap();
-        if cache.changed {
-            cache.changed = false;
-            let _ = cache.save(&self.root);
-        }
+        self.project.lock().unwrap().save(self.root());
     }
 }
 
@@ -364,19 +415,16 @@ mod tests {
     #[test]
     fn rewrites_within_one_tick_of_the_clock_are_seen() {
         let folder = tempfile::tempdir().unwrap();
-        let open = || {
-            Files::open(
-                folder.path(),
-                &FilePath::new(OUT),
-                folder.path().join("project"),
-                folder.path().join("machine"),
-            )
-            .unwrap()
+        let locations = Locations {
+            root: folder.path().into(),
+            out: FilePath::new(OUT),
+            cache: folder.path().join("cache"),
+            cache_cap: 0,
         };
         for round in 100..400 {
             let text = round.to_string();
             fs::write(folder.path().join("file"), &text).unwrap();
-            let files = open();
+            let files = locations.files().unwrap();
             assert_eq!(files.digest("file".as_ref()), Some(Digest::of_bytes(text.as_bytes())));
             files.save_project();
         }

@@ -105,7 +105,7 @@ impl Results {
     }
 
     fn members(&self, folder: &FilePath, id: ActionId, listing: u32) -> impl Iterator<Item = File> {
-        let names = self.get(id).and_then(|finished| gathered_names(&finished.outcome)).unwrap_or_default();
+        let names = self.get(id).and_then(|finished| gathered_names(&finished.outcome())).unwrap_or_default();
         let member = move |(name, index): (FilePath, u32)| File {
             name: folder.join(&name),
             artifact: Artifact::Output(id, index),

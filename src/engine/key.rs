@@ -10,10 +10,13 @@ use super::{Action, Caching, Command, Digest, File, FilePath, Work, codec};
 
 /// How many changed things a reason names.
 const NAMED: usize = 3;
+/// That of the results which keys lead to.
+const VERSION: u8 = 2;
 
 /// All but the inputs' contents.
 #[derive(Serialize, Deserialize)]
 struct Description<'a> {
+    version: u8,
     command: Option<Cow<'a, Command>>,
     /// A builtin's identity, or the scope of a command whose result stays on this machine.
     context: Option<Digest>,
@@ -39,6 +42,7 @@ pub fn describe(action: &Action) -> Vec<u8> {
         Work::Call(builtin) => (None, Some(builtin.identity())),
     };
     codec::encode(&Description {
+        version: VERSION,
         command,
         context,
         inputs: names(&action.inputs),

@@ -74,6 +74,11 @@ impl Outcome {
         }
     }
 
+    /// That of all that it printed and reported.
+    pub(super) fn length(&self) -> usize {
+        self.stdout.len() + self.stderr.len() + self.report.as_ref().map_or(0, Vec::len)
+    }
+
     pub fn succeeded(&self) -> bool {
         self.ending == Ending::Exit(0)
     }

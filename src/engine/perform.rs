@@ -9,13 +9,14 @@ use anyhow::{Context, Result, bail};
 
 use super::fingerprint::FileTime;
 use super::graph::Node;
+use super::observe::Reading;
 use super::outcome::Blob;
 use super::remote::RemoteResult;
 use super::results::Attempt;
 use super::store::Stored;
 use super::{
-    Artifact, Builtin, Caching, Digest, Ending, File, Finished, Outcome, Policy, Results, Work, Workspace, interrupt,
-    key,
+    Artifact, Builtin, Caching, Digest, Ending, Fault, File, Finished, Outcome, Policy, Results, Work, Workspace,
+    interrupt, key,
 };
 
 struct Performed {
@@ -23,19 +24,31 @@ struct Performed {
     accepted: bool,
     /// From a remote cache or a worker.
     is_remote: bool,
+    is_listed: bool,
+    advice: Option<String>,
 }
 
 impl Performed {
-    fn failure(cause: String) -> Self {
-        Self { outcome: Outcome::new(Ending::Error(cause)), accepted: false, is_remote: false }
+    fn found(stored: Stored, is_remote: bool) -> Self {
+        Self {
+            outcome: stored.outcome,
+            accepted: true,
+            is_remote,
+            is_listed: stored.discovered.is_listed,
+            advice: None,
+        }
+    }
+
+    fn failure(error: &anyhow::Error) -> Self {
+        let outcome = Outcome::new(Ending::Error(format!("{error:#}")));
+        Self { outcome, accepted: false, is_remote: false, is_listed: false, advice: Fault::advice_for(error) }
     }
 }
 
 struct Run {
     started: FileTime,
     outcome: Outcome,
-    /// Beside the copies of its inputs.
-    read: Vec<String>,
+    reading: Reading,
     was_remote: bool,
 }
 
@@ -145,7 +158,7 @@ impl Workspace {
                 if begun.is_none() {
                     begun = Some((Instant::now(), None));
                 }
-                Some(Performed::failure(format!("{error:#}")))
+                Some(Performed::failure(&error))
             }
         };
 
@@ -157,7 +170,13 @@ impl Workspace {
         }
 
         let was_fetched = was_remote && attempt.is_none();
-        let finished = performed.map(|Performed { outcome, accepted, .. }| Finished { outcome, accepted, was_fetched });
+        let finished = performed.map(|Performed { outcome, accepted, is_listed, advice, .. }| Finished {
+            advice: advice.map(Box::from),
+            outcome: results.keep(outcome, &self.store.root),
+            accepted,
+            was_fetched,
+            is_listed,
+        });
         (finished, attempt)
     }
 
@@ -181,17 +200,17 @@ impl Workspace {
         let key = key::complete(&node.description, ready.inputs.iter().map(|input| input.blob).collect(), code);
 
         if !policy.rerun
-            && let Some(outcome) = self.look_up(&ready, &key)
+            && let Some(stored) = self.look_up(&ready, &key)
         {
-            return Ok(Some(Performed { outcome, accepted: true, is_remote: false }));
+            return Ok(Some(Performed::found(stored, false)));
         }
         let digest = Digest::of_bytes(&key);
         if !policy.rerun
             && let Some(stored) = self.fetch(&ready, digest)
         {
-            self.store.record(digest, &stored).context("cannot write the cache")?;
+            self.store.record(digest, &stored).map_err(|error| self.store.unwritable(error))?;
             self.write_journal(node, &key, &stored, true);
-            return Ok(Some(Performed { outcome: stored.outcome, accepted: true, is_remote: true }));
+            return Ok(Some(Performed::found(stored, true)));
         }
 
         let reason = if !policy.explain {
@@ -212,14 +231,14 @@ impl Workspace {
             self.disturb();
             bail!("the cache keeps being emptied while it runs");
         }
-        let Some(Run { started, outcome, read, was_remote }) = run? else { return Ok(None) };
+        let Some(Run { started, outcome, reading, was_remote }) = run? else { return Ok(None) };
 
         let accepted = ready.is_met_by(&outcome);
-        let discovered = self.discover(&ready, read, started);
+        let discovered = self.discover(&ready, reading, started);
         let is_storable = accepted && discovered.is_some() && !interrupt::requested();
         let stored = Stored { discovered: discovered.unwrap_or_default(), outcome };
         if is_storable {
-            self.store.record(digest, &stored).context("cannot write the cache")?;
+            self.store.record(digest, &stored).map_err(|error| self.store.unwritable(error))?;
             self.share(&ready, digest, &stored, false);
         } else if policy.rerun && !accepted && !interrupt::requested() {
             // What passed once has now been seen to fail.
@@ -227,7 +246,7 @@ impl Workspace {
             self.store.revoke(digest);
         }
         self.write_journal(node, &key, &stored, is_storable);
-        Ok(Some(Performed { outcome: stored.outcome, accepted, is_remote: was_remote }))
+        Ok(Some(Performed { accepted, ..Performed::found(stored, was_remote) }))
     }
 
     /// On a worker if that can be done, and otherwise here. Nothing, if the build was stopped first.
@@ -238,8 +257,8 @@ impl Workspace {
             let started = FileTime::now();
             if let Some(prepared) = self.prepare_for_worker(command, ready) {
                 match self.run_on_worker(&prepared, command, ready, &mut begin)? {
-                    RemoteResult::Done(outcome, read) => {
-                        return Ok(Some(Run { started, outcome, read, was_remote: true }));
+                    RemoteResult::Done(outcome, reading) => {
+                        return Ok(Some(Run { started, outcome, reading, was_remote: true }));
                     }
                     RemoteResult::Failed(warning) => remote_failure = Some(warning),
                     RemoteResult::NotRun => {}
@@ -253,9 +272,9 @@ impl Workspace {
         }
         begin();
         let started = FileTime::now();
-        let (outcome, read) = match work {
+        let (outcome, reading) = match work {
             Work::Spawn(command) => self.spawn(command, ready)?,
-            Work::Call(builtin) => (self.call(&**builtin, ready)?, Vec::new()),
+            Work::Call(builtin) => (self.call(&**builtin, ready)?, Reading::default()),
         };
 
         if let Some(remote) = &self.remote
@@ -264,7 +283,7 @@ impl Workspace {
         {
             remote.warn(warning, false);
         }
-        Ok(Some(Run { started, outcome, read, was_remote: false }))
+        Ok(Some(Run { started, outcome, reading, was_remote: false }))
     }
 
     /// A builtin's code is this program, so its results are only as good as this build of it.
@@ -288,14 +307,15 @@ impl Workspace {
         } else {
             let scratch = self.scratch_space()?.take([].into_iter())?;
             let path = scratch.path().join("output");
-            fs::write(&path, answer).context("cannot write the cache")?;
+            fs::write(&path, answer).map_err(|error| self.store.unwritable(error))?;
             if builtin.makes_program() {
-                fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).context("cannot write the cache")?;
+                fs::set_permissions(&path, fs::Permissions::from_mode(0o755))
+                    .map_err(|error| self.store.unwritable(error))?;
             }
             outcome.outputs = self
                 .store
                 .take_all(&[path], scratch.temporary(), self.has_restarted())
-                .context("cannot write the cache")?;
+                .map_err(|error| self.store.unwritable(error))?;
         }
         Ok(Outcome { duration: started.elapsed(), ..outcome })
     }

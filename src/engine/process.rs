@@ -14,6 +14,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, Resource, Signal, WaitId, WaitIdOptions, getrlimit, setrlimit, waitid};
 
 use super::interrupt::{self, Group};
+use super::observe::Start;
 use super::scratch::{Link, Scratch};
 use super::{Arg, Command, Digest, Dir, Ending, Outcome};
 
@@ -110,26 +111,27 @@ pub fn isolated(command: &Command, project: &Path, scratch: &Scratch, link: Opti
     process
 }
 
-/// `supervise` runs the process, which is ready to start.
+/// `supervise` runs the process, which is ready to start. It is told the other way to the scratch folder, if there is one.
 pub fn run(
     command: &Command,
     project: &Path,
     scratch: &Scratch,
     make_flags: Option<&OsStr>,
-    supervise: impl FnOnce(&mut process::Command) -> io::Result<Outcome>,
+    supervise: impl FnOnce(&mut process::Command, Option<&Link>) -> io::Result<Outcome>,
 ) -> io::Result<Outcome> {
     let link = if command.dir == Dir::Tree { Some(scratch.link()?) } else { None };
     let mut process = isolated(command, project, scratch, link.as_ref());
     if let Some(flags) = make_flags {
         process.env("MAKEFLAGS", flags);
     }
-    let mut outcome = supervise(process.stdin(Stdio::null()))?;
+    let mut outcome = supervise(process.stdin(Stdio::null()), link.as_ref())?;
 
     // The scratch folder is gone by the time that anyone reads this.
     for folder in link.iter().map(|link| &*link.work).chain([scratch.path()]) {
         let path = format!("{}/", folder.display());
-        outcome.stdout = outcome.stdout.replace(&path, "");
-        outcome.stderr = outcome.stderr.replace(&path, "");
+        for text in [&mut outcome.stdout, &mut outcome.stderr].into_iter().filter(|text| text.contains(&path)) {
+            *text = text.replace(&path, "");
+        }
     }
     Ok(outcome)
 }
@@ -143,6 +145,16 @@ pub fn capture(process: &mut process::Command, timeout: Option<Duration>) -> io:
 /// asked now and then in any case.
 pub fn capture_while(
     process: &mut process::Command,
+    timeout: Option<Duration>,
+    goes_on: &mut dyn FnMut(&[u8]) -> bool,
+) -> io::Result<Outcome> {
+    capture_started(process, &start, timeout, goes_on)
+}
+
+/// The same, where `start` has its own way of starting it.
+pub(super) fn capture_started(
+    process: &mut process::Command,
+    start: Start,
     timeout: Option<Duration>,
     goes_on: &mut dyn FnMut(&[u8]) -> bool,
 ) -> io::Result<Outcome> {
@@ -178,7 +190,7 @@ pub fn capture_while(
 }
 
 /// A program that was just copied is busy while another thread's child, about to start, still holds it open.
-fn start(process: &mut process::Command) -> io::Result<process::Child> {
+pub(super) fn start(process: &mut process::Command) -> io::Result<process::Child> {
     let give_up = Instant::now() + BUSY_TIMEOUT;
     loop {
         match process.spawn() {

@@ -35,7 +35,7 @@ impl Workspace {
             remove(&claim(folder))?;
         }
         for folder in folders.difference(&before) {
-            codec::replace(&claim(folder), 0o666).with_context(|| format!("cannot write in {}", self.out()))?;
+            codec::replace(&claim(folder), 0o666).map_err(|error| self.locations.unwritable(&error))?;
         }
         Ok(())
     }

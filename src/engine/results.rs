@@ -1,17 +1,31 @@
 //! What became of each action of one graph.
 
+use std::borrow::Cow;
+use std::path::Path;
 use std::sync::OnceLock;
 use std::time::Instant;
 
 use super::outcome::Blob;
+use super::spill::{Kept, Spill};
 use super::{ActionId, Artifact, File, Outcome};
 
 /// An action that came to its own end, whether it ran in this build or was found in a cache.
 pub struct Finished {
-    pub outcome: Outcome,
+    pub(super) outcome: Kept,
     pub accepted: bool,
     /// Whether it came from a remote cache.
     pub was_fetched: bool,
+    /// Whether it could not be observed, so that only depfiles say what it read.
+    pub is_listed: bool,
+    /// What to do, if it failed for a fault of this machine.
+    pub advice: Option<Box<str>>,
+}
+
+impl Finished {
+    /// A long one is read back from a file each time.
+    pub fn outcome(&self) -> Cow<'_, Outcome> {
+        self.outcome.whole()
+    }
 }
 
 /// An action that had to run.
@@ -33,12 +47,15 @@ struct Entry {
 
 /// Indexed like the graph's actions.
 #[derive(Default)]
-pub struct Results(Vec<Entry>);
+pub struct Results {
+    entries: Vec<Entry>,
+    spill: Spill,
+}
 
 impl Results {
     /// There is no result for an action that was not started, that an interrupt cut short, or that a dry run left out.
     pub fn get(&self, id: ActionId) -> Option<&Finished> {
-        self.0.get(id.index())?.finished.get()
+        self.entries.get(id.index())?.finished.get()
     }
 
     pub fn accepted(&self, id: ActionId) -> bool {
@@ -47,13 +64,13 @@ impl Results {
 
     /// There is an attempt only if the action ran in this build, or in a dry run would have.
     pub fn attempt(&self, id: ActionId) -> Option<&Attempt> {
-        let entry = self.0.get(id.index())?;
+        let entry = self.entries.get(id.index())?;
         entry.attempt.get().or(entry.earlier_attempt.as_ref()).map(Box::as_ref)
     }
 
     /// Drops every result: an action that runs again may give other bytes than those that its dependents read.
     pub fn start_over(&mut self) {
-        for entry in &mut self.0 {
+        for entry in &mut self.entries {
             entry.finished.take();
             if let Some(attempt) = entry.attempt.take() {
                 entry.earlier_attempt = Some(attempt);
@@ -61,12 +78,17 @@ impl Results {
         }
     }
 
+    /// `folder` is on a disk that has room for what commands print.
+    pub(super) fn keep(&self, outcome: Outcome, folder: &Path) -> Kept {
+        self.spill.keep(outcome, folder)
+    }
+
     pub(super) fn grow_to(&mut self, actions: usize) {
-        self.0.resize_with(actions, Entry::default);
+        self.entries.resize_with(actions, Entry::default);
     }
 
     pub(super) fn set(&self, id: ActionId, finished: Option<Finished>, attempt: Option<Attempt>) {
-        let entry = &self.0[id.index()];
+        let entry = &self.entries[id.index()];
         if let Some(attempt) = attempt {
             entry.attempt.get_or_init(|| Box::new(attempt));
         }
@@ -78,6 +100,6 @@ impl Results {
     /// A check that failed may have left files too, such as a picture.
     pub(super) fn blob(&self, file: &File) -> Option<Blob> {
         let (Artifact::Output(id, index) | Artifact::Folder(id, index)) = file.artifact else { return None };
-        self.get(id)?.outcome.outputs.get(index as usize).copied()
+        self.get(id)?.outcome.outputs().get(index as usize).copied()
     }
 }

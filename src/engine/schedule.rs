@@ -237,7 +237,7 @@ mod tests {
         }
 
         fn next_round(&mut self, results: &Results) -> Vec<ActionId> {
-            let answers = self.latest.iter().map(|&id| results.get(id).unwrap().outcome.report.as_ref().unwrap()[0]);
+            let answers = self.latest.iter().map(|&id| results.get(id).unwrap().outcome().report.as_ref().unwrap()[0]);
             self.plan(answers.filter(|&number| number > 1).map(|number| number - 1).collect())
         }
     }
@@ -251,7 +251,8 @@ mod tests {
             cache: folder.path().join("cache"),
             cache_cap: u64::MAX,
         };
-        let workspace = Workspace::open(locations.clone(), locations.files()?, Jobs::new(Some(4))?, false, || ())?;
+        let workspace =
+            Workspace::open(locations.clone(), locations.files()?.into(), Jobs::new(Some(4))?, false, || ())?;
         let mut planner = Countdown { starts: starts.into(), ..Countdown::default() };
         let mut results = Results::default();
         let wanted = workspace.execute(&mut planner, &mut results, Policy::default(), &|_| ())?;

@@ -6,12 +6,13 @@ use std::fs;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 
 use foldhash::HashSet;
 
 use super::FilePath;
+use super::room::Room;
 
 /// An empty file beside the scratch folders, where no command works.
 const MARKER: &str = "witness";
@@ -25,12 +26,14 @@ pub struct ScratchSpace {
     mode: fs::Permissions,
     /// Whether its folders outlast the build.
     is_kept: bool,
+    pub room: Arc<Room>,
     _lock: fs::File,
 }
 
 impl ScratchSpace {
     pub fn new(parent: &Path) -> io::Result<Self> {
-        Self::at(tempfile::tempdir_in(parent)?.keep(), false)
+        // The kernel gives a command's folder by its real path.
+        Self::at(tempfile::tempdir_in(parent.canonicalize()?)?.keep(), false)
     }
 
     /// One that stays until the next is made in its place.
@@ -45,7 +48,8 @@ impl ScratchSpace {
         lock.lock()?;
         fs::File::create(folder.join(MARKER))?;
         let mode = lock.metadata()?.permissions();
-        Ok(Self { folder, made: AtomicUsize::new(0), idle: Mutex::default(), mode, is_kept, _lock: lock })
+        let room = Arc::new(Room::of(&folder)?);
+        Ok(Self { room, folder, made: AtomicUsize::new(0), idle: Mutex::default(), mode, is_kept, _lock: lock })
     }
 
     /// Whether someone has cleaned it out. A missing input would not tell, as a command may remove its own.

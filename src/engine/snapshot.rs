@@ -11,8 +11,11 @@ use rayon::prelude::*;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::codec::{self, Bytes, Record};
+use super::codec::{self, Bytes};
+use super::fact::{Glance, Viewpoint};
+use super::files::Observations;
 use super::fingerprint::{FileTime, Fingerprint};
+use super::log::Log;
 use super::store::REFRESH;
 use super::{Digest, Locations, Workspace};
 
@@ -35,11 +38,10 @@ impl Snapshot {
     }
 
     pub fn answer<T: DeserializeOwned>(&self) -> Option<T> {
-        type Observations<'a> = Vec<(&'a [u8], Option<Fingerprint>)>;
-        let record = Record::read(&self.record)?;
+        let log = Log::read(self.record.clone());
         let (taken, store, observations, answer): (FileTime, Option<NonZeroU64>, Observations, &[u8]) =
-            record.decode()?;
-        let root = fs::File::open(&self.locations.root).ok()?;
+            log.batches().next()?;
+        let viewpoint = Viewpoint::open(&self.locations.root, &self.locations.out).ok()?;
         if store != self.locations.store().identity() {
             return None;
         }
@@ -48,9 +50,7 @@ impl Snapshot {
             return None;
         }
 
-        let is_unchanged =
-            |(path, fingerprint): &(&[u8], Option<Fingerprint>)| Fingerprint::at(&root, path).ok() == *fingerprint;
-        if !observations.par_iter().with_min_len(256).all(is_unchanged) {
+        if !is_unchanged(&observations, &viewpoint) {
             return None;
         }
         postcard::from_bytes(answer).ok()
@@ -58,15 +58,19 @@ impl Snapshot {
 
     /// Failing to save costs only time, so it is not reported.
     pub fn save(&self, workspace: &Workspace, answer: &impl Serialize) {
-        workspace.files.with_observations(|observations| {
+        workspace.files.with_observations(|(fingerprints, facts), is_reliable| {
+            if !is_reliable {
+                return;
+            }
             // Sources come first, as they are what changes, and the first change ends the search.
             let out = workspace.out().as_bytes();
             let (mut ordered, outputs): (Vec<_>, Vec<_>) =
-                observations.into_iter().partition(|(path, _)| !path.0.starts_with(out));
+                fingerprints.into_iter().partition(|(path, _)| !path.0.starts_with(out));
             ordered.extend(outputs);
 
             let answer = codec::encode(answer);
-            let _ = codec::save(&self.record, &(FileTime::now(), workspace.store_identity, ordered, Bytes(&answer)));
+            let all = (FileTime::now(), workspace.store_identity, (ordered, facts), Bytes(&answer));
+            let _ = Log::empty(self.record.clone()).rewrite(&all);
         });
         self.remove_oldest();
     }
@@ -87,4 +91,13 @@ impl Snapshot {
             let _ = fs::remove_file(path);
         }
     }
+}
+
+pub(super) fn is_unchanged((fingerprints, facts): &Observations, viewpoint: &Viewpoint) -> bool {
+    let fingerprints = fingerprints.par_iter().with_min_len(256);
+    fingerprints.all(|(path, fingerprint)| Fingerprint::at(&viewpoint.handle, path.0).ok() == *fingerprint)
+        && facts
+            .par_iter()
+            .with_min_len(256)
+            .all(|fact| viewpoint.glance(fact.aspect, &fact.path) == Glance::State(fact.state))
 }

@@ -1,79 +1,122 @@
-//! A command's surroundings: its inputs copied in beforehand, and its outputs and depfiles collected afterwards.
+//! A command's surroundings: its inputs copied in beforehand, and its outputs and all that it read collected afterwards.
 
 use std::fs;
 use std::io::Read;
-use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail, ensure};
-use camino::Utf8Path;
 
+use super::fact::{Aspect, Glance};
+use super::listed::SeenAs;
+use super::observe::{Before, Reading, Recorder, Setting, Sighting, Start};
 use super::perform::{ReadyAction, Resolved};
-use super::scratch::{Scratch, ScratchSpace};
-use super::{
-    Action, Artifact, Command, Depfile, Dir, Ending, File, FilePath, Listed, Outcome, Results, Work, Workspace,
-};
-use super::{codec, depfile, process, shadowing, shell};
+use super::scratch::{Link, Scratch, ScratchSpace};
+use super::{Action, Artifact, Command, Dir, Ending, File, Outcome, Results, Work, Workspace};
+use super::{codec, process, shell};
 
 const REPORT_LIMIT: u64 = 64 << 20;
-/// With less room than this left, a tool that ignores errors may have written only part of its output.
-const NEARLY_FULL: u64 = 256 << 10;
-
-/// A depfile names the command's folders by these paths, which on a worker are not this machine's.
-#[derive(Clone, Copy)]
-pub(super) struct SeenAs<'a> {
-    pub scratch: &'a Path,
-    pub temporary: &'a Path,
-}
 
 impl Workspace {
-    /// Returns the outcome, and the files that the command read beside the copies of its inputs.
-    pub(super) fn spawn(&self, command: &Command, ready: &ReadyAction) -> Result<(Outcome, Vec<String>)> {
-        let tool = &command.tool.name;
-        let mut scratch = self.stage(self.scratch_space()?, command, &ready.node.action, ready.files())?;
-        let make_flags = if command.shares_jobs { Some(&*self.jobs.flags) } else { None };
-        let supervise = |process: &mut _| process::capture(process, command.timeout);
-        let outcome = process::run(command, self.root(), &scratch, make_flags, supervise)
-            .with_context(|| format!("cannot run {tool}"))?;
-
-        let seen_as = SeenAs { scratch: scratch.path(), temporary: scratch.temporary() };
-        let (outcome, read) = self.collect(command, ready, outcome, &scratch, seen_as)?;
-        scratch.is_reusable = outcome.succeeded();
-        Ok((outcome, read))
+    pub(super) fn spawn(&self, command: &Command, ready: &ReadyAction) -> Result<(Outcome, Reading)> {
+        if command.is_observed
+            && let Some(done) = self.spawn_once(command, ready, true)?
+        {
+            return Ok(done);
+        }
+        Ok(self.spawn_once(command, ready, false)?.expect("only being observed can spoil a command"))
     }
 
-    /// Takes what a command has left in `scratch`. Returns the same as `spawn`.
+    /// Nothing, if being observed may have been what went wrong.
+    fn spawn_once(&self, command: &Command, ready: &ReadyAction, observes: bool) -> Result<Option<(Outcome, Reading)>> {
+        let space = self.scratch_space()?;
+        let mark = space.room.mark();
+        let mut scratch = self.stage(space, command, &ready.node.action, ready.files())?;
+        let make_flags = if command.shares_jobs { Some(&*self.jobs.flags) } else { None };
+
+        let mut recorded = None;
+        let supervise = |process: &mut std::process::Command, link: Option<&Link>| {
+            let mut capture = |start: Start| {
+                process::capture_started(process, start, command.timeout, &mut |_| {
+                    space.room.look();
+                    true
+                })
+            };
+            let folder = if command.dir == Dir::Project { self.root() } else { scratch.path() };
+            let recorder = Recorder::new(&self.files.viewpoint, folder);
+            let mut recorder = recorder.with_scratch(scratch.temporary(), &space.room, !ready.offered.is_empty());
+            recorder.alias = link.and_then(|link| Some(link.outer.parent()?.into()));
+            if observes && let Some((outcome, recorder)) = self.files.observer.record(recorder, &mut capture) {
+                recorded = Some(recorder);
+                return outcome;
+            }
+            capture(&process::start)
+        };
+        let outcome = process::run(command, self.root(), &scratch, make_flags, supervise);
+        if recorded.as_ref().is_some_and(|recorder| recorder.needs_privileges) {
+            return Ok(None);
+        }
+        let outcome = outcome.with_context(|| format!("cannot run {}", command.tool.name))?;
+        space.room.check_since(mark)?;
+
+        let outcome = self.collect(command, ready, outcome, &scratch)?;
+        let was_interrupted = recorded.as_ref().is_some_and(|recorder| recorder.was_interrupted);
+        if was_interrupted && outcome.ending != Ending::TimedOut && !self.is_abandoned() && !ready.is_met_by(&outcome) {
+            return Ok(None);
+        }
+
+        let mut reading = Reading::default();
+        if recorded.as_ref().is_none_or(|recorder| recorder.is_incomplete) && outcome.succeeded() {
+            let seen_as = SeenAs { scratch: scratch.path(), temporary: scratch.temporary() };
+            reading = self.listed_reading(command, ready, &scratch, seen_as)?;
+        }
+        if let Some(recorder) = recorded {
+            reading.is_observed = !recorder.is_incomplete;
+            reading.offered.extend(recorder.names_read_in(scratch.path()).map(String::from));
+            reading.sightings.extend(self.observed(command, &recorder)?);
+        }
+        scratch.is_reusable = outcome.succeeded();
+        Ok(Some((outcome, reading)))
+    }
+
+    fn observed(&self, command: &Command, recorder: &Recorder) -> Result<Vec<Sighting>> {
+        let (root, tool) = (self.root(), &command.tool);
+        let is_told_root = tool.search.iter().chain([&*tool.path]).any(|path| path.starts_with(root));
+        let texts = command.args.iter().chain(command.env.iter().map(|(_, value)| value));
+        let names_root = || texts.map(ToString::to_string).any(|text| text.contains(&*root.to_string_lossy()));
+        let mut sightings = recorder.sightings(&Setting {
+            parts: &tool.parts,
+            ignored: &self.own_folders,
+            finds_root: is_told_root && !names_root(),
+            is_in_project: command.dir == Dir::Project,
+        });
+
+        if !command.depfiles.is_empty() {
+            let in_output =
+                |sighting: &mut Sighting| sighting.path.to_str().is_some_and(|path| self.files.is_output(path));
+            for sighting in sightings.extract_if(.., in_output) {
+                if let (Aspect::Contents, Before::Seen(Glance::File(_), _)) = (sighting.aspect, sighting.before) {
+                    self.refuse_output(&sighting.path.to_string_lossy())?;
+                }
+            }
+        }
+        Ok(sightings)
+    }
+
+    /// For a compiler or a linker. Such a file would be the last build's, or there only by luck.
+    pub(super) fn refuse_output(&self, path: &str) -> Result<()> {
+        ensure!(!self.files.is_output(path), "it read {path} from the output folder, rather than as a declared input");
+        Ok(())
+    }
+
+    /// Takes the report and the outputs that a command has left in `scratch`.
     pub(super) fn collect(
         &self,
         command: &Command,
         ready: &ReadyAction,
         mut outcome: Outcome,
         scratch: &Scratch,
-        seen_as: SeenAs,
-    ) -> Result<(Outcome, Vec<String>)> {
-        let disk = rustix::fs::statvfs(scratch.temporary())?;
-        let is_full = disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < NEARLY_FULL;
-        ensure!(!is_full, "the disk that holds the cache is full; `handheld cache trim --to SIZE` makes room");
+    ) -> Result<Outcome> {
         outcome.report = read_report(command, scratch);
-
-        let in_place = ready.files().filter(|input| is_in_place(command, input.file));
-        let mut read: Vec<_> = in_place.map(|input| input.file.name.to_string()).collect();
-        if outcome.succeeded() {
-            for depfile in &command.depfiles {
-                read.extend(self.read_depfile(depfile, command, ready, scratch, seen_as)?);
-            }
-        }
-        if let Some(search) = &command.header_folders {
-            let locate = |path: &str| {
-                let folder = if self.files.is_output(path) { scratch.path() } else { self.root() };
-                folder.join(path)
-            };
-            let probed = shadowing::probed(&read, search, locate);
-            read.extend(probed.into_iter().filter(|path| !self.files.is_output(path)));
-        }
-        read.sort();
-        read.dedup();
-
         let names = &ready.node.action.outputs;
         let mut outputs: Vec<_> = names.iter().map(|name| scratch.path().join(name)).collect();
         if let Some(gather) = &command.gather
@@ -93,38 +136,9 @@ impl Workspace {
             }
         } else {
             let stored = self.store.take_all(&outputs, scratch.temporary(), self.has_restarted());
-            outcome.outputs = stored.context("cannot write the cache")?;
+            outcome.outputs = stored.map_err(|error| self.store.unwritable(error))?;
         }
-        Ok((outcome, read))
-    }
-
-    /// Returns the names under which a depfile's entries are tracked.
-    fn read_depfile(
-        &self,
-        depfile: &Depfile,
-        command: &Command,
-        ready: &ReadyAction,
-        scratch: &Scratch,
-        seen_as: SeenAs,
-    ) -> Result<Vec<String>> {
-        let text = fs::read_to_string(scratch.path().join(&depfile.name))
-            .with_context(|| format!("{} did not list the files that it read", command.tool.name))?;
-        let mut paths = depfile::prerequisites(&text);
-        if depfile.lists == Listed::FilesAmongWords {
-            paths.extend(depfile::lines(&text));
-        }
-
-        let mut read = Vec::new();
-        for path in paths {
-            let is_own = Path::new(&path).starts_with(seen_as.temporary);
-            if is_own || depfile.lists == Listed::Paths || self.root().join(&path).is_file() {
-                read.extend(self.as_discovered(path, command, ready, seen_as)?);
-            } else if depfile.lists == Listed::Files {
-                self.disturb();
-                bail!("{path} was removed while it was being read");
-            }
-        }
-        Ok(read)
+        Ok(outcome)
     }
 
     /// Nothing, unless commands are to be shown.
@@ -133,27 +147,6 @@ impl Workspace {
         let Work::Spawn(command) = &ready.node.action.work else { return None };
         let scratch = self.stage(space, command, &ready.node.action, ready.files()).ok()?;
         Some(shell::pasteable(&process::isolated(command, self.root(), &scratch, None), &command.inherited))
-    }
-
-    /// The name under which a depfile's entry is tracked. Declared inputs and temporary files need none.
-    fn as_discovered(
-        &self,
-        path: String,
-        command: &Command,
-        ready: &ReadyAction,
-        seen_as: SeenAs,
-    ) -> Result<Option<String>> {
-        if let Ok(name) = Utf8Path::new(&path).strip_prefix(seen_as.scratch) {
-            let name = FilePath::new(name.as_str());
-            let is_offered = ready.offered.iter().any(|input| input.file.name == name);
-            return Ok(if is_offered { Some(name.to_string()) } else { None });
-        }
-        if Path::new(&path).starts_with(seen_as.temporary) || (command.dir != Dir::Project && !path.starts_with('/')) {
-            return Ok(None);
-        }
-        // It would be the last build's, or there only by luck.
-        ensure!(!self.files.is_output(&path), "it read {path} from the output folder, rather than as a declared input");
-        Ok(Some(path))
     }
 
     fn stage<'a, 's>(
@@ -166,7 +159,7 @@ impl Workspace {
         let copied: Vec<_> =
             inputs.filter(|input| !is_in_place(command, input.file)).flat_map(Resolved::unfolded).collect();
         let names = copied.iter().map(|input| &input.file.name);
-        let scratch = space.take(names.chain(&action.outputs)).context("cannot make a scratch folder")?;
+        let scratch = space.take(names.chain(&action.outputs)).map_err(|error| self.store.unwritable(error))?;
 
         let modified = if command.dir == Dir::Tree { Some(SystemTime::now() - Duration::from_secs(1)) } else { None };
         for input in &copied {
@@ -194,7 +187,7 @@ impl Workspace {
         let Work::Spawn(command) = &action.work else { bail!("{} is not a command", action.label) };
         let scratch =
             self.stage(self.scratch_space()?, command, action, self.resolve_all(&action.inputs, results)?.iter())?;
-        let outcome = process::run(command, self.root(), &scratch, None, supervise)
+        let outcome = process::run(command, self.root(), &scratch, None, |process, _| supervise(process))
             .with_context(|| format!("cannot run {}", command.tool.name))?;
         Ok(Outcome { report: read_report(command, &scratch), ..outcome })
     }

@@ -13,13 +13,14 @@ use std::time::Duration;
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW, utimensat};
 use serde::{Deserialize, Serialize};
 
+use super::fact::Fact;
 use super::fingerprint::Fingerprint;
 use super::outcome::Blob;
-use super::{Digest, Outcome, codec};
+use super::{Digest, Fault, Outcome, codec, create_folders};
 
 /// How often a project that finds its results in its own journal tells the store that they are in use.
 pub const REFRESH: Duration = Duration::from_secs(12 * 60 * 60);
-/// How many sets of headers are remembered for one command and source, as on several branches.
+/// How many sets of facts are remembered for one command and source, as on several branches.
 const VARIANTS: usize = 8;
 pub(super) const FILES: &str = "files";
 pub(super) const RESULTS: &str = "results";
@@ -27,10 +28,11 @@ pub(super) const RESULTS: &str = "results";
 /// What an action turned out to read, beside its declared inputs.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 pub struct Discovered {
-    /// No digest means that the file was absent.
-    pub files: Vec<(String, Option<Digest>)>,
-    /// Files that the compiler could have taken in place of one of those.
-    pub shadows: Vec<String>,
+    pub facts: Vec<Fact>,
+    /// The offered files that it read.
+    pub offered: Vec<(String, Digest)>,
+    /// Whether these come from depfiles, though the command was meant to be observed.
+    pub is_listed: bool,
 }
 
 /// An outcome that holds while what the action discovered is unchanged.
@@ -55,6 +57,11 @@ impl Store {
     /// Formats that cannot be mixed live side by side.
     pub fn new(cache: &Path) -> Self {
         Self { root: cache.join("v1"), added: AtomicU64::new(0) }
+    }
+
+    pub(super) fn unwritable(&self, error: io::Error) -> Fault {
+        let cache = self.root.parent().unwrap_or(&self.root);
+        Fault::unwritable(&format!("the cache, {}", cache.display()), cache, "HANDHELD_CACHE_DIR", &error)
     }
 
     fn path(&self, kind: &str, digest: Digest) -> PathBuf {
@@ -122,7 +129,7 @@ impl Store {
         let path = self.path(FILES, digest);
         if replace || !touch(&path) {
             if fs::rename(file, &path).is_err() {
-                fs::create_dir_all(path.parent().unwrap_or(&path))?;
+                create_folders(path.parent().unwrap_or(&path))?;
                 fs::rename(file, &path)?;
             }
             touch(&path);

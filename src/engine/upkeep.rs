@@ -14,7 +14,7 @@ use walkdir::WalkDir;
 use super::codec::{self, Record};
 use super::scratch::{self, ScratchSpace};
 use super::store::{FILES, RESULTS, on_disk};
-use super::{Digest, Store};
+use super::{Digest, Store, create_folders};
 
 #[derive(Clone, Copy, Default)]
 pub struct Usage {
@@ -64,7 +64,7 @@ impl Item {
 impl Store {
     /// Held for the few things that two builds cannot do at once.
     fn lock(&self) -> io::Result<fs::File> {
-        fs::create_dir_all(&self.root)?;
+        create_folders(&self.root)?;
         let folder = fs::File::open(&self.root)?;
         folder.lock()?;
         Ok(folder)
@@ -88,7 +88,7 @@ impl Store {
     pub(super) fn enter(&self, will_replace: bool) -> io::Result<ScratchSpace> {
         let _lock = self.lock()?;
         let all = self.root.join("scratch");
-        fs::create_dir_all(&all)?;
+        create_folders(&all)?;
         for other in fs::read_dir(&all)?.flatten().map(|entry| entry.path()) {
             if fs::File::open(&other).is_ok_and(|folder| folder.try_lock().is_ok()) {
                 let _ = scratch::remove(&other);

@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use super::journal::Journal;
 use super::remote::Remote;
 use super::scratch::ScratchSpace;
-use super::{FilePath, Files, Jobs, Store, interrupt, process};
+use super::{Fault, FilePath, Files, Jobs, Store, create_folders, interrupt, process, without_links};
 
 const LOCK_RETRY: Duration = Duration::from_millis(50);
 
@@ -32,24 +32,33 @@ impl Locations {
         self.root.join(&self.out).join(".handheld")
     }
 
+    pub(super) fn unwritable(&self, error: &io::Error) -> Fault {
+        Fault::unwritable(&self.out, &self.root.join(&self.out), "`--out-dir`", error)
+    }
+
     pub fn store(&self) -> Store {
         Store::new(&self.cache)
     }
 
+    pub(super) fn own_folders(&self) -> Vec<PathBuf> {
+        vec![without_links(&self.store().root), without_links(&self.state())]
+    }
+
     pub fn files(&self) -> Result<Files> {
-        let files = Files::open(&self.root, &self.out, self.state().join("hashes"), self.store().root.join("hashes"));
-        files.with_context(|| format!("cannot open {}", self.root.display()))
+        Files::open(self).with_context(|| format!("cannot open {}", self.root.display()))
     }
 }
 
 pub struct Workspace {
     pub(super) locations: Locations,
-    pub files: Files,
+    pub files: Arc<Files>,
     pub(super) jobs: Jobs,
     pub(super) store: Store,
     pub remote: Option<Arc<Remote>>,
     /// The store's, when the build began.
     pub(super) store_identity: Option<NonZeroU64>,
+    /// The store and the project's records, by their real paths. Nothing in them is an input.
+    pub(super) own_folders: Vec<PathBuf>,
     journal: OnceLock<Journal>,
     /// The output directory's lock, and room to work in. A dry run takes neither.
     held: Option<(fs::File, ScratchSpace)>,
@@ -64,19 +73,26 @@ pub struct Workspace {
 
 impl Workspace {
     /// `waiting` is called if another build holds the output directory. `rerun` is the policy's.
-    pub fn open(locations: Locations, files: Files, jobs: Jobs, rerun: bool, waiting: impl FnOnce()) -> Result<Self> {
+    pub fn open(
+        locations: Locations,
+        files: Arc<Files>,
+        jobs: Jobs,
+        rerun: bool,
+        waiting: impl FnOnce(),
+    ) -> Result<Self> {
         interrupt::watch()?;
         process::forbid_core_dumps()?;
-        let lock = lock(&locations.state(), waiting).with_context(|| format!("cannot write in {}", locations.out))?;
-        let scratch = locations.store().enter(rerun).with_context(|| {
-            format!("cannot write in the cache, {}; HANDHELD_CACHE_DIR moves it", locations.cache.display())
-        })?;
+        files.answers.asks_again.store(rerun, Relaxed);
+        let lock = lock(&locations.state(), waiting).map_err(|error| locations.unwritable(&error))?;
+        let store = locations.store();
+        let scratch = store.enter(rerun).map_err(|error| store.unwritable(error))?;
         Ok(Self { held: Some((lock, scratch)), ..Self::for_dry_run(locations, files, jobs) })
     }
 
-    pub fn for_dry_run(locations: Locations, files: Files, jobs: Jobs) -> Self {
+    pub fn for_dry_run(locations: Locations, files: Arc<Files>, jobs: Jobs) -> Self {
         let store = locations.store();
         Self {
+            own_folders: locations.own_folders(),
             locations,
             files,
             jobs,
@@ -96,8 +112,7 @@ impl Workspace {
     pub fn show_commands(&mut self) -> Result<()> {
         if !self.is_dry() {
             let folder = self.locations.state().join("commands");
-            let space =
-                ScratchSpace::kept(folder).with_context(|| format!("cannot write in {}", self.locations.out))?;
+            let space = ScratchSpace::kept(folder).map_err(|error| self.locations.unwritable(&error))?;
             self.kept_scratch = Some(space);
         }
         Ok(())
@@ -203,7 +218,7 @@ fn lock(folder: &Path, waiting: impl FnOnce()) -> io::Result<fs::File> {
     let mut waiting = Some(waiting);
     loop {
         // Anew each time, as `clean` removes the folder.
-        fs::create_dir_all(folder)?;
+        create_folders(folder)?;
         let handle = fs::File::open(folder)?;
         match handle.try_lock() {
             Ok(()) => return Ok(handle),

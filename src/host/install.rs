@@ -141,7 +141,7 @@ impl<'a> Installer<'a> {
         home: &Path,
         finish: impl Fn(&[PathBuf], &Path) -> Result<()>,
     ) -> Result<()> {
-        fs::create_dir_all(self.unpacked)?;
+        crate::engine::create_folders(self.unpacked)?;
         let work = tempfile::tempdir_in(self.unpacked)?;
         let packages = self.download(package, arch, work.path())?;
 

@@ -29,7 +29,7 @@ pub use packages::Remedy;
 pub use qemu::{Qemu, Sysroot};
 pub use rust::{CARGO_VARIABLES, Rust};
 
-use crate::engine::{Digest, Files, Tool, capture, fixed_environment};
+use crate::engine::{Digest, Files, Tool, fixed_environment};
 
 /// A program may take this long over an answer such as its version.
 const ANSWER_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(120);
@@ -103,7 +103,7 @@ impl<'a> Host<'a> {
 
     /// Asks several questions at once, for `ask` to answer.
     fn ask_ahead(&self, questions: &[(&Path, &[&str])]) {
-        let mut answers = self.answers.borrow_mut();
+        let (files, mut answers) = (self.files, self.answers.borrow_mut());
         std::thread::scope(|threads| {
             let mut running = Vec::new();
             for &(program, args) in questions {
@@ -111,7 +111,7 @@ impl<'a> Host<'a> {
                 if !answers.contains_key(&question) {
                     let mut command = self.command(program);
                     command.args(args).envs(emscripten_configuration());
-                    running.push((question, threads.spawn(move || capture(&mut command, Some(ANSWER_TIMEOUT)))));
+                    running.push((question, threads.spawn(move || files.ask(&mut command, &[], ANSWER_TIMEOUT))));
                 }
             }
 

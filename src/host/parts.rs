@@ -5,12 +5,8 @@ use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use object::elf::FileHeader64;
-use object::read::ReadCache;
-use object::read::elf::{FileHeader, ProgramHeader};
-
 use super::Host;
-use crate::engine::fixed_environment;
+use crate::engine::{fixed_environment, loader_of};
 
 /// A longer script is a program in its own right, and not a wrapper around another.
 const LONGEST_WRAPPER: u64 = 16 << 10;
@@ -81,17 +77,6 @@ impl Host<'_> {
         programs.retain(|path| which::which(path).is_ok());
         programs
     }
-}
-
-/// Finds the dynamic loader that a 64-bit ELF program names.
-fn loader_of(program: &Path) -> Option<PathBuf> {
-    let data = ReadCache::new(fs::File::open(program).ok()?);
-    // Only the headers are read, as a compiler's symbols are many megabytes.
-    let file = FileHeader64::<object::Endianness>::parse(&data).ok()?;
-    let endian = file.endian().ok()?;
-    let segments = file.program_headers(endian, &data).ok()?;
-    let name = segments.iter().find_map(|segment| segment.interpreter(endian, &data).ok()?)?;
-    Some(PathBuf::from(std::str::from_utf8(name).ok()?))
 }
 
 /// Takes the path from a line such as `libc.so.6 => /lib/libc.so.6 (0x7f00)`.

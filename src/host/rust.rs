@@ -95,11 +95,14 @@ impl Rust {
 
         let host = finder.host;
         watch_toolchain_files(folder, host);
-        let sysroot = match answer(host.command(&rustc).current_dir(folder).args(["--print", "sysroot"])) {
-            Ok(sysroot) => PathBuf::from(sysroot),
-            Err(said) => {
+        let mut command = host.command(&rustc);
+        command.current_dir(folder).args(["--print", "sysroot"]).envs(inherited(CARGO_VARIABLES));
+        let sysroot = match host.files.ask(&mut command, &[], super::ANSWER_TIMEOUT) {
+            Ok(outcome) if outcome.succeeded() => PathBuf::from(outcome.stdout.trim()),
+            failure => {
+                let said = failure.map_or_else(|error| error.to_string(), |outcome| outcome.stderr);
                 let finding = Finding::error(Code::ToolMissing, format!("{} does not run here", rustc.display()))
-                    .quoting(&said.to_string())
+                    .quoting(said.trim())
                     .fix("install the toolchain that it names");
                 return Err(finder.lack("rustc", finding, Vec::new()));
             }

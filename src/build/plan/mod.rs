@@ -335,8 +335,9 @@ impl Plan {
 
     /// The indices of the cells for `Planner::hand_over`.
     pub fn reaching_for_page(&self, results: &Results) -> Vec<usize> {
-        let reaches =
-            |run: &PlannedRun| results.get(run.action).is_some_and(|done| run.observe(&done.outcome).reached_for_page);
+        let reaches = |run: &PlannedRun| {
+            results.get(run.action).is_some_and(|done| run.observe(&done.outcome()).reached_for_page)
+        };
         let is_meant = |index: &usize| self.cells[*index].build.iter().flat_map(|build| &build.runs).any(reaches);
         (0..self.cells.len()).filter(is_meant).collect()
     }

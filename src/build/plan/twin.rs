@@ -48,14 +48,14 @@ impl engine::Planner for Plan {
             for inspection in &build.inspections {
                 let Some(finished) = results.get(inspection.action) else { continue };
                 let is_new = self.looked_at.insert((index, inspection.action));
-                if is_new && let Some(look) = twins.after_inspection(inspection, &finished.outcome, &mut self.graph) {
+                if is_new && let Some(look) = twins.after_inspection(inspection, &finished.outcome(), &mut self.graph) {
                     looks.push((inspection.action, look));
                 }
             }
             for run in &build.runs {
                 let Some(finished) = results.get(run.action) else { continue };
                 let is_new = self.looked_at.insert((index, run.action));
-                if is_new && let Some(look) = twins.after_run(run, &finished.outcome, &mut self.graph) {
+                if is_new && let Some(look) = twins.after_run(run, &finished.outcome(), &mut self.graph) {
                     looks.push((run.action, look));
                 }
             }

@@ -82,7 +82,7 @@ fn inspected_limits(session: &Session, planned: &Planned) -> Vec<Limit> {
         let Some(build) = &each.build else { continue };
         for inspection in &build.inspections {
             let finished = session.results.get(inspection.action);
-            if finished.and_then(|finished| Inspection::findings(&finished.outcome)).is_none() {
+            if finished.and_then(|finished| Inspection::findings(&finished.outcome())).is_none() {
                 return Vec::new();
             }
             if let Some(limit) = inspection.holds
@@ -100,7 +100,7 @@ fn sites(session: &Session, build: &Build) -> Vec<Site> {
     let mut sites = Vec::new();
     for run in &build.runs {
         let Some(finished) = session.results.get(run.action) else { continue };
-        let own = run.emulator.sites(&finished.outcome, &build.product, &read);
+        let own = run.emulator.sites(&finished.outcome(), &build.product, &read);
         sites.extend(own.into_iter().map(|site| Site { run: run.declared().name.clone(), ..site }));
     }
     sites

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::evidence::{Checked, Reason};
 use super::run::{self, CheckedRun};
-use super::{finished, how_it_ended, missing, second_findings, size, step};
+use super::{advised, finished, how_it_ended, missing, second_findings, size, step};
 use crate::build::plan::{Build, Planned, PlannedInspection, SecondLook};
 use crate::build::session::{self, Session};
 use crate::engine::Finished;
@@ -77,7 +77,7 @@ fn building(session: &Session, planned: &Planned, build: &Build) -> Checked {
     for (id, finished) in finished(session, producers.iter().copied()).filter(|(id, _)| !of_libraries.contains(id)) {
         let label = &session.plan.graph.action(id).label;
         if finished.accepted {
-            let warnings = platform::of(cell).build_warnings(&finished.outcome.stdout);
+            let warnings = platform::of(cell).build_warnings(&finished.outcome().stdout);
             findings.extend(warnings.into_iter().map(|warning| cell.review(warning)));
         } else if let Some(step) = session.plan.steps.iter().find(|step| step.actions.contains(&id)) {
             findings.push(step::failure(step, label, finished));
@@ -94,11 +94,11 @@ fn building(session: &Session, planned: &Planned, build: &Build) -> Checked {
 }
 
 fn failed_action(cell: &Cell, label: &str, finished: &Finished) -> Finding {
-    let output = format!("{}{}", finished.outcome.stderr, finished.outcome.stdout);
+    let output = format!("{}{}", finished.outcome().stderr, finished.outcome().stdout);
     let finding = match Failures::recognise(platform::of(cell).build_failures(), &output, cell) {
         Some(cause) => Finding { message: format!("cannot {label}: {}", cause.message), ..cause },
-        None => Finding::error(Code::ActionFailed, format!("cannot {label}: {}", how_it_ended(&finished.outcome)))
-            .fix("mend what it reports"),
+        None => Finding::error(Code::ActionFailed, format!("cannot {label}: {}", how_it_ended(&finished.outcome())))
+            .fix(finished.advice.as_deref().unwrap_or("mend what it reports")),
     };
     // Whatever the manifest allows, there is nothing to run.
     let is_allowed = cell.recipe.allows.iter().any(|allow| allow.matches(&finding));
@@ -111,7 +111,7 @@ fn inspecting(session: &Session, index: usize, inspection: &PlannedInspection) -
         Some(SecondLook::Naming(action)) => second_findings(session, *action),
         _ => Vec::new(),
     };
-    let mut findings = inspection.findings(&finished.outcome, &named);
+    let mut findings = advised(inspection.findings(&finished.outcome(), &named), finished);
     if session.plan.cells[index].build.as_ref().is_some_and(|build| build.runs.is_empty()) {
         findings.iter_mut().for_each(|finding| insist_without_run(finding, &inspection.cell));
     }

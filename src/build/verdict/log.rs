@@ -14,7 +14,9 @@ pub fn of(session: &Session, planned: &Planned) -> Vec<Logged> {
 
     let mut done: Vec<_> = super::finished(session, build.roots()).collect();
     // Those that failed or spoke stay, and then the latest.
-    done.sort_by_key(|&(id, finished)| (finished.accepted, finished.outcome.stderr.is_empty(), std::cmp::Reverse(id)));
+    done.sort_by_cached_key(|&(id, finished)| {
+        (finished.accepted, finished.outcome().stderr.is_empty(), std::cmp::Reverse(id))
+    });
     done.truncate(MOST_ACTIONS);
     done.sort_by_key(|&(id, _)| id);
 
@@ -22,7 +24,7 @@ pub fn of(session: &Session, planned: &Planned) -> Vec<Logged> {
 }
 
 fn logged(action: &Action, finished: &Finished) -> Logged {
-    let outcome = &finished.outcome;
+    let outcome = &*finished.outcome();
     Logged {
         action: action.label.clone(),
         command: match &action.work {

@@ -46,6 +46,7 @@ pub fn report(session: &Session, judging: &Judging) -> Report {
     allows::warn_of_idle(session, &gathered.findings, &mut cells);
 
     let mut findings = session.findings.clone();
+    findings.extend(unobserved(session));
     let mut steps = Vec::new();
     for planned in &plan.steps {
         steps.push(step::report(session, planned, &mut findings));
@@ -58,6 +59,24 @@ pub fn report(session: &Session, judging: &Judging) -> Report {
         report.findings.push(Finding::error(Code::ActionFailed, format!("{why}, and its work is not finished")));
     }
     report
+}
+
+/// A note, if some results rest on depfiles alone.
+fn unobserved(session: &Session) -> Option<Finding> {
+    let is_listed = |id: &&ActionId| session.results.get(**id).is_some_and(|done| done.accepted && done.is_listed);
+    let mut listed = session.wanted.iter().filter(is_listed);
+    let first = &session.plan.graph.action(*listed.next()?).label;
+    let which = match listed.count() {
+        0 => format!("`{first}`"),
+        more => format!("`{first}` and {more} more"),
+    };
+    let why =
+        session.workspace.files.obstacle_to_observing().map_or(", as on a worker".into(), |why| format!(" ({why})"));
+    let message = format!("{which} could not be observed{why}, so only declared inputs and depfiles are tracked");
+    Some(
+        Finding::note(Code::NotEnforced, message)
+            .fix("after a change to any other file, pass `--rerun`; see docs/rebuilds.md"),
+    )
 }
 
 fn is_unfinished(session: &Session) -> bool {
@@ -97,7 +116,15 @@ fn missing(session: &Session) -> Reason {
 
 /// What an inspection that takes a second look has found. If it could not tell, the first findings stand.
 fn second_findings(session: &Session, action: ActionId) -> Vec<Finding> {
-    session.results.get(action).and_then(|finished| Inspection::findings(&finished.outcome)).unwrap_or_default()
+    session.results.get(action).and_then(|finished| Inspection::findings(&finished.outcome())).unwrap_or_default()
+}
+
+/// Where a check has failed for a fault of this machine, its findings say what to do about that.
+fn advised(findings: Vec<Finding>, finished: &Finished) -> Vec<Finding> {
+    match finished.advice.as_deref() {
+        Some(advice) => findings.into_iter().map(|finding| finding.fix(advice)).collect(),
+        None => findings,
+    }
 }
 
 fn how_it_ended(outcome: &Outcome) -> String {
@@ -124,8 +151,8 @@ fn remarks(session: &Session) -> Vec<(String, String)> {
     let mut seen = HashSet::new();
     let mut remarks = Vec::new();
     for (id, finished) in of_steps.chain(finished(session, of_cells)) {
-        let said = &finished.outcome.stderr;
-        if finished.accepted && !said.is_empty() && seen.insert(said) {
+        let said = &finished.outcome().stderr;
+        if finished.accepted && !said.is_empty() && seen.insert(said.clone()) {
             remarks.push((plan.graph.action(id).label.clone(), said.clone()));
         }
     }

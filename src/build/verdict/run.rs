@@ -70,7 +70,7 @@ fn check(session: &Session, index: usize, run: &PlannedRun) -> CheckedRun {
     let Some(finished) = session.results.get(run.action) else {
         return CheckedRun::not_run(run.declared(), missing(session));
     };
-    let outcome = &finished.outcome;
+    let outcome = &*finished.outcome();
     let seen = run.observe(outcome);
     if seen.reached_for_page && session.stopped.is_some() {
         return CheckedRun::not_run(run.declared(), missing(session));
@@ -83,7 +83,7 @@ fn check(session: &Session, index: usize, run: &PlannedRun) -> CheckedRun {
         _ => Vec::new(),
     };
     let mut checked = match ask_about_doubts(session, run, look, &seen) {
-        Ok(breaches) => Checked::ended(run.findings(outcome, &[named, breaches].concat())),
+        Ok(breaches) => Checked::ended(super::advised(run.findings(outcome, &[named, breaches].concat()), finished)),
         Err(why) => {
             let warnings = why.warnings(&run.cell, run.declared(), seen.doubts);
             gaps.extend_from_slice(&warnings);
@@ -198,7 +198,7 @@ fn ask_about_doubts(
 fn ask_twin(session: &Session, twin: &PlannedRun, run: &Observation) -> Result<Vec<Finding>, NoAnswer> {
     let Some(finished) = session.results.get(twin.action) else { return Err(why_not_run(session, twin)) };
     let cell = &twin.cell;
-    let seen = twin.observe(&finished.outcome);
+    let seen = twin.observe(&finished.outcome());
 
     let mut breaches = Vec::new();
     if run.doubts.stack {
@@ -208,14 +208,14 @@ fn ask_twin(session: &Session, twin: &PlannedRun, run: &Observation) -> Result<V
         breaches.extend(seen.usage.over_cap(cell));
     }
 
-    if breaches.is_empty() && !went_the_same_way(&finished.outcome, &seen, run, cell) {
+    if breaches.is_empty() && !went_the_same_way(&finished.outcome(), &seen, run, cell) {
         let what = match &seen.ending {
             ending @ (Ending::TimedOut | Ending::Error(_)) => ending.to_string(),
             _ if seen.is_blind => "was not watched to its end".into(),
             ending if *ending == run.ending => "did not stop where the run did".into(),
             ending => format!("{ending}, unlike the run"),
         };
-        return Err(NoAnswer::new(what, &emulator::printed(&finished.outcome)));
+        return Err(NoAnswer::new(what, &emulator::printed(&finished.outcome())));
     }
     Ok(breaches)
 }
@@ -234,7 +234,7 @@ fn why_not_run(session: &Session, twin: &PlannedRun) -> NoAnswer {
     let mut inputs = super::finished(session, [twin.action]);
     if let Some((id, failed)) = inputs.find(|(_, finished)| !finished.accepted) {
         let label = &session.plan.graph.action(id).label;
-        let outcome = &failed.outcome;
+        let outcome = &*failed.outcome();
         let what = format!("was not built: cannot {label}: {}", how_it_ended(outcome));
         return NoAnswer::new(what, &format!("{}{}", outcome.stderr, outcome.stdout));
     }

@@ -10,9 +10,9 @@ use crate::model::{Code, Finding, Status, StepReport, extend_unique};
 const STEP_FAILURES: usize = 10;
 
 pub fn failure(step: &PlannedStep, label: &str, finished: &Finished) -> Finding {
-    let outcome = &finished.outcome;
+    let outcome = &*finished.outcome();
     Finding::error(Code::ActionFailed, format!("cannot {label}: {}", how_it_ended(outcome)))
-        .fix("a step sees only its `inputs`, and must write each `output`")
+        .fix(finished.advice.as_deref().unwrap_or("a step sees only its `inputs`, and must write each `output`"))
         .at(&step.name.place)
         .quoting(&format!("{}{}", outcome.stderr, outcome.stdout))
 }

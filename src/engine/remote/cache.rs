@@ -1,7 +1,7 @@
 //! Results in a server's action cache. An entry has the record that the store would keep, and the outputs by number.
 //!
-//! An action's key does not cover the headers that it read. Its entry has the latest result, and a second entry, under
-//! the key and those headers' contents, keeps that result when another branch's takes its place.
+//! An action's key does not cover the other files that it read, such as headers. Its entry has the latest result, and a
+//! second entry, under the key and those files' contents, keeps that result when another branch's takes its place.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -13,18 +13,20 @@ use super::Remote;
 use super::server::{Content, Listing, RequestError, Server, Upload};
 use crate::engine::outcome::Blob;
 use crate::engine::perform::ReadyAction;
-use crate::engine::store::Stored;
+use crate::engine::store::{Discovered, Stored};
 use crate::engine::{Digest, Workspace, codec};
 
 /// It is part of every key, so versions that cannot be mixed live side by side.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const RECORD: &str = "record";
 /// The API cannot remove an entry, so one with only this empty file takes its place.
 const REVOKED: &str = "revoked";
 const LARGEST_RECORD: u64 = 128 << 20;
 
-fn entry(key: Digest, discovered: &[(String, Option<Digest>)]) -> Digest {
-    Digest::of_value(&(VERSION, key, discovered))
+/// Without `discovered`, that of the latest result.
+fn entry(key: Digest, discovered: Option<&Discovered>) -> Digest {
+    let read = discovered.map_or((&[][..], &[][..]), |discovered| (&discovered.facts[..], &discovered.offered[..]));
+    Digest::of_value(&(VERSION, key, read))
 }
 
 impl Remote {
@@ -66,19 +68,20 @@ impl Workspace {
         Ok(Some(stored))
     }
 
-    /// Tries the latest result, and then the entry for the contents that its headers have here.
+    /// Tries the latest result, and then the entry for the state that its paths have here.
     fn fetch_record_that_holds(&self, server: &dyn Server, ready: &ReadyAction, key: Digest) -> Result<Option<Stored>> {
-        let Some(latest) = self.fetch_record(server, ready, key, &[])? else { return Ok(None) };
+        let Some(latest) = self.fetch_record(server, ready, key, None)? else { return Ok(None) };
         if self.holds(ready, &latest) {
             return Ok(Some(latest));
         }
-        if latest.discovered.files.is_empty() {
-            return Ok(None);
+        let mut here = latest.discovered;
+        for fact in &mut here.facts {
+            fact.state = self.files.state(fact.aspect, &fact.path);
         }
-
-        let paths = latest.discovered.files.iter().map(|(path, _)| path);
-        let files: Vec<_> = paths.map(|path| (path.clone(), self.present_digest(ready, path))).collect();
-        let other = self.fetch_record(server, ready, key, &files)?;
+        for (name, digest) in &mut here.offered {
+            *digest = ready.offered_digest(name).unwrap_or(*digest);
+        }
+        let other = self.fetch_record(server, ready, key, Some(&here))?;
         Ok(other.filter(|other| self.holds(ready, other)))
     }
 
@@ -87,7 +90,7 @@ impl Workspace {
         server: &dyn Server,
         ready: &ReadyAction,
         key: Digest,
-        discovered: &[(String, Option<Digest>)],
+        discovered: Option<&Discovered>,
     ) -> Result<Option<Stored>> {
         let Some(listing) = server.look_up(entry(key, discovered))? else { return Ok(None) };
         if listing.contains_key(REVOKED) {
@@ -137,8 +140,8 @@ impl Workspace {
     pub(in crate::engine) fn withdraw_shared(&self, ready: &ReadyAction, key: Digest, failure: &Stored) {
         let Some(remote) = self.remote_for(ready).filter(|remote| remote.mark().is_some()) else { return };
         let known = self.store.results(key);
-        let own = known.iter().chain([failure]).map(|stored| entry(key, &stored.discovered.files));
-        let entries: Vec<_> = own.chain([entry(key, &[])]).collect();
+        let own = known.iter().chain([failure]).map(|stored| entry(key, Some(&stored.discovered)));
+        let entries: Vec<_> = own.chain([entry(key, None)]).collect();
         let files = [(REVOKED.into(), Vec::new().into())].into();
         remote.call(&remote.settings.cache, |server| Ok(self.check_or_warn(server.record(&entries, &files)?)));
     }
@@ -146,7 +149,7 @@ impl Workspace {
     /// Gives the server a result that is in the store. One that `is_old` is kept back if the server has one too.
     pub(in crate::engine) fn share(&self, ready: &ReadyAction, key: Digest, stored: &Stored, is_old: bool) {
         let Some(remote) = self.remote_for(ready).filter(|remote| remote.mark().is_some()) else { return };
-        let mut entries = vec![entry(key, &stored.discovered.files), entry(key, &[])];
+        let mut entries = vec![entry(key, Some(&stored.discovered)), entry(key, None)];
         entries.dedup();
 
         remote.call(&remote.settings.cache, |server| {
@@ -159,7 +162,15 @@ impl Workspace {
                 files.insert(name, Upload { blob, content: Content::File(self.store.path_of(&blob)) });
             }
             files.insert(RECORD.into(), codec::encode(&(key, stored)).into());
-            Ok(self.check_or_warn(server.record(&entries, &files)?))
+            if !self.check_or_warn(server.record(&entries, &files)?) {
+                return Ok(false);
+            }
+            // Some servers answer a key that may only read as if they had taken the result.
+            if !remote.keeps_results.load(Relaxed) && server.look_up(entries[0])?.is_none() {
+                return Ok(self.check_or_warn(Err(RequestError::ReadOnly)));
+            }
+            remote.keeps_results.store(true, Relaxed);
+            Ok(true)
         });
     }
 }

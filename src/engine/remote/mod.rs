@@ -3,7 +3,7 @@
 mod cache;
 #[cfg(feature = "remote")]
 mod grpc;
-mod includes;
+
 mod script;
 mod server;
 mod worker;
@@ -94,6 +94,8 @@ pub struct Remote {
     /// Unused where the executor is the cache.
     executor: Connection,
     is_read_only: AtomicBool,
+    /// Whether the cache has been seen to keep a result that it was given.
+    keeps_results: AtomicBool,
     /// The worst that has happened, and whether it ended the use of a server.
     trouble: Mutex<Option<(String, bool)>>,
     /// Files that a worker did not have.
@@ -106,6 +108,7 @@ impl Remote {
     pub fn new(settings: Settings) -> Self {
         Self {
             is_read_only: settings.is_read_only.into(),
+            keeps_results: AtomicBool::new(false),
             settings,
             cache: Connection::default(),
             executor: Connection::default(),

@@ -9,13 +9,16 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail, ensure};
 
 use super::Remote;
-use super::includes::Includes;
+
 use super::script::{self, Layout, PROJECT, SCRATCH, SCRIPT, STATUS, STDERR, STDOUT, Status, TOOLS};
 use super::server::{Content, Listing, RemoteScript, Server, Upload};
+use crate::engine::includes::Includes;
+use crate::engine::listed::SeenAs;
+use crate::engine::observe::Reading;
 use crate::engine::perform::{ReadyAction, Resolved};
 use crate::engine::scratch::Scratch;
-use crate::engine::spawn::{SeenAs, is_in_place};
-use crate::engine::{Artifact, Command, Digest, Dir, Ending, FilePath, Outcome, Workspace, shadowing};
+use crate::engine::spawn::is_in_place;
+use crate::engine::{Artifact, Command, Digest, Dir, Ending, FilePath, Outcome, Workspace};
 
 /// The shell gives these for a time limit and for signals too, so they cannot be told apart.
 const FIRST_DOUBTFUL_CODE: i32 = 124;
@@ -37,7 +40,7 @@ pub struct PreparedCommand {
 }
 
 pub enum RemoteResult {
-    Done(Outcome, Vec<String>),
+    Done(Outcome, Reading),
     /// It has to run here, and this is the warning to give if it then succeeds.
     Failed(String),
     NotRun,
@@ -103,16 +106,6 @@ impl Workspace {
         Some((checksums, absent))
     }
 
-    fn includes_of(&self, command: &Command, ready: &ReadyAction, copied: &[&Resolved]) -> Option<Includes> {
-        let Some(search) = &command.header_folders else { return Some(Includes::default()) };
-        let named = command.args.iter().map(|arg| FilePath::new(arg.to_string().trim_start_matches("-include")));
-        let declared =
-            ready.files().filter(|input| is_in_place(command, input.file)).map(|input| input.file.name.clone());
-        let texts = copied.iter().filter(|input| input.blob.size < LONGEST_TEXT);
-        let generated = texts.filter_map(|input| self.contents(input).ok());
-        Includes::find(declared.chain(named).collect(), generated, search, &self.files)
-    }
-
     /// Nothing, for a command that can only run here.
     pub(in crate::engine) fn prepare_for_worker(
         &self,
@@ -141,7 +134,10 @@ impl Workspace {
         let (checksums, absent) = self.machine_files(command, ready, &lacking)?;
 
         let copied: Vec<_> = ready.files().filter(|input| !is_in_place(command, input.file)).collect();
-        let Includes { files: own, may_lack_headers } = self.includes_of(command, ready, &copied)?;
+        let Includes { files: own, may_lack_headers, tests_macro, .. } = self.includes_of(command, ready);
+        if tests_macro {
+            return None;
+        }
         let outputs = &ready.node.action.outputs;
         let is_there = |folder: &&FilePath| !folder.is_absolute() && self.root().join(folder).is_dir();
         let header_folders: Vec<_> = command.header_folders.iter().flatten().filter(is_there).cloned().collect();
@@ -189,7 +185,8 @@ impl Workspace {
         starting: impl FnOnce(),
     ) -> Result<RemoteResult> {
         let Some(remote) = &self.remote else { return Ok(RemoteResult::NotRun) };
-        let scratch = self.scratch_space()?.take(prepared.wanted.iter())?;
+        let space = self.scratch_space()?;
+        let (mark, scratch) = (space.room.mark(), space.take(prepared.wanted.iter())?);
         let Some(duration) = self.execute_script(remote, prepared, &scratch, starting) else {
             return Ok(RemoteResult::NotRun);
         };
@@ -225,14 +222,20 @@ impl Workspace {
         let said = stderr.lines().last().map(|line| format!(", saying: {line}")).unwrap_or_default();
         let outcome = Outcome { stdout, stderr, duration, ..Outcome::new(Ending::Exit(code)) };
         let seen_as = SeenAs { scratch: Path::new(&their_scratch), temporary: Path::new(&their_temporary) };
-        if let Ok((outcome, read)) = self.collect(command, ready, outcome, &scratch, seen_as)
+        space.room.check_since(mark)?;
+        let has_succeeded = outcome.succeeded();
+        let listed = || {
+            if has_succeeded { self.listed_reading(command, ready, &scratch, seen_as) } else { Ok(Reading::default()) }
+        };
+        if let Ok(reading) = listed()
+            && let Ok(outcome) = self.collect(command, ready, outcome, &scratch)
             && code < FIRST_DOUBTFUL_CODE
             && ready.is_met_by(&outcome)
         {
-            if !self.saw_the_same(prepared, command, ready, &read, &read_there) {
+            if !self.saw_the_same(prepared, ready, &reading, &read_there) {
                 return Ok(RemoteResult::NotRun);
             }
-            return Ok(RemoteResult::Done(outcome, read));
+            return Ok(RemoteResult::Done(outcome, reading));
         }
 
         if code >= FIRST_SIGNAL_CODE || prepared.may_lack_headers {
@@ -307,31 +310,21 @@ impl Workspace {
     fn saw_the_same(
         &self,
         prepared: &PreparedCommand,
-        command: &Command,
         ready: &ReadyAction,
-        read: &[String],
+        reading: &Reading,
         read_there: &[(String, Digest)],
     ) -> bool {
-        let is_same = |path: &String| {
-            let here = self.files.current_blob(path.as_ref()).ok().map(|blob| blob.digest);
-            let name = FilePath::new(path);
-            if ready.offered.iter().any(|input| input.file.name == name) {
-                return true;
-            }
+        reading.sightings.iter().all(|sighting| {
+            let path = sighting.path.to_string_lossy();
+            let here = self.files.current_blob(sighting.path.as_ref()).ok().map(|blob| blob.digest);
+            let name = FilePath::new(&path);
             if !name.is_absolute() {
                 return prepared.sent.get(&name).copied() == here;
             }
             here.is_none()
-                || read_there.iter().any(|(there, _)| there == path)
+                || read_there.iter().any(|(there, _)| *there == path)
                 || ready.inputs.iter().any(|input| input.file.name == name)
-        };
-
-        let search = command.header_folders.as_deref().unwrap_or_default();
-        let shadows = shadowing::find(read.iter().map(String::as_str), search, &self.files);
-        if !read.iter().all(is_same) {
-            return false;
-        }
-        command.header_folders.is_none() || shadows.iter().all(is_same)
+        })
     }
 }
 

@@ -160,6 +160,8 @@ impl PageLauncher {
         inputs.push(File::embedded(REQUEST, serde_json::to_string(&request).expect("it is plain data")));
         let mut command = Command::new(&self.tool).args(["internal", "page"]).arg(crate::engine::Arg::in_scratch(""));
         command.report = Some(FilePath::new(REPORT));
+        // A page can read nothing but what the server gives it.
+        command.is_observed = false;
         (command, inputs)
     }
 }

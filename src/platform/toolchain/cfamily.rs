@@ -239,7 +239,8 @@ impl Compiler {
             if language != Language::Assembly {
                 command = list_headers(command);
             }
-            command = list_assembler_files(command);
+            // gcc would ask for every link on the way to each header, which is most of what there is to observe.
+            command = list_assembler_files(command.arg("-fno-canonical-system-headers"));
         } else {
             // What cannot be tracked is assembled among its declared inputs alone, and so cannot go stale.
             match language {

@@ -157,7 +157,7 @@ impl Toolchain for Cargo {
             }
         }
         let depfiles = vec![Depfile { name: FilePath::new(invocation::DEPFILE), lists: Listed::Paths }];
-        let command = Command { dir: Dir::Project, shares_jobs: true, depfiles, ..command };
+        let command = Command { dir: Dir::Project, shares_jobs: true, is_observed: false, depfiles, ..command };
 
         let inputs = self.chosen.files.iter().map(File::source).chain(materials.inputs.iter().cloned()).collect();
         let label = format!("build {name} with Cargo{}", cell.variant.purpose);

@@ -80,7 +80,7 @@ pub fn find(context: &Context, finder: &mut Finder) -> Result<Box<dyn Toolchain>
         let finding = Finding::error(Code::ActionFailed, format!("the plugin `{}` {what}", cell.toolchain.name));
         finding.quoting(output).fix("mend the plugin; docs/plugins.md has the protocol").at(&source.place)
     };
-    let reply = protocol::ask(command, &protocol::request(cell, &deps)).map_err(fault)?;
+    let reply = protocol::ask(command, &protocol::request(cell, &deps), host.files).map_err(fault)?;
     Findings::check(objections(&reply, cell))?;
 
     let foreign = Foreign::find(context, reply.actions.iter().any(|action| action.compiles), finder);

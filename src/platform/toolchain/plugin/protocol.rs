@@ -1,7 +1,6 @@
 //! What is said to a plugin, and what it says back. docs/plugins.md is the contract.
 
 use std::collections::BTreeMap;
-use std::io::{Seek, Write};
 use std::process::Command;
 use std::time::Duration;
 
@@ -9,7 +8,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::engine::{Ending, FilePath, capture};
+use crate::engine::{Ending, FilePath, Files};
 use crate::model::{Cell, Named, PluginNode, units};
 
 const VERSION: u64 = 1;
@@ -86,14 +85,10 @@ pub fn request(cell: &Cell, deps: &[(&Cell, Vec<FilePath>)]) -> Value {
 }
 
 /// An error's first line says what the plugin did, and any more are its own words.
-pub fn ask(mut plugin: Command, request: &Value) -> Result<Reply> {
-    // A file, so that a plugin that never reads cannot block us.
-    let mut input = tempfile::tempfile()?;
-    writeln!(input, "{request}")?;
-    input.rewind()?;
-
-    let outcome =
-        capture(plugin.stdin(input), Some(PATIENCE)).map_err(|error| anyhow!("could not be started: {error}"))?;
+pub fn ask(mut plugin: Command, request: &Value, files: &Files) -> Result<Reply> {
+    let outcome = files
+        .ask(&mut plugin, format!("{request}\n").as_bytes(), PATIENCE)
+        .map_err(|error| anyhow!("could not be started: {error}"))?;
     match &outcome.ending {
         Ending::Exit(0) => ensure!(!outcome.truncated, "printed more than 8MiB"),
         Ending::TimedOut => bail!("gave no answer within {}\n{}", units::duration(PATIENCE), outcome.stderr),

@@ -1,6 +1,6 @@
-//! The project's files that a compiler may read, found before it runs so that they can be sent along.
+//! The project's files that a compiler may read, for where it cannot be observed. A worker is sent these.
 //!
-//! It takes every branch and every folder. What the compiler says that it read is checked afterwards.
+//! It takes every branch and every folder.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use crate::engine::{FilePath, Files};
+use super::{FilePath, Files};
 
 /// Without a `name`, the directive has a macro in its place.
 static DIRECTIVE: LazyLock<Regex> = LazyLock::new(|| {
@@ -20,35 +20,39 @@ static DIRECTIVE: LazyLock<Regex> = LazyLock::new(|| {
 #[derive(Default)]
 pub struct Includes {
     pub files: BTreeSet<FilePath>,
+    /// Each path at which a directive could find a file, whether or not there is one.
+    pub tried: BTreeSet<FilePath>,
+    /// Whether one of them tests for a macro's value with `__has_include`. No depfile would show a wrong answer.
+    pub tests_macro: bool,
     /// Whether one of them includes a macro's value, which may name a file that is not among them.
     pub may_lack_headers: bool,
 }
 
 impl Includes {
-    /// Of these files and texts. Nothing, if one tests for a macro's value: no depfile would show a wrong answer.
+    /// Of these files and texts.
     pub fn find(
         mut pending: Vec<FilePath>,
         texts: impl Iterator<Item = Vec<u8>>,
         search: &[FilePath],
         files: &Files,
-    ) -> Option<Self> {
+    ) -> Self {
         let mut found = Self::default();
         for text in texts {
-            pending.extend(found.named_in(&text, search)?);
+            pending.extend(found.named_in(&text, search));
         }
         while let Some(file) = pending.pop() {
             if file.is_absolute() || !files.is_file(&*file) || !found.files.insert(file.clone()) {
                 continue;
             }
             let folders = [search, &[file.parent()]].concat();
-            pending.extend(found.named_in(&fs::read(files.root().join(&file)).ok()?, &folders)?);
+            pending.extend(found.named_in(&fs::read(files.root().join(&file)).unwrap_or_default(), &folders));
         }
         found.files.retain(|path| !files.is_output(path));
-        Some(found)
+        found
     }
 
     /// Each path at which a text's directives could find a file. The assembler looks in the current folder too.
-    fn named_in(&mut self, text: &[u8], folders: &[FilePath]) -> Option<Vec<FilePath>> {
+    fn named_in(&mut self, text: &[u8], folders: &[FilePath]) -> Vec<FilePath> {
         let mut paths = Vec::new();
         for directive in DIRECTIVE.captures_iter(text) {
             if let Some(name) = directive.name("name") {
@@ -56,11 +60,12 @@ impl Includes {
                 paths.extend(folders.iter().map(|folder| folder.join(&name)));
                 paths.push(FilePath::new(&name));
             } else if directive.name("test").is_some() {
-                return None;
+                self.tests_macro = true;
             } else {
                 self.may_lack_headers = true;
             }
         }
-        Some(paths)
+        self.tried.extend(paths.iter().cloned());
+        paths
     }
 }
