@@ -24,6 +24,13 @@ function retryInfo(seconds) {
   return field(3, Buffer.concat([type, field(2, field(1, Buffer.from([8, seconds])))])).toString('base64');
 }
 
+// A success, whose message has no fields.
+function answerWithNothing(stream) {
+  stream.resume().respond({ 'content-type': 'application/grpc' }, { waitForTrailers: true });
+  stream.on('wantTrailers', () => stream.sendTrailers({ 'grpc-status': 0 }));
+  stream.end(Buffer.alloc(5));
+}
+
 function pass(stream, headers, method) {
   const call = upstream.request({ ...headers, ':scheme': 'http' });
   const [from, to] = options.replace?.[method] ?? [];
@@ -50,6 +57,8 @@ server.on('stream', (stream, headers) => {
     const head = { 'content-type': 'application/grpc', 'grpc-status': code, 'grpc-message': message };
     if (options.pause) head['grpc-status-details-bin'] = retryInfo(options.pause);
     stream.resume().respond(head, { endStream: true });
+  } else if (options.feign === method) {
+    answerWithNothing(stream);
   } else if (options.ignore !== method) {
     setTimeout(() => stream.destroyed || pass(stream, headers, method), options.delay ?? 0);
   }

@@ -31,6 +31,36 @@ fn steps_that_multiply_their_files_are_refused() {
 }
 
 #[test]
+fn too_many_actions_are_refused_before_they_take_memory() {
+    let step = |number: usize| {
+        let each = if number == 0 { "in/*".into() } else { format!("step:s{}", number - 1) };
+        format!(r#"step "s{number}" each="{each}" {{ command "cp" "{{input}}" "{{output}}"; output "{{stem}}"; }}"#)
+    };
+    let project = Project::new(&repeated(260, step));
+    (0..2000).for_each(|number| _ = project.write(&format!("in/{number}"), ""));
+    let printed = project.sh("/usr/bin/time -f %M $HANDHELD build 2>&1 || true");
+    assert_has(&printed, "500000 actions");
+    assert!(peak_mebibytes(&printed) < 150, "{printed}");
+}
+
+#[test]
+fn what_passing_commands_print_does_not_add_up_in_memory() {
+    let project = Project::new(
+        r#"step "s" each="in/*" { command "sh" "-c" "yes | head -c 4000000; : > $0" "{output}"; output "{stem}"; }"#,
+    );
+    (0..50).for_each(|number| _ = project.write(&format!("in/{number}"), ""));
+    for _ in 0..2 {
+        let printed = project.sh("touch mobile.kdl; /usr/bin/time -f %M $HANDHELD build -q -j1 2>&1");
+        assert!(peak_mebibytes(&printed) < 150, "{printed}");
+    }
+}
+
+/// From the last line, which GNU's `time` has written.
+fn peak_mebibytes(printed: &str) -> u64 {
+    printed.lines().last().unwrap().parse::<u64>().unwrap() / 1024
+}
+
+#[test]
 fn archives_that_hold_too_much_are_refused() {
     let project = Project::new("");
     let member = format!("{:<16}{:<12}{:<6}{:<6}{:<8}{:<10}`\n", "a.o/", 0, 0, 0, 644, 0);

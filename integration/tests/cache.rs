@@ -47,9 +47,13 @@ fn verify_removes_what_is_damaged() {
     let project = bulky("only", None);
     project.json("build", 0);
     assert_has(&project.run("cache verify", 0).0, "nothing was damaged");
+    let results = project.json("cache", 0)["cache"]["results"].clone();
     project.sh("for file in \"$HANDHELD_CACHE_DIR\"/*/[fr]*/*/*; do printf '?' | dd of=\"$file\" bs=1 seek=20 conv=notrunc; done");
     let cache = &project.json("cache verify", 0)["cache"];
-    assert_eq!([&cache["removed"]["files"], &cache["removed"]["results"], &cache["size"]], [1, 1, 0]);
+    assert_eq!(
+        [&cache["removed"]["files"], &cache["removed"]["results"], &cache["size"]],
+        [&1.into(), &results, &0.into()]
+    );
 }
 
 #[test]

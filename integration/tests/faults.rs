@@ -1,5 +1,6 @@
 use std::fs;
 use std::io::{BufRead, BufReader};
+use std::os::unix::ffi::OsStrExt;
 use std::process::{Child, Command};
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -13,8 +14,9 @@ fn held_step() -> Project {
     project
 }
 
+/// Nothing that is reached through `/proc` counts as an input, so letting it go is no change that would spoil its result.
 fn hold(project: &Project) -> String {
-    let [started, go] = ["started", "go"].map(|name| project.beside(name).display().to_string());
+    let [started, go] = ["started", "go"].map(|name| format!("/proc/self/root{}", project.beside(name).display()));
     format!("sleep 60 & echo $! > {started}; for try in $(seq 6000); do [ -e {go} ] && break; sleep 0.01; done")
 }
 
@@ -99,17 +101,18 @@ fn a_cache_that_is_emptied_under_a_step_poisons_nothing() {
 #[test]
 fn a_header_edited_or_removed_under_the_compiler_poisons_nothing() {
     for (change, code) in [
-        ("echo '#define CODE 1' > code.h", "unexpected-exit"),
-        ("ln -sf other.h code.h", "unexpected-exit"),
-        ("rm code.h", "action-failed"),
+        ("echo '#define CODE 1' > include/code.h", "unexpected-exit"),
+        ("ln -sf ../other.h include/code.h", "unexpected-exit"),
+        ("rm include/code.h", "action-failed"),
+        ("mkdir new; cp other.h new/code.h; mv include old; mv new include", "unexpected-exit"),
     ] {
         let project = Project::new(
-            r#"toolchain "native" { cc "./cc"; }; device "d" { arch "x86_64"; }; target "app" toolchain="native" { sources "main.c"; }"#,
+            r#"toolchain "native" { cc "./cc"; }; device "d" { arch "x86_64"; }; target "app" toolchain="native" { sources "main.c"; includes "include"; }"#,
         );
         project.script("cc", &format!("gcc \"$@\" || exit; case \"$*\" in *' -c '*) {};; esac", hold(&project)));
         project
             .write("main.c", "#include \"code.h\"\nint main(void) { return CODE; }")
-            .write("code.h", "#define CODE 0");
+            .write("include/code.h", "#define CODE 0");
         project.write("other.h", "#define CODE 1");
         let child = start(&project);
         project.sh(change);
@@ -165,4 +168,25 @@ fn a_full_disk_fails_the_build_and_leaves_nothing_wrong() {
         assert_has(&printed, if folder == "out" { "No space left on device" } else { "the cache is full" });
         assert!(printed.ends_with("\n3000000\n"), "{printed}");
     }
+}
+
+#[test]
+fn a_disk_that_was_full_for_a_moment_leaves_no_result() {
+    let step = "yes > temporary; yes | head -c 300000 > o; rm temporary";
+    let project = Project::new(&format!(r#"step "s" {{ command "sh" "-c" "{step}"; output "o"; }}"#));
+    project.write(
+        "fill.sh",
+        r#"mount -t tmpfs -o size=2m tmpfs "$HANDHELD_CACHE_DIR"; ! $HANDHELD build && ! $HANDHELD build"#,
+    );
+    let printed = project.sh("unshare $([ $(id -u) = 0 ] || echo --map-root-user) --mount sh fill.sh");
+    assert_eq!(printed.matches("is full, or was while it ran").count(), 2, "{printed}");
+    assert!(!project.has("out/_steps/s/o"));
+}
+
+#[test]
+fn a_cache_whose_path_is_not_text_is_refused() {
+    let mut project = held_step();
+    project.cache.push(std::ffi::OsStr::from_bytes(b"caf\xe9"));
+    let (printed, _) = project.run("build", 2);
+    assert!(printed.contains("HANDHELD_CACHE_DIR") && printed.contains("UTF-8"), "{printed}");
 }

@@ -175,8 +175,9 @@ impl Project {
     #[track_caller]
     pub fn sh(&self, script: &str) -> String {
         let output = self.program("sh").args(["-c", script]).output().unwrap();
-        assert!(output.status.success(), "{script}\n{}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8_lossy(&output.stdout).into_owned()
+        let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+        assert!(output.status.success(), "{script}\n{stdout}\n{stderr}");
+        stdout.into_owned()
     }
 }
 

@@ -122,10 +122,13 @@ fn a_read_only_client_gives_nothing_and_a_read_only_server_still_serves() {
     assert!(proxy.calls().lines().skip(1).all(|call| call.starts_with("Get")), "{}", proxy.calls());
     machine().json(&cached(&server.url()), 0);
 
-    let (strict, project) = (Proxy::before(&server, json!({ "deny": "UpdateActionResult" })), machine());
-    let report = project.write("src/main.c", project.read("src/main.c") + "\n").json(&cached(&strict.url()), 0);
-    assert_has(report.findings("warning", "remote-unavailable")[0].text("message"), "--remote-read-only");
-    assert_eq!(report.ran(), 1);
+    // Some servers refuse a key that may only read, and some pretend to take its results.
+    for manner in ["deny", "feign"] {
+        let (strict, project) = (Proxy::before(&server, json!({ manner: "UpdateActionResult" })), machine());
+        let report = project.write("src/main.c", project.read("src/main.c") + "\n").json(&cached(&strict.url()), 0);
+        assert_has(report.findings("warning", "remote-unavailable")[0].text("message"), "--remote-read-only");
+        assert_eq!(report.ran(), 1);
+    }
 
     let (other, args) = (machine(), format!("{} --remote-instance other", cached(&server.url())));
     assert_survives(&other, &other.json(&args, 0), "");
@@ -245,7 +248,8 @@ fn workers_give_the_bytes_that_a_local_build_gives() {
         project.script("make.sh", "cd \"$1\" && $CC $CFLAGS \"$OLDPWD/hello.c\" $LDFLAGS -o real && ln -s real hi");
     }
     let report = remote.json(&format!("build --remote-executor {} --remote-property OSFamily=linux", server.url()), 0);
-    assert!(report.list("findings").is_empty(), "{:#}", report["findings"]);
+    assert_eq!(report.list("findings").len(), 1, "{:#}", report["findings"]);
+    assert_has(report.findings("note", "not-enforced")[0].text("message"), "could not be observed, as on a worker");
     assert!(
         places(&report, "local").split("; ").all(|name| name.starts_with("inspect") || name.contains("read")),
         "{}",
@@ -269,7 +273,7 @@ fn mono_compiles_ahead_of_time_and_runs_on_a_worker() {
         Project::one_cell("mono", r#"arch "x86_64""#, r#"sources "Scene.cs"; run "r" { args "1"; }"#).with_own_cache();
     let report = project.json(&format!("build --remote-executor {}", server.url()), 0);
     assert!(
-        report.list("findings").is_empty()
+        report.list("findings").iter().all(|finding| finding["severity"] == "note")
             && places(&report, "local").split("; ").all(|name| name.starts_with("inspect")),
         "{:#}",
         report.0
@@ -286,7 +290,7 @@ fn a_worker_with_other_tools_or_headers_is_an_error() {
         let report = project.json(&format!("build --remote-executor {}", server.url()), 1);
         assert_has(
             &report.cell("app/d")["findings"].to_string(),
-            &format!("the worker's {file} is not this machine's"),
+            &format!("{} is not this machine's", file.trim_start_matches("/usr")),
         );
         project.json("build", 0);
     }

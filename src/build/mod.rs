@@ -8,6 +8,7 @@ mod project;
 mod session;
 mod verdict;
 
+use std::path::Path;
 use std::sync::Arc;
 
 pub use launch::{Launched, Ready, launch};
@@ -75,14 +76,16 @@ pub fn build(
 }
 
 /// One of the builds of a process that goes on, with all that it looked at, even if the manifest could not be read.
+/// The caller will write `reports`.
 pub fn build_and_list(
     project: &Project,
     request: &Request,
     options: &Options,
+    reports: &[&Path],
     progress: &dyn Progress,
 ) -> Result<(Report, Watchlist), Findings> {
     let snapshot = snapshot_for(project, request, options)?;
-    let files = Arc::new(project.files()?);
+    let files = Arc::new(project.files()?.for_watching(reports));
     let report = match Session::run(project, files.clone(), request, options.goal, options.policy, None, progress) {
         Ok(session) => {
             let report = conclude(&session, options, &snapshot);

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use super::load::Surroundings;
 use super::plan::{Goal, Plan, PlannedStep, Planner};
 use super::{Prepared, Progress, Project, Request, fault};
-use crate::engine::{ActionId, Dir, Event, File, FilePath, Files, Jobs, Policy, Results, Work, Workspace, interrupt};
+use crate::engine::{ActionId, Dir, Event, File, FilePath, Files, Jobs, Policy, Results, Workspace, interrupt};
 use crate::manifest::{Manifest, Selected};
 use crate::model::{Cell, Code, Finding, Findings};
 
@@ -122,9 +122,9 @@ impl Session {
     /// Whether a command has failed of which nobody knows what it read.
     pub fn has_blind_failure(&self) -> bool {
         let is_observed = self.workspace.files.obstacle_to_observing().is_none();
-        let is_blind = |id: ActionId| match &self.plan.graph.action(id).work {
-            Work::Spawn(command) => command.dir == Dir::Project && !(is_observed && command.is_observed),
-            Work::Call(_) => false,
+        let is_blind = |id: ActionId| {
+            let command = self.plan.graph.action(id).command();
+            command.is_some_and(|command| command.dir == Dir::Project && !(is_observed && command.is_observed))
         };
         self.wanted.iter().any(|&id| self.results.get(id).is_some_and(|done| !done.accepted) && is_blind(id))
     }
@@ -211,7 +211,7 @@ impl Session {
         }
         self.published = filled
             .par_iter()
-            .map(|(folder, files)| (folder.clone(), workspace.publish(folder, &Vec::from_iter(files), results)))
+            .map(|(folder, files)| (folder.clone(), workspace.publish(folder, files, results)))
             .collect();
         Ok(())
     }

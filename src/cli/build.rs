@@ -107,10 +107,11 @@ impl Build {
         as_json: bool,
     ) -> Result<Answer, Findings> {
         let root = &project.locations.root;
+        let reports: Vec<_> = self.reports.files().chain(self.trace.as_deref()).collect();
         loop {
             let progress = Reporter::new(verbosity);
             let request = self.execution.request(self.cells.selection()?)?;
-            let (report, watchlist) = build::build_and_list(project, &request, options, &progress)?;
+            let (report, watchlist) = build::build_and_list(project, &request, options, &reports, &progress)?;
             let answer = self.answer(report, root, verbosity, as_json);
             if answer.report.interrupted {
                 return Ok(answer);

@@ -50,8 +50,12 @@ impl Reports {
         self.json.is_some() || self.html.is_some()
     }
 
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        [&self.json, &self.html, &self.junit].into_iter().filter_map(Option::as_deref)
+    }
+
     pub fn would_replace(&self, file: &Path) -> bool {
-        [&self.json, &self.html, &self.junit].into_iter().flatten().any(|own| is_same_file(own, file))
+        self.files().any(|own| is_same_file(own, file))
     }
 
     /// `root` is the folder from which the report names its files.

@@ -2,13 +2,15 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::hash::BuildHasher;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::quality::FixedState;
 use serde::{Deserialize, Serialize};
 
-use super::{ActionId, Digest, FilePath, Gather, Outcome};
+use super::{ActionId, Digest, FilePath, Gather, Outcome, codec};
 
 /// Where a file's contents come from.
 #[derive(Clone, PartialEq, Eq, Hash, Debug)]
@@ -83,12 +85,12 @@ pub enum Caching {
 
 /// The actions of one pool run one at a time, however many jobs there are.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
-pub struct Pool(Digest);
+pub struct Pool(u64);
 
 impl Pool {
     /// Equal names give the same pool.
     pub fn named(name: &(impl Serialize + ?Sized)) -> Self {
-        Self(Digest::of_value(name))
+        Self(FixedState::default().hash_one(codec::encode(name)))
     }
 }
 
@@ -107,17 +109,38 @@ impl Action {
             pool: None,
         }
     }
+
+    pub fn command(&self) -> Option<Command> {
+        match &self.work {
+            Work::Spawn(packed) => Some(packed.unpack()),
+            Work::Call(_) => None,
+        }
+    }
 }
 
 #[derive(Clone)]
 pub enum Work {
-    Spawn(Box<Command>),
+    Spawn(Packed),
     Call(Arc<dyn Builtin>),
 }
 
 impl From<Command> for Work {
     fn from(command: Command) -> Self {
-        Self::Spawn(Box::new(command))
+        Self::Spawn(Packed { bytes: codec::encode(&command).as_slice().into(), tool: command.tool })
+    }
+}
+
+/// A command as its key holds it. That takes a fraction of the memory, and most commands of a build never run.
+#[derive(Clone)]
+pub struct Packed {
+    pub(super) bytes: Box<[u8]>,
+    /// The bytes say what it is, but not where.
+    tool: Tool,
+}
+
+impl Packed {
+    pub fn unpack(&self) -> Command {
+        Command { tool: self.tool.clone(), ..postcard::from_bytes(&self.bytes).expect("a command was packed") }
     }
 }
 
@@ -258,6 +281,10 @@ pub struct Command {
     /// A file in the scratch folder that becomes the outcome's report, if the command writes it.
     pub report: Option<FilePath>,
     pub gather: Option<Gather>,
+    /// A folder that holds only inputs, which the command does not change. If they are many, it is kept between builds.
+    pub input_folder: Option<FilePath>,
+    /// Whether those can make it read nothing but what its depfiles then list, as with a linker's plain objects.
+    pub has_plain_inputs: bool,
 }
 
 impl Command {
@@ -275,6 +302,8 @@ impl Command {
             shares_jobs: false,
             report: None,
             gather: None,
+            input_folder: None,
+            has_plain_inputs: false,
         }
     }
 

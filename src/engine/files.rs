@@ -8,7 +8,7 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use foldhash::{HashMap, HashMapExt};
@@ -20,6 +20,7 @@ use super::fingerprint::{FileTime, Fingerprint};
 use super::hashes::{Entry, HashCache};
 use super::observe::{Before, Observer, Sighting};
 use super::outcome::Blob;
+use super::watch::Folders;
 use super::{Digest, FilePath, Locations};
 
 /// The usual output folder. Commands see generated files below it wherever those are published, so keys stay the same.
@@ -35,9 +36,11 @@ pub struct Files {
     pub(super) viewpoint: Arc<Viewpoint>,
     pub(super) observer: Observer,
     pub(super) answers: Answers,
-    project: Mutex<HashCache>,
+    /// Only for a build that is watched.
+    pub(super) folders: Option<Folders>,
+    project: HashCache,
     /// Compilers and their headers are the same for every project, and slow to hash.
-    machine: Mutex<HashCache>,
+    machine: HashCache,
     listings: Mutex<HashMap<String, Listing>>,
     /// The paths that have changed under a command, or between two entries in `states`.
     moved_states: Mutex<Vec<PathBuf>>,
@@ -58,8 +61,9 @@ impl Files {
             viewpoint: Arc::new(Viewpoint::open(&locations.root, &locations.out)?),
             observer: Observer::default(),
             answers: Answers::new(locations),
-            project: Mutex::new(HashCache::load(locations.state().join("hashes"))),
-            machine: Mutex::new(HashCache::load(locations.store().root.join("hashes"))),
+            folders: None,
+            project: HashCache::load(locations.state().join("hashes")),
+            machine: HashCache::load(locations.store().root.join("hashes")),
             listings: Mutex::default(),
             moved_states: Mutex::default(),
             states: Mutex::default(),
@@ -96,14 +100,19 @@ impl Files {
         Path::new(&*root.join(path)).starts_with(root.join(folder))
     }
 
-    fn cache_for(&self, path: &Path) -> MutexGuard<'_, HashCache> {
-        let cache = if path.is_absolute() { &self.machine } else { &self.project };
-        cache.lock().unwrap()
+    fn cache_for(&self, path: &Path) -> &HashCache {
+        if path.is_absolute() { &self.machine } else { &self.project }
     }
 
     /// Looks at a file or folder. Call it before reading one by other means.
     pub fn stat(&self, path: impl AsRef<Path>) -> io::Result<Fingerprint> {
-        self.look(path.as_ref()).0
+        let found = self.look(path.as_ref()).0?;
+        if let Some(folders) = &self.folders
+            && found.is_dir()
+        {
+            folders.note(path.as_ref(), self);
+        }
+        Ok(found)
     }
 
     pub fn is_file(&self, path: impl AsRef<Path>) -> bool {
@@ -112,22 +121,16 @@ impl Files {
 
     /// Checks the project's known files before they are asked for, for a core that has nothing else to do.
     pub(super) fn look_ahead(&self, is_over: &AtomicBool) {
-        let paths: Vec<_> = self.project.lock().unwrap().entries.keys().cloned().collect();
-        for batch in paths.chunks(256) {
+        for (path, mut entry) in self.project.recorded() {
             if is_over.load(Ordering::Relaxed) {
                 break;
             }
             let now = FileTime::now();
-            let found: Vec<_> = batch.iter().map(|path| Fingerprint::at(&self.viewpoint.handle, path).ok()).collect();
-
-            let mut cache = self.project.lock().unwrap();
-            for (path, fingerprint) in batch.iter().zip(found) {
-                if let Some(entry) = cache.entries.get_mut(path)
-                    && !entry.seen
-                    && entry.fingerprint == fingerprint
-                {
-                    entry.confirmed = Some(now);
-                }
+            if !entry.seen
+                && entry.confirmed.is_none()
+                && entry.fingerprint == Fingerprint::at(&self.viewpoint.handle, path).ok()
+            {
+                entry.confirmed = Some(now);
             }
         }
     }
@@ -139,20 +142,16 @@ impl Files {
         let reliable = fingerprint.is_none_or(|fingerprint| fingerprint.settled_by(now));
         let new = Entry::seen(fingerprint, None, reliable);
 
-        let mut cache = self.cache_for(path);
-        let Some(entry) = cache.entries.get_mut(bytes(path)) else {
-            cache.entries.insert(bytes(path).into(), new);
-            return (found, None);
-        };
-
-        let is_same = entry.fingerprint == fingerprint;
-        if is_same && entry.reliable {
-            entry.seen = true;
-        } else {
-            let moved = entry.moved || (entry.seen && !is_same);
-            *entry = Entry { reliable: reliable && !entry.seen, moved, ..new };
-        }
-        (found, entry.blob)
+        self.cache_for(path).with_entry(bytes(path), |entry| {
+            let is_same = entry.fingerprint == fingerprint;
+            if is_same && entry.reliable {
+                entry.seen = true;
+            } else {
+                let moved = entry.moved || (entry.seen && !is_same);
+                *entry = Entry { reliable: reliable && !entry.seen, moved, ..new };
+            }
+            (found, entry.blob)
+        })
     }
 
     /// A file's contents when this build first looked.
@@ -165,14 +164,14 @@ impl Files {
 
     /// Gives a file's contents, if they are known and either this build or a recent `look_ahead` has checked the file.
     fn seen_blob(&self, path: &Path) -> Option<Blob> {
-        let mut cache = self.cache_for(path);
-        let entry = cache.entries.get_mut(bytes(path))?;
-        if let Some(confirmed) = entry.confirmed.take()
-            && confirmed.distance(FileTime::now()) < RECENT
-        {
-            entry.seen = true;
-        }
-        if entry.seen { entry.blob } else { None }
+        self.cache_for(path).with_entry(bytes(path), |entry| {
+            if let Some(confirmed) = entry.confirmed.take()
+                && confirmed.distance(FileTime::now()) < RECENT
+            {
+                entry.seen = true;
+            }
+            if entry.seen { entry.blob } else { None }
+        })
     }
 
     pub(super) fn current_blob(&self, path: &Path) -> io::Result<Blob> {
@@ -188,13 +187,12 @@ impl Files {
         let (digest, size) = Digest::of_copy(fs::File::open(self.root().join(path))?, io::sink())?;
         let blob = Blob { digest, size, executable: found.is_executable() };
 
-        let mut cache = self.cache_for(path);
-        cache.changed.push(bytes(path).into());
-        if let Some(entry) = cache.entries.get_mut(bytes(path))
-            && entry.fingerprint == Some(found)
-        {
-            entry.blob = Some(blob);
-        }
+        self.cache_for(path).mark(bytes(path));
+        self.cache_for(path).with_entry(bytes(path), |entry| {
+            if entry.fingerprint == Some(found) {
+                entry.blob = Some(blob);
+            }
+        });
         Ok(blob)
     }
 
@@ -273,6 +271,10 @@ impl Files {
                 Before::Seen(Glance::File(then), time) => now == Glance::File(then) && then.settled_by(time),
                 Before::Seen(then, _) => now == then,
                 Before::Unseen => state == State::Folder || !self.written_since(path.as_ref(), started),
+                Before::Known(then) => {
+                    state == then
+                        && (!matches!(state, State::File { .. }) || !self.written_since(path.as_ref(), started))
+                }
                 Before::Anything => true,
             };
 
@@ -326,9 +328,9 @@ impl Files {
     /// Takes note of a file or folder that this build has just written.
     pub(super) fn wrote(&self, path: &Path, file: &fs::File, blob: Option<Blob>) {
         let fingerprint = Fingerprint::seal(file).ok();
-        let mut cache = self.cache_for(path);
-        cache.changed.push(bytes(path).into());
-        cache.entries.insert(bytes(path).into(), Entry::seen(fingerprint, blob, fingerprint.is_some()));
+        let new = Entry::seen(fingerprint, blob, fingerprint.is_some());
+        self.cache_for(path).mark(bytes(path));
+        self.cache_for(path).with_entry(bytes(path), |entry| *entry = new);
     }
 
     /// What `wrote` was told of a file or folder that is unchanged since.
@@ -340,32 +342,18 @@ impl Files {
     pub(super) fn is_steady(&self, path: &Path) -> bool {
         // Looking again is what sets `moved`.
         let _ = self.look(path);
-        self.cache_for(path).entries.get(bytes(path)).is_some_and(|entry| !entry.moved)
+        self.cache_for(path).with_entry(bytes(path), |entry| !entry.moved)
     }
 
     /// The paths that have been seen to change during this build.
     pub(super) fn moved(&self) -> Vec<PathBuf> {
         let mut paths = self.moved_states.lock().unwrap().clone();
         for cache in [&self.project, &self.machine] {
-            let cache = cache.lock().unwrap();
-            let moved = cache.entries.iter().filter(|(_, entry)| entry.moved);
+            let entries = cache.entries();
+            let moved = entries.iter().filter(|(_, entry)| entry.moved);
             paths.extend(moved.map(|(path, _)| PathBuf::from(OsStr::from_bytes(path))));
         }
         paths
-    }
-
-    /// The folders that have other names now than when they were listed.
-    pub(super) fn outdated_listings(&self) -> Vec<PathBuf> {
-        let is_source = |folder: &str, name: &str| !self.is_output(&FilePath::new(folder).join(name));
-        let mut outdated = Vec::new();
-        for (folder, known) in self.listings.lock().unwrap().iter() {
-            let now = self.read_folder(folder).unwrap_or_default();
-            let mut names = now.keys().chain(known.keys());
-            if names.any(|name| now.get(name) != known.get(name) && is_source(folder, name)) {
-                outdated.push(folder.into());
-            }
-        }
-        outdated
     }
 
     /// Makes every file be looked at again, after something is known to have changed them.
@@ -375,20 +363,16 @@ impl Files {
         self.moved_states.lock().unwrap().clear();
         self.listings.lock().unwrap().clear();
         for cache in [&self.project, &self.machine] {
-            for entry in cache.lock().unwrap().entries.values_mut() {
-                entry.seen = false;
-                entry.confirmed = None;
-            }
+            cache.change_all(|entry| *entry = Entry { seen: false, confirmed: None, ..*entry });
         }
     }
 
     /// Calls `use_them` with all that this build looked at, and with whether any later change to that is sure to show.
     pub(super) fn with_observations<T>(&self, use_them: impl FnOnce(Observations, bool) -> T) -> T {
-        let project = self.project.lock().unwrap();
-        let machine = self.machine.lock().unwrap();
+        let (project, machine) = (self.project.entries(), self.machine.entries());
         let mut is_reliable = !self.is_unsettled.load(Ordering::Relaxed);
-        let mut fingerprints = Vec::with_capacity(project.entries.len());
-        for (path, entry) in project.entries.iter().chain(&machine.entries).filter(|(_, entry)| entry.seen) {
+        let mut fingerprints = Vec::with_capacity(project.len() + machine.len());
+        for (path, entry) in project.iter().chain(machine.iter()).filter(|(_, entry)| entry.seen) {
             is_reliable &= entry.reliable;
             fingerprints.push((Bytes(path), entry.fingerprint));
         }
@@ -399,12 +383,12 @@ impl Files {
 
     /// Failing to save costs only time, so it is not reported.
     pub fn save_machine(&self) {
-        self.machine.lock().unwrap().save(self.root());
+        self.machine.save(&self.viewpoint);
         self.answers.save();
     }
 
     pub(super) fn save_project(&self) {
-        self.project.lock().unwrap().save(self.root());
+        self.project.save(&self.viewpoint);
     }
 }
 

@@ -10,7 +10,7 @@ use globset::{GlobBuilder, GlobMatcher};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
-use super::{Action, ActionId, Artifact, File, FilePath, Graph, Outcome, Results, Work};
+use super::{Action, ActionId, Artifact, Command, File, FilePath, Graph, Outcome, Results};
 
 const LISTING: &str = "_gathered";
 const MOST_FILES: usize = 100_000;
@@ -31,8 +31,8 @@ impl Gather {
 
     /// Adds a command's action. Returns its named outputs, and a folder that holds the rest.
     pub fn add(self, mut action: Action, graph: &mut Graph) -> (Vec<File>, File) {
-        let Work::Spawn(command) = &mut action.work else { unreachable!("only a command writes files of its own") };
-        command.gather = Some(self);
+        let command = action.command().expect("only a command writes files of its own");
+        action.work = Command { gather: Some(self), ..command }.into();
         let index = action.outputs.len() as u32;
         action.outputs.push(FilePath::new(LISTING));
 
@@ -83,8 +83,8 @@ fn gathered_names(outcome: &Outcome) -> Option<Vec<FilePath>> {
 
 impl Action {
     pub(super) fn has_all_outputs(&self, outcome: &Outcome) -> bool {
-        let gathered = match &self.work {
-            Work::Spawn(command) if command.gather.is_some() => gathered_names(outcome).map(|names| names.len()),
+        let gathered = match self.command() {
+            Some(command) if command.gather.is_some() => gathered_names(outcome).map(|names| names.len()),
             _ => Some(0),
         };
         gathered.is_some_and(|count| outcome.outputs.len() == self.outputs.len() + count)

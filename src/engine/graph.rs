@@ -1,8 +1,7 @@
 //! The graph of actions. Adding an action twice gives one node, which is how callers come to share work.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
-use std::time::Duration;
 
 use petgraph::Direction::{Incoming, Outgoing};
 use petgraph::graph::{DiGraph, NodeIndex};
@@ -23,9 +22,9 @@ impl ActionId {
 
 pub(super) struct Node {
     pub action: Action,
-    /// The start of its key.
-    pub description: Box<[u8]>,
     pub slot: Slot,
+    /// The length of the longest chain of actions that it waits for.
+    pub depth: usize,
     accepts: Vec<Arc<dyn Accept>>,
 }
 
@@ -41,13 +40,14 @@ impl Node {
 #[derive(Default)]
 pub struct Graph {
     nodes: DiGraph<Node, ()>,
-    /// By a hash of the description and the artifacts. On a collision, the next number is tried.
+    /// By a hash of `identity`. On a collision, the next number is tried.
     interned: foldhash::HashMap<u64, ActionId>,
     owner: String,
 }
 
-fn artifacts(action: &Action) -> impl Iterator<Item = &Artifact> {
-    action.inputs.iter().chain(&action.offered).map(|file| &file.artifact)
+/// Actions are one if this is the same.
+fn identity(action: &Action) -> impl Hash + Eq {
+    (key::work_of(action), &action.inputs, &action.offered, &action.after, &action.outputs)
 }
 
 impl Graph {
@@ -56,20 +56,16 @@ impl Graph {
         self.owner = owner;
     }
 
-    pub fn add(&mut self, action: Action) -> ActionId {
-        let description: Box<[u8]> = key::describe(&action).as_slice().into();
-        let hasher = self.interned.hasher();
-        let mut hash = hasher.hash_one(&description);
-        for artifact in artifacts(&action) {
-            hash = hasher.hash_one((hash, artifact));
-        }
+    /// Makes room for this many more actions.
+    pub fn reserve(&mut self, actions: usize) {
+        self.nodes.reserve_nodes(actions);
+        self.interned.reserve(actions);
+    }
 
+    pub fn add(&mut self, action: Action) -> ActionId {
+        let mut hash = self.interned.hasher().hash_one(identity(&action));
         while let Some(&id) = self.interned.get(&hash) {
-            let known = self.node(id);
-            if known.description == description
-                && artifacts(&known.action).eq(artifacts(&action))
-                && known.action.after == action.after
-            {
+            if identity(self.action(id)) == identity(&action) {
                 return id;
             }
             hash = hash.wrapping_add(1);
@@ -79,7 +75,8 @@ impl Graph {
         producers.extend(&action.after);
         producers.dedup();
         let slot = Slot::new(&self.owner, &action.label);
-        let node = self.nodes.add_node(Node { action, description, slot, accepts: Vec::new() });
+        let depth = producers.iter().map(|&id| self.node(id).depth + 1).max().unwrap_or(0);
+        let node = self.nodes.add_node(Node { action, slot, depth, accepts: Vec::new() });
         for producer in producers {
             self.nodes.add_edge(producer.0, node, ());
         }
@@ -112,7 +109,7 @@ impl Graph {
         let mut search = Dfs::empty(&self.nodes);
         search.stack.extend(roots.into_iter().map(|root| root.0));
         let mut found: Vec<_> = search.iter(Reversed(&self.nodes)).map(ActionId).collect();
-        found.sort();
+        found.sort_unstable();
         found
     }
 
@@ -132,14 +129,17 @@ impl Graph {
         self.nodes.neighbors_directed(id.0, Outgoing).map(ActionId)
     }
 
-    /// By index: the time from an action's start to the end of the longest chain of `wanted` that waits for it.
-    pub(super) fn critical_paths(&self, wanted: &[ActionId], duration: impl Fn(ActionId) -> Duration) -> Vec<Duration> {
-        let mut paths = vec![Duration::ZERO; self.len()];
-        for &id in wanted.iter().rev() {
-            let after = self.consumers(id).map(|consumer| paths[consumer.index()]).max();
-            paths[id.index()] = duration(id) + after.unwrap_or_default();
+    /// The given actions and all that wait for them, inputs first. It crosses them off `open`, and leaves out any other.
+    pub(super) fn take_with_consumers(&self, mut pending: Vec<ActionId>, open: &mut [bool]) -> Vec<ActionId> {
+        let mut taken = Vec::new();
+        while let Some(id) = pending.pop() {
+            if std::mem::take(&mut open[id.index()]) {
+                taken.push(id);
+                pending.extend(self.consumers(id));
+            }
         }
-        paths
+        taken.sort_unstable();
+        taken
     }
 }
 

@@ -3,13 +3,14 @@
 //!
 //! Commands read much the same files, so each fact is kept once and checked once. Entries refer to them by number.
 
+use std::fmt;
 use std::num::NonZeroU64;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::codec::{self, Bytes};
@@ -33,6 +34,12 @@ impl Slot {
     pub fn new(owner: &str, label: &str) -> Self {
         let hash = |text: &str| std::hash::BuildHasher::hash_one(&foldhash::quality::FixedState::default(), text);
         Self { label: hash(label), owner: hash(owner) }
+    }
+}
+
+impl fmt::Display for Slot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.label ^ self.owner)
     }
 }
 
@@ -68,7 +75,8 @@ struct Batch {
     /// How many facts come before its own.
     first: usize,
     facts: Vec<Fact>,
-    entries: HashMap<Slot, Vec<u8>>,
+    /// In the order in which they ran, which is near to that in which the next build will read them.
+    entries: Vec<(Slot, Vec<u8>)>,
 }
 
 impl Batch {
@@ -85,7 +93,7 @@ impl Batch {
         }
         let mut entry = codec::encode(&Entry { facts: Bytes(&numbers), ..*entry });
         entry.shrink_to_fit();
-        self.entries.insert(slot, entry);
+        self.entries.push((slot, entry));
     }
 
     fn contents(&self) -> impl Serialize {
@@ -155,8 +163,10 @@ impl Journal {
         }
 
         let facts: Vec<_> = self.facts.iter().map(|(fact, _)| fact).chain(&updates.facts).collect();
-        let older = self.entries.iter().filter(|(slot, _)| !updates.entries.contains_key(slot));
-        let older = older.map(|(slot, range)| (slot, self.log.part(range)));
+        let updated: HashSet<_> = updates.entries.iter().map(|(slot, _)| slot).collect();
+        let mut older: Vec<_> = self.entries.iter().filter(|(slot, _)| !updated.contains(slot)).collect();
+        older.sort_by_key(|(_, range)| range.start);
+        let older = older.into_iter().map(|(slot, range)| (slot, self.log.part(range)));
         let (mut all, now) = (Batch::default(), FileTime::now());
         for (&slot, entry) in older.chain(updates.entries.iter().map(|(slot, entry)| (slot, &entry[..]))) {
             if let Ok(entry) = postcard::from_bytes::<Entry>(entry)

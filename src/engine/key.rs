@@ -1,92 +1,94 @@
 //! What decides an action's result. Its digest is the key in the store, and `--explain` compares the same bytes.
 
-use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
+use std::path::Path;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
+use super::codec::{self, Bytes};
 use super::outcome::Blob;
-use super::{Action, Caching, Command, Digest, File, FilePath, Work, codec};
+use super::{Action, Caching, Command, Digest, Work};
 
 /// How many changed things a reason names.
 const NAMED: usize = 3;
 /// That of the results which keys lead to.
 const VERSION: u8 = 2;
 
-/// All but the inputs' contents.
-#[derive(Serialize, Deserialize)]
-struct Description<'a> {
+/// What `of` writes.
+#[derive(PartialEq, Deserialize)]
+struct Key<'a> {
     version: u8,
-    command: Option<Cow<'a, Command>>,
+    command: Option<&'a [u8]>,
     /// A builtin's identity, or the scope of a command whose result stays on this machine.
     context: Option<Digest>,
-    inputs: Vec<Cow<'a, FilePath>>,
-    offered: Vec<Cow<'a, FilePath>>,
-    outputs: Cow<'a, [FilePath]>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Contents {
-    inputs: Vec<Blob>,
     /// For a builtin, this program.
     code: Option<Digest>,
+    outputs: Vec<&'a str>,
+    inputs: Vec<(&'a str, Blob)>,
+    offered: Vec<&'a str>,
 }
 
-pub fn describe(action: &Action) -> Vec<u8> {
-    let scope = match action.caching {
-        Caching::Shared => None,
-        Caching::Local { scope } => Some(scope),
+/// The parts of a key that say what an action does with its files.
+pub fn work_of(action: &Action) -> (Option<&[u8]>, Option<Digest>) {
+    match (&action.work, action.caching) {
+        (Work::Spawn(packed), Caching::Shared) => (Some(&packed.bytes), None),
+        (Work::Spawn(packed), Caching::Local { scope }) => (Some(&packed.bytes), Some(scope)),
+        (Work::Call(builtin), _) => (None, Some(builtin.identity())),
+    }
+}
+
+/// `contents` are those of its inputs.
+pub fn of(action: &Action, contents: impl Iterator<Item = Blob>, code: Option<Digest>) -> Vec<u8> {
+    let (command, context) = work_of(action);
+    let mut key = Vec::with_capacity(command.map_or(0, <[u8]>::len) + 128 * (action.inputs.len() + 1));
+    key = codec::append(key, &(VERSION, command.map(Bytes), context, code, &action.outputs, action.inputs.len()));
+    for (input, blob) in action.inputs.iter().zip(contents) {
+        key = codec::append(key, &(&input.name, blob));
+    }
+    codec::append(key, &action.offered.iter().map(|file| &file.name).collect::<Vec<_>>())
+}
+
+/// Whether two keys are the same but for the contents of inputs in one folder.
+pub fn differ_only_in(folder: &str, old: &[u8], new: &[u8]) -> bool {
+    let without_those = |key| {
+        let mut key = postcard::from_bytes::<Key>(key).ok()?;
+        let blank = Blob::of_bytes(&[]);
+        for (name, blob) in &mut key.inputs {
+            if Path::new(name).starts_with(folder) {
+                *blob = blank;
+            }
+        }
+        Some(key)
     };
-    let (command, context) = match &action.work {
-        Work::Spawn(command) => (Some(Cow::Borrowed(&**command)), scope),
-        Work::Call(builtin) => (None, Some(builtin.identity())),
-    };
-    codec::encode(&Description {
-        version: VERSION,
-        command,
-        context,
-        inputs: names(&action.inputs),
-        offered: names(&action.offered),
-        outputs: Cow::Borrowed(&action.outputs),
-    })
-}
-
-fn names(files: &[File]) -> Vec<Cow<'_, FilePath>> {
-    files.iter().map(|file| Cow::Borrowed(&file.name)).collect()
-}
-
-pub fn complete(description: &[u8], inputs: Vec<Blob>, code: Option<Digest>) -> Vec<u8> {
-    let mut key = Vec::with_capacity(description.len() + 48 * (inputs.len() + 1));
-    key.extend_from_slice(description);
-    codec::append(key, &Contents { inputs, code })
+    without_those(old).is_some_and(|old| Some(old) == without_those(new))
 }
 
 /// How two keys differ, in words.
 pub fn differences(old: &[u8], new: &[u8]) -> Vec<String> {
-    let decode = |key| postcard::from_bytes::<(Description, Contents)>(key).ok();
-    let Some((old, old_contents)) = decode(old) else { return Vec::new() };
-    let Some((new, new_contents)) = decode(new) else { return Vec::new() };
+    let (Ok(old), Ok(new)) = (postcard::from_bytes::<Key>(old), postcard::from_bytes::<Key>(new)) else {
+        return Vec::new();
+    };
 
     let mut reasons = Vec::new();
-    if let (Some(old), Some(new)) = (&old.command, &new.command) {
-        reasons.extend(command_differences(old, new));
+    let command_of = |key: &Key| postcard::from_bytes::<Command>(key.command?).ok();
+    if let (Some(old), Some(new)) = (command_of(&old), command_of(&new)) {
+        reasons.extend(command_differences(&old, &new));
     }
     if old.context != new.context {
         let what =
             if new.command.is_some() { "the variables that choose its device" } else { "the settings that it checks" };
         reasons.push(format!("{what} changed"));
     }
-    if old_contents.code != new_contents.code {
+    if old.code != new.code {
         reasons.push("handheld itself changed".into());
     }
 
-    let inputs = |description: &Description| strings(description.inputs.iter().chain(&description.offered));
+    let inputs = |key: &Key| strings(key.inputs.iter().map(|(name, _)| name).chain(&key.offered));
     reasons.extend(list_change("inputs", &inputs(&old), &inputs(&new)));
-    reasons.extend(list_change("outputs", &strings(old.outputs.iter()), &strings(new.outputs.iter())));
+    reasons.extend(list_change("outputs", &strings(&old.outputs), &strings(&new.outputs)));
 
-    let before: HashMap<_, _> = old.inputs.iter().zip(&old_contents.inputs).collect();
-    let after = new.inputs.iter().zip(&new_contents.inputs);
-    let edited = after.filter(|(name, blob)| before.get(name).is_some_and(|earlier| earlier != blob));
+    let before: HashMap<_, _> = old.inputs.iter().copied().collect();
+    let edited = new.inputs.iter().filter(|(name, blob)| before.get(name).is_some_and(|earlier| earlier != blob));
     if let Some(names) = some_of(edited.map(|(name, _)| name.to_string())) {
         reasons.push(format!("{names} changed"));
     }
@@ -146,7 +148,7 @@ pub fn some_of(mut items: impl Iterator<Item = String>) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::Tool;
+    use crate::engine::{File, FilePath, Tool};
 
     fn compile(args: &[&str], source: &str) -> Action {
         let command = Command::new(&Tool::among_inputs("cc")).args(args.iter().copied());
@@ -154,7 +156,7 @@ mod tests {
     }
 
     fn key_of(action: &Action, contents: &str) -> Vec<u8> {
-        complete(&describe(action), vec![Blob::of_bytes(contents.as_bytes())], None)
+        of(action, [Blob::of_bytes(contents.as_bytes())].into_iter(), None)
     }
 
     #[test]
@@ -164,7 +166,7 @@ mod tests {
         let phone = key_with(Caching::Local { scope: Digest::of_bytes(b"phone") });
         let tablet = key_with(Caching::Local { scope: Digest::of_bytes(b"tablet") });
 
-        assert_eq!(postcard::from_bytes::<Description>(&shared).unwrap().context, None);
+        assert_eq!(postcard::from_bytes::<Key>(&shared).unwrap().context, None);
         assert_ne!(phone, shared);
         assert_eq!(differences(&phone, &tablet), ["the variables that choose its device changed"]);
     }

@@ -16,6 +16,7 @@ mod includes;
 pub mod interrupt;
 mod jobs;
 mod journal;
+mod kept;
 mod key;
 mod listed;
 mod log;

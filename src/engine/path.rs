@@ -14,7 +14,7 @@ pub struct FilePath(Arc<str>);
 
 impl FilePath {
     pub fn new(path: &str) -> Self {
-        if path.split('/').all(|part| !matches!(part, "" | "." | "..")) {
+        if path.as_bytes().split(|&byte| byte == b'/').all(|part| !matches!(part, b"" | b"." | b"..")) {
             return Self(path.into());
         }
 
@@ -88,7 +88,7 @@ impl FilePath {
 
     /// Unlike `Utf8Path::file_name`, this gives `.` and `..` as they are.
     pub fn file_name(&self) -> &str {
-        self.rsplit('/').next().unwrap_or_default()
+        &self[self.bytes().rposition(|byte| byte == b'/').map_or(0, |slash| slash + 1)..]
     }
 
     /// Unlike `Utf8Path::extension`, this takes a name such as `.c` to have one, as the pattern `*.c` does.
@@ -98,12 +98,12 @@ impl FilePath {
 
     /// How many folders above its base the path starts.
     pub fn levels_up(&self) -> usize {
-        self.split('/').take_while(|&part| part == "..").count()
+        self.as_bytes().split(|&byte| byte == b'/').take_while(|&part| part == b"..").count()
     }
 
     /// The spelling for a command line, where a leading `-` or `@` would read as an option.
     pub fn as_argument(&self) -> String {
-        if self.starts_with(['-', '@']) { format!("./{self}") } else { self.to_string() }
+        if self.starts_with(['-', '@']) { format!("./{self}") } else { String::from(&**self) }
     }
 }
 

@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
 
+use super::fact::Fact;
 use super::fingerprint::FileTime;
 use super::graph::Node;
 use super::observe::Reading;
@@ -110,7 +111,11 @@ impl Workspace {
     }
 
     pub(super) fn resolve_all<'a>(&self, files: &'a [File], results: &Results) -> Result<Vec<Resolved<'a>>> {
-        files.iter().map(|file| self.resolve(file, results)).collect()
+        let mut resolved = Vec::with_capacity(files.len());
+        for file in files {
+            resolved.push(self.resolve(file, results)?);
+        }
+        Ok(resolved)
     }
 
     /// Writes exactly the contents that were resolved. If they are no longer to be had, the build has to start over.
@@ -180,6 +185,31 @@ impl Workspace {
         (finished, attempt)
     }
 
+    /// The action's result, if the journal has it. This is all that happens to most actions of a build.
+    pub(super) fn recall(&self, node: &Node, results: &Results) -> Option<Finished> {
+        let (ready, key) = self.make_ready(node, results).ok()?;
+        let Stored { discovered, outcome } = self.look_up_in_journal(&ready, &key)?;
+        Some(Finished {
+            outcome: results.keep(outcome, &self.store.root),
+            accepted: true,
+            was_fetched: false,
+            is_listed: discovered.is_listed,
+            advice: None,
+        })
+    }
+
+    /// Gives its key too.
+    fn make_ready<'a>(&self, node: &'a Node, results: &Results) -> Result<(ReadyAction<'a>, Vec<u8>)> {
+        let action = &node.action;
+        let inputs = self.resolve_all(&action.inputs, results)?;
+        let code = match action.work {
+            Work::Call(_) => Some(self.own_code()?),
+            Work::Spawn(_) => None,
+        };
+        let key = key::of(action, inputs.iter().map(|input| input.blob), code);
+        Ok((ReadyAction { node, inputs, offered: self.resolve_all(&action.offered, results)? }, key))
+    }
+
     fn try_perform(
         &self,
         node: &Node,
@@ -187,17 +217,7 @@ impl Workspace {
         policy: Policy,
         mut begin: impl FnMut(&ReadyAction, &Option<String>),
     ) -> Result<Option<Performed>> {
-        let action = &node.action;
-        let ready = ReadyAction {
-            node,
-            inputs: self.resolve_all(&action.inputs, results)?,
-            offered: self.resolve_all(&action.offered, results)?,
-        };
-        let code = match action.work {
-            Work::Call(_) => Some(self.own_code()?),
-            Work::Spawn(_) => None,
-        };
-        let key = key::complete(&node.description, ready.inputs.iter().map(|input| input.blob).collect(), code);
+        let (ready, key) = self.make_ready(node, results)?;
 
         if !policy.rerun
             && let Some(stored) = self.look_up(&ready, &key)
@@ -225,7 +245,8 @@ impl Workspace {
             return Ok(None);
         }
 
-        let run = self.run(&ready, || begin(&ready, &reason));
+        let known = if policy.rerun { None } else { self.lasting_facts(&ready, &key) };
+        let run = self.run(&ready, known, || begin(&ready, &reason));
         // It may have gone on without its inputs, and still ended well.
         if self.scratch_space()?.was_emptied() {
             self.disturb();
@@ -250,10 +271,9 @@ impl Workspace {
     }
 
     /// On a worker if that can be done, and otherwise here. Nothing, if the build was stopped first.
-    fn run(&self, ready: &ReadyAction, mut begin: impl FnMut()) -> Result<Option<Run>> {
-        let work = &ready.node.action.work;
+    fn run(&self, ready: &ReadyAction, known: Option<Vec<Fact>>, mut begin: impl FnMut()) -> Result<Option<Run>> {
         let mut remote_failure = None;
-        if let Work::Spawn(command) = work {
+        if let Some(command) = &ready.node.action.command() {
             let started = FileTime::now();
             if let Some(prepared) = self.prepare_for_worker(command, ready) {
                 match self.run_on_worker(&prepared, command, ready, &mut begin)? {
@@ -272,8 +292,8 @@ impl Workspace {
         }
         begin();
         let started = FileTime::now();
-        let (outcome, reading) = match work {
-            Work::Spawn(command) => self.spawn(command, ready)?,
+        let (outcome, reading) = match &ready.node.action.work {
+            Work::Spawn(packed) => self.spawn(&packed.unpack(), ready, known)?,
             Work::Call(builtin) => (self.call(&**builtin, ready)?, Reading::default()),
         };
 

@@ -41,9 +41,21 @@ impl Workspace {
     }
 
     /// Makes `folder` hold these files and no others. Returns their size together.
-    pub fn publish(&self, folder: &FilePath, files: &[&File], results: &Results) -> Result<u64> {
+    pub fn publish(&self, folder: &FilePath, files: &[File], results: &Results) -> Result<u64> {
         let folder = self.out().join(folder);
         let names: Vec<&str> = files.iter().map(|file| &*file.name).collect();
+        self.fill(&folder, &names, |index| {
+            self.write_unless_there(&folder, names[index], &self.resolve(&files[index], results)?)
+        })
+    }
+
+    /// The same for any folder of ours. `write` gives `write_unless_there` for the file whose name has this index.
+    pub(super) fn fill(
+        &self,
+        folder: &FilePath,
+        names: &[&str],
+        write: impl Fn(usize) -> Result<(u64, bool)> + Sync + Send,
+    ) -> Result<u64> {
         let above = names.iter().flat_map(|name| name.match_indices('/').map(|(end, _)| &name[..end]));
         let subfolders: HashSet<&str> = above.chain([""]).collect();
 
@@ -52,10 +64,10 @@ impl Workspace {
         let is_tidy =
             subfolders.iter().all(|subfolder| self.files.recall(folder.join(subfolder).as_ref()) == Some(contents));
         if !is_tidy {
-            self.sweep(&folder, &names.into_iter().collect(), &subfolders)?;
+            self.sweep(folder, &names.iter().copied().collect(), &subfolders)?;
         }
 
-        let published = files.par_iter().with_min_len(32).map(|file| self.publish_file(&folder, file, results));
+        let published = (0..names.len()).into_par_iter().with_min_len(32).map(write);
         let (size, wrote_any) = published.try_reduce(
             || (0, false),
             |(size, wrote), (other_size, other_wrote)| Ok((size + other_size, wrote || other_wrote)),
@@ -93,13 +105,12 @@ impl Workspace {
     }
 
     /// A copy and never a link, so that editing it cannot harm the cache. Returns its size, and whether it was written.
-    fn publish_file(&self, folder: &FilePath, file: &File, results: &Results) -> Result<(u64, bool)> {
-        let source = self.resolve(file, results)?;
-        let path = PathBuf::from([&**folder, &file.name].join("/"));
+    pub(super) fn write_unless_there(&self, folder: &str, name: &str, source: &Resolved) -> Result<(u64, bool)> {
+        let path = PathBuf::from([folder, name].join("/"));
         if self.files.blob(&path).ok() == Some(source.blob) {
             return Ok((source.blob.size, false));
         }
-        self.write_copy(&source, &path).with_context(|| format!("cannot write {}", path.display()))?;
+        self.write_copy(source, &path).with_context(|| format!("cannot write {}", path.display()))?;
         Ok((source.blob.size, true))
     }
 

@@ -15,32 +15,44 @@ pub(super) struct Queue<'a> {
     ready: BinaryHeap<Ranked>,
     /// By index: how many of a wanted action's inputs are still to come.
     waiting: Vec<Option<usize>>,
+    /// By index: the time from an action's start to the end of the longest chain that waits for it.
     priorities: Vec<Duration>,
     /// The pools in which an action is running, each with the ready actions that wait for it.
     busy_pools: HashMap<Pool, BinaryHeap<Ranked>>,
     running: usize,
+    /// Whether no more actions will be admitted.
+    is_closed: bool,
 }
 
 impl<'a> Queue<'a> {
-    /// `priorities` go by index. `is_built` tells the inputs that an earlier round has made.
-    pub fn new(
-        graph: &'a Graph,
-        wanted: &[ActionId],
-        priorities: Vec<Duration>,
-        is_built: impl Fn(ActionId) -> bool,
-    ) -> Self {
-        let mut queue = Self {
+    pub fn new(graph: &'a Graph) -> Self {
+        Self {
             graph,
             ready: BinaryHeap::new(),
             waiting: vec![None; graph.len()],
-            priorities,
+            priorities: vec![Duration::ZERO; graph.len()],
             busy_pools: HashMap::default(),
             running: 0,
-        };
-        for &id in wanted {
-            queue.set_waiting(id, graph.producers(id).filter(|&input| !is_built(input)).count());
+            is_closed: false,
         }
-        queue
+    }
+
+    /// `actions` are in order, and come with all that wait for them and are not here yet.
+    pub fn admit(
+        &mut self,
+        actions: &[ActionId],
+        duration: impl Fn(ActionId) -> Duration,
+        is_built: impl Fn(ActionId) -> bool,
+    ) {
+        for &id in actions.iter().rev() {
+            let after = self.graph.consumers(id).map(|consumer| self.priorities[consumer.index()]).max();
+            self.priorities[id.index()] = duration(id) + after.unwrap_or_default();
+            self.set_waiting(id, self.graph.producers(id).filter(|&input| !is_built(input)).count());
+        }
+    }
+
+    pub fn close(&mut self) {
+        self.is_closed = true;
     }
 
     fn set_waiting(&mut self, id: ActionId, inputs: usize) {
@@ -68,17 +80,21 @@ impl<'a> Queue<'a> {
 
     pub fn finish(&mut self, id: ActionId, is_accepted: bool) {
         self.running -= 1;
-        let graph = self.graph;
-        if let Some(pool) = graph.action(id).pool
+        if let Some(pool) = self.graph.action(id).pool
             && let Some(mut parked) = self.busy_pools.remove(&pool)
         {
             self.ready.append(&mut parked);
         }
         if is_accepted {
-            for consumer in graph.consumers(id) {
-                if let Some(inputs) = self.waiting[consumer.index()] {
-                    self.set_waiting(consumer, inputs - 1);
-                }
+            self.release_consumers(id);
+        }
+    }
+
+    /// Call it for an action that has turned out to be built already.
+    pub fn release_consumers(&mut self, id: ActionId) {
+        for consumer in self.graph.consumers(id) {
+            if let Some(inputs) = self.waiting[consumer.index()] {
+                self.set_waiting(consumer, inputs - 1);
             }
         }
     }
@@ -88,7 +104,7 @@ impl<'a> Queue<'a> {
     }
 
     pub fn is_idle(&self) -> bool {
-        self.running == 0
+        self.is_closed && self.running == 0
     }
 }
 
@@ -103,7 +119,9 @@ mod tests {
     }
 
     fn queue_of<'a>(graph: &'a Graph, wanted: &[ActionId]) -> Queue<'a> {
-        Queue::new(graph, wanted, graph.critical_paths(wanted, |_| Duration::from_secs(1)), |_| false)
+        let mut queue = Queue::new(graph);
+        queue.admit(wanted, |_| Duration::from_secs(1), |_| false);
+        queue
     }
 
     #[test]

@@ -13,7 +13,7 @@ use super::outcome::Blob;
 use super::perform::ReadyAction;
 use super::spawn::is_in_place;
 use super::store::{Discovered, REFRESH, Stored};
-use super::{Digest, Dir, Outcome, Work, Workspace, key};
+use super::{Digest, Dir, Outcome, Workspace, kept, key};
 
 /// A result with more output than this stays out of the journal, which every build reads.
 const JOURNALLED_OUTPUT: usize = 4096;
@@ -52,7 +52,7 @@ impl Workspace {
         self.look_up_in_journal(ready, key).or_else(|| self.look_up_in_store(ready, key))
     }
 
-    fn look_up_in_journal(&self, ready: &ReadyAction, key: &[u8]) -> Option<Stored> {
+    pub(super) fn look_up_in_journal(&self, ready: &ReadyAction, key: &[u8]) -> Option<Stored> {
         let entry = self.journal().get(ready.node.slot)?;
         if entry.key.0 != key || entry.store != self.store_identity || self.has_restarted() {
             return None;
@@ -94,6 +94,22 @@ impl Workspace {
         None
     }
 
+    /// The facts that the action's last run was observed to rest on, if they still hold and only its kept inputs are new.
+    pub(super) fn lasting_facts(&self, ready: &ReadyAction, key: &[u8]) -> Option<Vec<Fact>> {
+        let command = ready.node.action.command()?;
+        let folder = command.input_folder.as_ref()?;
+        if !command.has_plain_inputs || ready.inputs.len() < kept::FEWEST {
+            return None;
+        }
+        let entry = self.journal().get(ready.node.slot)?;
+        let (_, is_listed, _) = journalled_result(&entry)?;
+        let all_hold = || self.journal().all_hold(&entry, |fact| self.files.holds(fact));
+        if is_listed || !key::differ_only_in(folder, entry.key.0, key) || !all_hold() {
+            return None;
+        }
+        Some(self.journal().facts_of(&entry).cloned().collect())
+    }
+
     fn has_outputs(&self, outcome: &Outcome) -> bool {
         outcome.outputs.iter().all(|blob| self.store.has(blob))
     }
@@ -123,7 +139,7 @@ impl Workspace {
 
     /// Nothing, after a change in mid-run: nobody knows what the command saw.
     pub(super) fn discover(&self, ready: &ReadyAction, mut reading: Reading, started: FileTime) -> Option<Discovered> {
-        let Work::Spawn(command) = &ready.node.action.work else { return Some(Discovered::default()) };
+        let Some(command) = &ready.node.action.command() else { return Some(Discovered::default()) };
         // The key has what these held when the build first looked, which the command may not have seen.
         for input in ready.files().filter(|input| is_in_place(command, input.file)) {
             let path = (*input.file.name).into();

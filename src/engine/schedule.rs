@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Condvar, Mutex, OnceLock};
 
 use anyhow::{Result, bail};
@@ -25,6 +26,8 @@ pub struct Policy {
 pub enum Event<'a> {
     /// This many more actions will be looked at.
     Planned(usize),
+    /// This many of them are as the last build left them.
+    Recalled(usize),
     /// The build was disturbed, and begins again.
     Restarted,
     /// And a line for a shell, if commands are shown.
@@ -97,20 +100,67 @@ impl Workspace {
         let wanted: Vec<_> = wanted.iter().copied().filter(|&id| results.get(id).is_none()).collect();
         observe(Event::Planned(wanted.len()));
 
-        let (queue, ()) = rayon::join(|| self.queue(graph, &wanted, results), || self.hash_sources(graph, &wanted));
-        let state = Mutex::new(State { queue, sleeping: 0 });
+        let state = Mutex::new(State { queue: Queue::new(graph), sleeping: 0 });
         let round = Round { graph, results, policy, observe, state, changed: Condvar::new(), panic: OnceLock::new() };
-
+        let is_over = AtomicBool::new(false);
         let waiting_elsewhere = self.remote.as_ref().map_or(0, |remote| remote.jobs());
         std::thread::scope(|threads| {
             for _ in 0..(self.jobs.most + waiting_elsewhere).min(wanted.len()) {
-                threads.spawn(|| self.work(&round));
+                threads.spawn(|| {
+                    self.work(&round);
+                    is_over.store(true, Relaxed);
+                });
+            }
+            let feed = || rayon::scope(|_| self.feed(&wanted, &round));
+            if let Err(payload) = catch_unwind(AssertUnwindSafe(feed)) {
+                round.panic.get_or_init(|| format!("handheld has a bug: {}", panic_message(&*payload)));
+                self.stop();
+            }
+            round.state.lock().unwrap().queue.close();
+            round.changed.notify_all();
+            if !wanted.is_empty() {
+                self.files.look_ahead(&is_over);
             }
         });
         if let Some(message) = round.panic.into_inner() {
             bail!(message);
         }
         Ok(())
+    }
+
+    /// Takes each result that the journal has, inputs first. Only the other actions, and those that wait for them, go
+    /// through the queue, and the first of them run while this goes on.
+    fn feed(&self, wanted: &[ActionId], round: &Round) {
+        let Round { graph, results, .. } = *round;
+        let mut open = vec![false; graph.len()];
+        let mut levels: Vec<Vec<ActionId>> = Vec::new();
+        for &id in wanted {
+            let depth = graph.node(id).depth;
+            levels.resize_with(levels.len().max(depth + 1), Vec::new);
+            levels[depth].push(id);
+            open[id.index()] = true;
+        }
+
+        for mut level in levels {
+            level.retain(|id| open[id.index()]);
+            level.par_iter().for_each(|&id| {
+                if !round.policy.rerun && !self.is_abandoned() && graph.producers(id).all(|id| results.accepted(id)) {
+                    results.set(id, self.recall(graph.node(id), results), None);
+                }
+            });
+            let (recalled, missed): (Vec<_>, Vec<_>) = level.into_iter().partition(|&id| results.accepted(id));
+            (round.observe)(Event::Recalled(recalled.len()));
+            let reached = graph.take_with_consumers(missed, &mut open);
+            self.hash_sources(graph, &reached);
+
+            let recorded = |id| self.journal().get(graph.node(id).slot).map(|entry| entry.duration);
+            let queue = &mut round.state.lock().unwrap().queue;
+            recalled.into_iter().for_each(|id| queue.release_consumers(id));
+            queue.admit(&reached, |id| recorded(id).unwrap_or(graph.action(id).estimate), |id| results.accepted(id));
+            if queue.has_ready() {
+                round.changed.notify_one();
+            }
+        }
     }
 
     fn work(&self, round: &Round) {
@@ -157,12 +207,6 @@ impl Workspace {
             (round.observe)(Event::Finished(id, attempt.is_some()));
         }
         round.results.set(id, finished, attempt);
-    }
-
-    fn queue<'a>(&self, graph: &'a Graph, wanted: &[ActionId], results: &Results) -> Queue<'a> {
-        let recorded = |id| self.journal().get(graph.node(id).slot).map(|entry| entry.duration);
-        let priorities = graph.critical_paths(wanted, |id| recorded(id).unwrap_or(graph.action(id).estimate));
-        Queue::new(graph, wanted, priorities, |input| results.accepted(input))
     }
 
     /// Ahead of the actions, and on every core whatever the number of jobs.

@@ -58,18 +58,16 @@ impl Snapshot {
 
     /// Failing to save costs only time, so it is not reported.
     pub fn save(&self, workspace: &Workspace, answer: &impl Serialize) {
-        workspace.files.with_observations(|(fingerprints, facts), is_reliable| {
+        workspace.files.with_observations(|(mut fingerprints, facts), is_reliable| {
             if !is_reliable {
                 return;
             }
             // Sources come first, as they are what changes, and the first change ends the search.
             let out = workspace.out().as_bytes();
-            let (mut ordered, outputs): (Vec<_>, Vec<_>) =
-                fingerprints.into_iter().partition(|(path, _)| !path.0.starts_with(out));
-            ordered.extend(outputs);
+            fingerprints.sort_by_key(|(path, _)| path.0.starts_with(out));
 
             let answer = codec::encode(answer);
-            let all = (FileTime::now(), workspace.store_identity, (ordered, facts), Bytes(&answer));
+            let all = (FileTime::now(), workspace.store_identity, (fingerprints, facts), Bytes(&answer));
             let _ = Log::empty(self.record.clone()).rewrite(&all);
         });
         self.remove_oldest();

@@ -2,22 +2,34 @@
 
 use std::fs;
 use std::io::Read;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::fact::{Aspect, Glance};
+use super::fact::{Aspect, Fact, Glance};
 use super::listed::SeenAs;
 use super::observe::{Before, Reading, Recorder, Setting, Sighting, Start};
 use super::perform::{ReadyAction, Resolved};
 use super::scratch::{Link, Scratch, ScratchSpace};
-use super::{Action, Artifact, Command, Dir, Ending, File, Outcome, Results, Work, Workspace};
+use super::{Action, Artifact, Command, Dir, Ending, File, Outcome, Results, Workspace};
 use super::{codec, process, shell};
 
 const REPORT_LIMIT: u64 = 64 << 20;
 
 impl Workspace {
-    pub(super) fn spawn(&self, command: &Command, ready: &ReadyAction) -> Result<(Outcome, Reading)> {
+    /// `known` are its `lasting_facts`.
+    pub(super) fn spawn(
+        &self,
+        command: &Command,
+        ready: &ReadyAction,
+        known: Option<Vec<Fact>>,
+    ) -> Result<(Outcome, Reading)> {
+        if let Some(known) = known
+            && let Some(done) = self.spawn_as_before(command, ready, known)?
+        {
+            return Ok(done);
+        }
         if command.is_observed
             && let Some(done) = self.spawn_once(command, ready, true)?
         {
@@ -26,11 +38,36 @@ impl Workspace {
         Ok(self.spawn_once(command, ready, false)?.expect("only being observed can spoil a command"))
     }
 
+    /// GNU's linker asks about each object some twenty times, so observing a large link takes as long as the link. It is
+    /// not observed again while it would search as before. Nothing, if its depfile shows that it has read something new.
+    fn spawn_as_before(
+        &self,
+        command: &Command,
+        ready: &ReadyAction,
+        known: Vec<Fact>,
+    ) -> Result<Option<(Outcome, Reading)>> {
+        let Some((outcome, listed)) = self.spawn_once(command, ready, false)? else { return Ok(None) };
+        let is_known = |Sighting { path, .. }: &Sighting| {
+            let of_facts = known.iter().map(|fact| Path::new(&fact.path));
+            of_facts.chain(command.tool.parts.iter().map(PathBuf::as_path)).any(|known| known == Path::new(path))
+        };
+        if !listed.sightings.iter().all(is_known) {
+            return Ok(None);
+        }
+        let again = |Fact { aspect, path, state }| Sighting { aspect, path, before: Before::Known(state) };
+        Ok(Some((outcome, Reading { sightings: known.into_iter().map(again).collect(), is_observed: true, ..listed })))
+    }
+
     /// Nothing, if being observed may have been what went wrong.
     fn spawn_once(&self, command: &Command, ready: &ReadyAction, observes: bool) -> Result<Option<(Outcome, Reading)>> {
         let space = self.scratch_space()?;
         let mark = space.room.mark();
-        let mut scratch = self.stage(space, command, &ready.node.action, ready.files())?;
+        let kept = self.keep_inputs(command, ready);
+        let is_copied = |input: &&Resolved| kept.as_ref().is_none_or(|kept| !kept.has(input));
+        let mut scratch = self.stage(space, command, &ready.node.action, ready.files().filter(is_copied))?;
+        if let Some(kept) = &kept {
+            kept.link_into(&scratch).map_err(|error| self.store.unwritable(error))?;
+        }
         let make_flags = if command.shares_jobs { Some(&*self.jobs.flags) } else { None };
 
         let mut recorded = None;
@@ -57,6 +94,9 @@ impl Workspace {
         }
         let outcome = outcome.with_context(|| format!("cannot run {}", command.tool.name))?;
         space.room.check_since(mark)?;
+        if let Some(kept) = &kept {
+            self.check_kept(kept)?;
+        }
 
         let outcome = self.collect(command, ready, outcome, &scratch)?;
         let was_interrupted = recorded.as_ref().is_some_and(|recorder| recorder.was_interrupted);
@@ -144,7 +184,7 @@ impl Workspace {
     /// Nothing, unless commands are to be shown.
     pub(super) fn pasteable(&self, ready: &ReadyAction) -> Option<String> {
         let space = self.kept_scratch.as_ref()?;
-        let Work::Spawn(command) = &ready.node.action.work else { return None };
+        let command = &ready.node.action.command()?;
         let scratch = self.stage(space, command, &ready.node.action, ready.files()).ok()?;
         Some(shell::pasteable(&process::isolated(command, self.root(), &scratch, None), &command.inherited))
     }
@@ -184,7 +224,7 @@ impl Workspace {
         results: &Results,
         supervise: impl FnOnce(&mut std::process::Command) -> std::io::Result<Outcome>,
     ) -> Result<Outcome> {
-        let Work::Spawn(command) = &action.work else { bail!("{} is not a command", action.label) };
+        let Some(command) = &action.command() else { bail!("{} is not a command", action.label) };
         let scratch =
             self.stage(self.scratch_space()?, command, action, self.resolve_all(&action.inputs, results)?.iter())?;
         let outcome = process::run(command, self.root(), &scratch, None, |process, _| supervise(process))
@@ -194,7 +234,7 @@ impl Workspace {
 
     /// Runs a command whose inputs are built, on this process's terminal. Nothing is cached or captured.
     pub fn run_attached(&self, action: &Action, results: &Results) -> Result<Outcome> {
-        let Work::Spawn(command) = &action.work else { bail!("{} is not a command", action.label) };
+        let Some(command) = &action.command() else { bail!("{} is not a command", action.label) };
         let scratch =
             self.stage(self.scratch_space()?, command, action, self.resolve_all(&action.inputs, results)?.iter())?;
         let ending =

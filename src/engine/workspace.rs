@@ -15,6 +15,8 @@ use super::remote::Remote;
 use super::scratch::ScratchSpace;
 use super::{Fault, FilePath, Files, Jobs, Store, create_folders, interrupt, process, without_links};
 
+/// The folder for a project's own records, in its output directory.
+pub(super) const STATE: &str = ".handheld";
 const LOCK_RETRY: Duration = Duration::from_millis(50);
 
 #[derive(Clone)]
@@ -29,7 +31,7 @@ pub struct Locations {
 
 impl Locations {
     pub(super) fn state(&self) -> PathBuf {
-        self.root.join(&self.out).join(".handheld")
+        self.root.join(&self.out).join(STATE)
     }
 
     pub(super) fn unwritable(&self, error: &io::Error) -> Fault {
@@ -122,17 +124,21 @@ impl Workspace {
         self.journal.get_or_init(|| Journal::open(self.locations.state().join("journal")))
     }
 
-    /// Planning keeps one core busy. Another reads the records and looks at the files that the build will ask for.
-    pub fn prepare_during<T>(&self, plan: impl FnOnce() -> T) -> T {
+    /// While `work` keeps one core busy, another reads the records, gets ready to observe, and looks
+    /// at the files that the build will ask for.
+    pub fn prepare_during<T>(&self, work: impl FnOnce() -> T) -> T {
         let is_over = AtomicBool::new(false);
         std::thread::scope(|threads| {
             threads.spawn(|| {
                 self.journal();
+                if !self.is_dry() && !is_over.load(Relaxed) {
+                    self.files.observer.prepare();
+                }
                 self.files.look_ahead(&is_over);
             });
-            let planned = plan();
+            let result = work();
             is_over.store(true, Relaxed);
-            planned
+            result
         })
     }
 

@@ -48,7 +48,7 @@ pub struct Compiled {
     /// For what is linked: those, and its libraries' too.
     pub linked_objects: Vec<File>,
     /// For each object: the compiler and its flags.
-    pub commands: Vec<Command>,
+    pub commands: Vec<Arc<Command>>,
     /// The header folders that dependents get.
     pub includes: Vec<HeaderFolder>,
     /// What a static library leaves to whoever links it.

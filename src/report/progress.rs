@@ -100,6 +100,9 @@ impl Progress for Reporter {
         }
         match event {
             Event::Planned(count) => self.total.set_length(self.done.load(Ordering::Relaxed) + count as u64),
+            Event::Recalled(count) => {
+                self.done.fetch_add(count as u64, Ordering::Relaxed);
+            }
             Event::Restarted => {
                 self.done.store(0, Ordering::Relaxed);
                 self.say("starting over, as a source has changed or the cache has lost a file");

@@ -1,16 +1,26 @@
 //! handheld against Ninja, on the same graphs in the same run. Prints the table of docs/performance.md.
 //!
-//!     cargo bench --bench ninja [-- small large devices lua]
+//!     cargo bench --bench ninja [-- small large target devices lua observing]
 
 mod copies;
 #[path = "../measure.rs"]
 mod measure;
+mod native;
 #[path = "../../tests/registry.rs"]
 mod registry;
 mod wasm;
 
+use std::fs;
+
 use copies::Copies;
 use measure::{compare, row};
+
+/// Lua's sources and a host for it, by their names.
+fn lua_files() -> Vec<(String, Vec<u8>)> {
+    let files = fs::read_dir(registry::sources("lua-src", "lua-5.4")).unwrap().map(Result::unwrap);
+    let files = files.map(|file| (file.file_name().into_string().unwrap(), fs::read(file.path()).unwrap()));
+    files.chain([("host.c".into(), include_bytes!("../../programs/lua_host.c").to_vec())]).collect()
+}
 
 fn main() {
     let chosen: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
@@ -35,6 +45,9 @@ fn main() {
     if let [small, large] = no_ops[..] {
         row("No-op, ten times the actions", large, "10,000 actions", small);
     }
+    if wants("target") {
+        native::large_target(&space.path().join("target"));
+    }
     if wants("devices") {
         let [few, many] =
             [8, 80].map(|count| wasm::many_devices(&space.path().join(format!("{count} devices")), count));
@@ -43,5 +56,8 @@ fn main() {
     }
     if wants("lua") {
         wasm::lua(&space.path().join("lua"));
+    }
+    if wants("observing") {
+        native::observing(&space.path().join("observing"));
     }
 }

@@ -1,7 +1,6 @@
 //! Real compiles: one program as wasm, for devices that differ only in their heaps.
 
 use std::fmt::Write;
-use std::fs;
 use std::path::Path;
 
 use crate::measure::{Tree, compare, row};
@@ -52,10 +51,7 @@ fn ninja_file(sources: &[String], compiler: &str, objects_are_shared: bool) -> S
 pub fn lua(root: &Path) {
     let ours = Tree::for_handheld(&root.join("handheld"));
     let [separate, shared, ccache] = ["separate", "shared", "ccache"].map(|name| Tree::for_ninja(&root.join(name)));
-    let files = fs::read_dir(crate::registry::sources("lua-src", "lua-5.4")).unwrap().map(Result::unwrap);
-    let files = files.map(|file| (file.file_name().into_string().unwrap(), fs::read(file.path()).unwrap()));
-    let files: Vec<_> =
-        files.chain([("host.c".into(), include_bytes!("../../programs/lua_host.c").to_vec())]).collect();
+    let files = crate::lua_files();
     for tree in [&ours, &separate, &shared, &ccache] {
         files.iter().for_each(|(name, bytes)| tree.write(&format!("src/{name}"), bytes));
     }

@@ -39,7 +39,8 @@ impl PlannedInspection {
             }
             let (holds, gates_runs) = (inspection.holds, inspection.gates_runs);
             let label = format!("inspect {} of {}", inspection.what, cell.name());
-            let action = graph.add(Action { offered: offered.clone(), ..inspection.action(label, files) });
+            let action = inspection.in_batches(label, files, graph);
+            let action = graph.add(Action { offered: offered.clone(), ..action });
             let inspection = Self { action, cell: cell.clone(), holds, gates_runs };
             graph.require(action, Arc::new(inspection.clone()));
             planned.push(inspection);

@@ -3,6 +3,7 @@
 mod abi;
 mod check;
 mod materials;
+mod size;
 mod step;
 mod twin;
 
@@ -21,13 +22,7 @@ use crate::model::{Cell, Code, Finding, Findings, Kind, Layer, extend_unique};
 use crate::platform::emulator::Emulator;
 use crate::platform::toolchain::{self, Context, Dependency, Toolchain};
 use crate::platform::{self, Materials, Product};
-
-const MOST_ACTIONS: usize = 500_000;
-
-fn too_many_actions() -> Finding {
-    let finding = Finding::error(Code::Manifest, format!("with this, the build has over {MOST_ACTIONS} actions"));
-    finding.fix("select fewer targets or devices, or let one action take several files")
-}
+use size::{MOST_ACTIONS, too_many_actions};
 
 #[derive(Clone, Copy, PartialEq, serde::Serialize)]
 pub enum Goal {
@@ -44,6 +39,8 @@ pub enum Goal {
 #[derive(Default)]
 pub struct Plan {
     pub graph: Graph,
+    /// Why nothing at all was planned.
+    refusal: Option<Finding>,
     /// The selected cells and the libraries that they need, each after its libraries.
     pub cells: Vec<Planned>,
     /// Indices into `cells`, in the order of selection.
@@ -128,6 +125,10 @@ pub struct Planner<'a> {
 impl Planner<'_> {
     pub fn plan(&self, selected: &Selected) -> Plan {
         let mut plan = Plan::default();
+        match size::of_steps(self.manifest, selected) {
+            Ok(actions) => plan.graph.reserve(actions),
+            Err(refusal) => return Plan { refusal: Some(refusal), ..plan },
+        }
         for (name, device) in &selected.steps {
             self.add_step(name, device.as_deref(), &mut plan);
         }
@@ -170,17 +171,7 @@ impl Planner<'_> {
 
     /// Adds a step after those that it needs, unless it is there.
     fn add_step(&self, name: &str, device: Option<&str>, plan: &mut Plan) {
-        let mut pending = vec![name];
-        while let Some(step) = pending.last().map(|name| self.manifest.step(name)) {
-            if let Some(need) = step.needs.iter().find(|need| plan.find_step(&need.value, device).is_none()) {
-                pending.push(&need.value);
-                continue;
-            }
-            pending.pop();
-            if plan.find_step(&step.name.value, device).is_some() {
-                continue;
-            }
-
+        for step in step::in_order(self.manifest, name, |name| plan.find_step(name, device).is_some()) {
             let mut tools = Finder::new(self.host, &self.manifest.tools);
             let expander = step::Expander {
                 step,
@@ -349,7 +340,7 @@ impl Plan {
 
     /// Why some of its cells and steps could not be planned, each reason once.
     pub fn problems(&self) -> Vec<Finding> {
-        let mut problems = Vec::new();
+        let mut problems = Vec::from_iter(self.refusal.clone());
         for step in &self.steps {
             extend_unique(&mut problems, step.problems.iter().cloned());
         }

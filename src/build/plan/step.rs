@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::{HashMap, HashMapExt, HashSet};
 
-use super::{MOST_ACTIONS, Plan, too_many_actions};
+use super::Plan;
+use super::size::{MOST_ACTIONS, too_many_actions};
 use crate::engine::{Action, ActionId, Arg, Artifact, Command, File, FilePath, Graph, OUT, Tool};
 use crate::host::Finder;
-use crate::manifest::{Folder, output_name};
+use crate::manifest::{Folder, Manifest, output_name};
 use crate::model::{Finding, Findings, Input, Located, Pattern, Placeholder, Step, Template, extend_unique, mistake};
 
 const FOLDER: &str = "_steps";
@@ -47,6 +48,25 @@ impl PlannedStep {
         let folder = self.folder_as_seen();
         self.outputs.iter().map(move |file| file.named(&[&*folder, &file.name].join("/")))
     }
+}
+
+/// A step after all that it needs, leaving out the known ones.
+pub fn in_order<'m>(manifest: &'m Manifest, name: &str, is_known: impl Fn(&str) -> bool) -> Vec<&'m Step> {
+    let (mut ordered, mut listed) = (Vec::new(), HashSet::default());
+    let mut pending = vec![manifest.step(name)];
+    while let Some(&step) = pending.last() {
+        let is_due = |name: &str| !listed.contains(name) && !is_known(name);
+        if let Some(need) = step.needs.iter().find(|need| is_due(&need.value)) {
+            pending.push(manifest.step(&need.value));
+            continue;
+        }
+        pending.pop();
+        if is_due(&step.name.value) {
+            listed.insert(&*step.name.value);
+            ordered.push(step);
+        }
+    }
+    ordered
 }
 
 /// By the name of each output, the file of `each` that it is made from.
@@ -96,7 +116,8 @@ impl Expander<'_, '_> {
         }
 
         let mut tools = HashMap::default();
-        let mut makers = Makers::default();
+        let mut makers = Makers::with_capacity(each.len());
+        planned.outputs.reserve(each.len());
         plan.graph.set_owner(planned.folder.to_string());
         for file in each {
             let stem = file.as_ref().map_or("", |file| file.name.stem());
@@ -165,12 +186,13 @@ impl Expander<'_, '_> {
         if let Some(file) = each
             && !inputs.contains(&file)
         {
+            inputs.reserve_exact(1);
             inputs.push(file);
         }
         let tool = self.tool(program, &mut inputs, tools)?;
 
         // A shell would believe the usual `PWD`, and lose its way after `cd`.
-        let command = Command { args, shares_jobs: true, ..Command::new(&tool) }.env("PWD", ".");
+        let command = Command { args, shares_jobs: true, ..Command::new(tool) }.env("PWD", ".");
         let estimate = Duration::from_millis(100);
         Ok(graph.add(Action { outputs, estimate, ..Action::new(label, inputs, &[], command.into()) }))
     }
@@ -204,21 +226,18 @@ impl Expander<'_, '_> {
     }
 
     fn label(&self, each: Option<&File>) -> String {
-        let step = &self.step.name.value;
-        let device = self.device.map(|device| format!(" for {device}")).unwrap_or_default();
-        match each {
-            Some(file) => format!("run step {step} on {}{device}", file.name),
-            None => format!("run step {step}{device}"),
-        }
+        let [on, file] = each.map_or(["", ""], |file| [" on ", &file.name]);
+        let [to, device] = self.device.map_or(["", ""], |device| [" for ", device]);
+        ["run step ", &self.step.name.value, on, file, to, device].concat()
     }
 
     /// A program of the project's own is one of the inputs, whether it is listed there or not.
-    fn tool(
+    fn tool<'t>(
         &mut self,
         program: String,
         inputs: &mut Vec<File>,
-        known: &mut HashMap<String, Tool>,
-    ) -> Result<Tool, Findings> {
+        known: &'t mut HashMap<String, Tool>,
+    ) -> Result<&'t Tool, Findings> {
         let word = &self.step.command[0];
         let is_own = program.contains('/') && !program.starts_with('/');
         let own = if is_own { Some(FilePath::new(&program)) } else { None };
@@ -228,8 +247,8 @@ impl Expander<'_, '_> {
             let path = self.folder.files(name).map_err(|problem| problem.at(&word.place))?.remove(0);
             inputs.push(File::source(&path).named(name));
         }
-        if let Some(tool) = known.get(&program) {
-            return Ok(tool.clone());
+        if known.contains_key(&program) {
+            return Ok(&known[&program]);
         }
 
         let source = inputs.iter().find_map(|input| match &input.artifact {
@@ -243,8 +262,7 @@ impl Expander<'_, '_> {
             }
             _ => Tool::among_inputs(&program),
         };
-        known.insert(program, tool.clone());
-        Ok(tool)
+        Ok(known.entry(program).or_insert(tool))
     }
 
     fn fill(&self, template: &Template, stem: &str) -> String {

@@ -2,7 +2,7 @@
 
 use crate::build::plan::Planned;
 use crate::build::session::Session;
-use crate::engine::{Action, Finished, Work, shell};
+use crate::engine::{Action, Finished, shell};
 use crate::model::{Logged, excerpt};
 
 const MOST_ACTIONS: usize = 200;
@@ -27,10 +27,7 @@ fn logged(action: &Action, finished: &Finished) -> Logged {
     let outcome = &*finished.outcome();
     Logged {
         action: action.label.clone(),
-        command: match &action.work {
-            Work::Spawn(command) => Some(shortened(shell::outline(command))),
-            Work::Call(_) => None,
-        },
+        command: action.command().map(|command| shortened(shell::outline(&command))),
         output: excerpt(&format!("{}{}", outcome.stdout, outcome.stderr), LINES_AT_EACH_END),
         has_failed: !finished.accepted,
     }

@@ -70,6 +70,14 @@ impl Observer {
         Some((result, recorder))
     }
 
+    /// Spares the first command the wait for a channel.
+    pub(super) fn prepare(&self) {
+        let mut pool = self.0.lock().unwrap();
+        if let Some(channel) = pool.take() {
+            pool.idle.push(channel);
+        }
+    }
+
     /// Why commands cannot be observed here, if that has been tried.
     pub fn obstacle(&self) -> Option<String> {
         self.0.lock().unwrap().obstacle.clone()

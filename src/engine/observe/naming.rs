@@ -16,6 +16,8 @@ pub enum Before {
     Seen(Glance, FileTime),
     /// Nothing but the time at which the command started.
     Unseen,
+    /// That time, and the state in which an earlier run of the command found it.
+    Known(State),
     /// It does not matter: the command has changed something about it, but not what it holds.
     Anything,
 }

@@ -38,9 +38,13 @@ pub fn of_product(cell: &Cell, product: &Product) -> Vec<(Inspection, Vec<File>)
         code.push(product.main.clone());
     }
 
-    let mut all: Vec<_> = of_code(&cell.settings).into_iter().map(|inspection| (inspection, code.clone())).collect();
-    if let Some(conventions) = Conventions::of(cell) {
-        all.push((Inspection::new("the ABI", conventions), code));
+    let mut inspections = of_code(&cell.settings);
+    inspections.extend(Conventions::of(cell).map(|conventions| Inspection::new("the ABI", conventions)));
+    let mut all = Vec::new();
+    for mut inspection in inspections {
+        // A linked file is judged by what it adds to the objects.
+        inspection.judges_each_alone = cell.toolchain.compiles() && cell.recipe.posts.is_empty();
+        all.push((inspection, code.clone()));
     }
     let is_emulated = System::of(cell).is_emulated() && cell.settings.get(Key::Runner).is_none();
     if cell.kind == Kind::Program

@@ -11,7 +11,7 @@ use signal_hook::consts::SIGILL;
 
 use crate::binary::Inspector;
 use crate::binary::elf::Functions;
-use crate::engine::{Accept, Action, ActionId, Arg, Ending, FilePath, Graph, Outcome, Work};
+use crate::engine::{Accept, Action, ActionId, Arg, Ending, FilePath, Graph, Outcome};
 use crate::model::{Code, Finding, Key};
 use crate::platform::{Inspection, Product};
 
@@ -32,10 +32,9 @@ impl Accept for SameEnding {
 }
 
 pub fn plan(product: &Product, run: &Action, graph: &mut Graph) -> Option<ActionId> {
-    let Work::Spawn(mut command) = run.work.clone() else { return None };
+    let mut command = run.command()?;
     command.args.splice(..0, ["-d".into(), "strace,page".into(), "-D".into(), Arg::in_scratch(LOG)]);
-    let traced =
-        graph.add(Action::new(format!("trace the {}", run.label), run.inputs.clone(), &[LOG], Work::Spawn(command)));
+    let traced = graph.add(Action::new(format!("trace the {}", run.label), run.inputs.clone(), &[LOG], command.into()));
     graph.require(traced, Arc::new(SameEnding));
     let files = [graph.outputs(traced), product.files().cloned().collect()].concat();
     Some(graph.add(Inspection::new("the trace", Culprit).action("find the illegal instruction".into(), files)))

@@ -220,6 +220,10 @@ impl Toolchain for Cc {
         // Phones' own toolchains link the maths library without being asked.
         command = command.args(["-Wl,--as-needed", "-lm", "-Wl,--dependency-file=_link.d"]);
         command.depfiles.push(Depfile { name: FilePath::new("_link.d"), lists: Listed::FilesAmongWords });
+        // With link-time optimisation it runs the compiler, and a response file may ask for that.
+        let may_compile =
+            |arg: &Arg| matches!(arg, Arg::Text(flag) if flag.starts_with("-flto") || flag.starts_with('@'));
+        command.has_plain_inputs = !command.args.iter().any(may_compile);
         // In a folder of its own, as an input may have a folder of the program's name.
         let output = format!("_linked/{name}");
         command = command.args([&page_flag(&cell.settings), "-o", &output]);

@@ -1,5 +1,8 @@
 //! What the C, C++ and assembly toolchains share: compiling, archiving, and the inputs of a link.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
 use crate::engine::{Action, Arg, Command, Depfile, Dir, File, FilePath, Graph, Listed};
 use crate::model::Cell;
 use crate::platform::{Compiled, Materials, Product};
@@ -10,7 +13,10 @@ pub const EXTENSIONS: &[&str] = &["c", "cc", "cpp", "cxx", "c++", "C"];
 pub const WITH_ASSEMBLY: &[&str] = &["c", "cc", "cpp", "cxx", "c++", "C", "S", "s", "sx"];
 pub const NODES: &[&str] = &["sources", "includes", "defines", "flags", "link-flags", "deps"];
 
-#[derive(Clone, Copy, PartialEq)]
+/// The folder in which a linker or an archiver finds a target's objects.
+const OBJECTS: &str = "_objects";
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Language {
     C,
     Cxx,
@@ -214,11 +220,14 @@ impl Compiler {
             has_cxx: materials.sources.iter().any(|source| is_cxx(&source.name)),
             ..Compiled::default()
         };
+        let mut drivers = HashMap::new();
         for source in &materials.sources {
-            let flags = context.flags.iter().filter(|flag| Language::of(&source.name).takes(flag)).cloned();
-            let driver = self.driver(is_cxx(&source.name)).args(flags);
-            compiled.objects.push(self.object(source, driver.clone(), &context, graph));
-            compiled.commands.push(driver);
+            let language = Language::of(&source.name);
+            let driver = drivers.entry((language, is_cxx(&source.name))).or_insert_with_key(|&(_, is_cxx)| {
+                Arc::new(self.driver(is_cxx).args(context.flags.iter().filter(|flag| language.takes(flag)).cloned()))
+            });
+            compiled.objects.push(self.object(source, driver, &context, graph));
+            compiled.commands.push(driver.clone());
         }
         compiled
     }
@@ -230,7 +239,7 @@ impl Compiler {
         }
     }
 
-    fn object(&self, source: &File, driver: Command, context: &CompileContext, graph: &mut Graph) -> File {
+    fn object(&self, source: &File, driver: &Command, context: &CompileContext, graph: &mut Graph) -> File {
         let language = Language::of(&source.name);
         let mut input = source.clone();
         let mut command = driver.clone().arg("-c");
@@ -246,7 +255,7 @@ impl Compiler {
             match language {
                 Language::C | Language::Cxx => command = list_headers(command),
                 Language::Macros => {
-                    let preprocess = list_headers(driver.arg("-E"));
+                    let preprocess = list_headers(driver.clone().arg("-E"));
                     input = context.plan("preprocess", source, preprocess, input, "preprocessed.s", graph);
                 }
                 Language::Assembly => {}
@@ -257,8 +266,7 @@ impl Compiler {
 
     pub fn archive(&self, cell: &Cell, compiled: Compiled, graph: &mut Graph) -> Product {
         let name = format!("lib{}.a", cell.target.value);
-        let objects = link_names(&compiled.objects);
-        let command = self.ar.clone().args(["qcsD", &name]).args(objects.iter().map(|object| &*object.name));
+        let (command, objects) = with_objects(self.ar.clone().args(["qcsD", &name]), &compiled.objects);
         let archive = graph.produce(Action::new(format!("archive {name}"), objects, &[&name], command.into()));
         Product { compiled, ..Product::new(archive) }
     }
@@ -268,9 +276,8 @@ impl Compiler {
         let mut parts = vec![own];
         parts.extend(deps.iter().map(|dep| &dep.compiled));
 
-        let mut inputs = link_names(&own.objects);
         let has_cxx = parts.iter().any(|part| part.has_cxx);
-        let mut command = self.driver(has_cxx).args(inputs.iter().map(|input| &*input.name));
+        let (mut command, mut inputs) = with_objects(self.driver(has_cxx), &own.objects);
         for dep in deps {
             let (library, args) = dep.for_linker(|flag, path| format!("{flag}{path}").into());
             command = command.args(args);
@@ -315,11 +322,17 @@ pub fn cxx_beside(cc: &str) -> String {
     "g++".into()
 }
 
-/// Linkers quote these in their errors, so they keep their sources' names.
-fn link_names(objects: &[File]) -> Vec<File> {
-    let name =
-        |(index, object): (usize, &File)| object.named(&format!("_objects/{index}/{}.o", object.name.file_name()));
-    objects.iter().enumerate().map(name).collect()
+/// Linkers quote their objects in errors, so those keep their sources' names. A number tells equal names apart.
+fn with_objects(command: Command, objects: &[File]) -> (Command, Vec<File>) {
+    let mut counts = HashMap::new();
+    let mut inputs = Vec::with_capacity(objects.len());
+    for object in objects {
+        let name = object.name.file_name();
+        let number = counts.entry(name).and_modify(|count| *count += 1).or_insert(0);
+        inputs.push(object.named(&format!("{OBJECTS}/{number}/{name}.o")));
+    }
+    let command = command.args(inputs.iter().map(|input| &*input.name));
+    (Command { input_folder: Some(FilePath::new(OBJECTS)), ..command }, inputs)
 }
 
 fn list_headers(command: Command) -> Command {

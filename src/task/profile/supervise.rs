@@ -19,7 +19,7 @@ use super::messages::{Listener, Session, TICK};
 use super::recording::End;
 use crate::binary::little_endian;
 use crate::build::Ready;
-use crate::engine::{Action, Ending, Outcome, Work, capture_while, interrupt};
+use crate::engine::{Action, Ending, Outcome, capture_while, interrupt};
 use crate::model::ProfileMode;
 
 /// The profilers' own sources have the same.
@@ -80,7 +80,7 @@ pub fn run(
     let slots = File::from(rustix::fs::memfd_create("slots", rustix::fs::MemfdFlags::CLOEXEC)?);
     slots.set_len(SLOTS * SLOT_SIZE)?;
     let shared = Shared { hello: OnceLock::new(), window: listener.window.clone(), slots, is_over: false.into() };
-    let own_timeout = if let Work::Spawn(command) = &action.work { command.timeout } else { None };
+    let own_timeout = action.command().and_then(|command| command.timeout);
     let timeout = own_timeout.map(|limit| {
         limit.saturating_add(if shared.window.end == Duration::MAX { shared.window.start } else { shared.window.end })
     });
