@@ -57,6 +57,8 @@ impl Tree {
         command.env("HANDHELD_CACHE_DIR", self.root.join(".cache")).env("CCACHE_DIR", self.root.join(".cache"));
         // The same Python for emcc on both sides, and not a version manager's slow shim.
         command.env("PATH", "/usr/local/bin:/usr/bin:/bin").env("NODE_PATH", "/usr/share/nodejs");
+        // Cargo sets this. It would slow the start of each of a peer's commands, but not of ours, which inherit nothing.
+        command.env_remove("LD_LIBRARY_PATH");
         let started = Instant::now();
         let status = command.status().expect("integration/test.sh installs the benchmark's peers");
         assert!(status.success(), "{command:?} failed");

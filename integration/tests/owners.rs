@@ -25,7 +25,7 @@ fn copies() -> Project {
 #[test]
 fn a_user_can_build_after_root_has() {
     let script = "$HANDHELD build -q; sed -i s/old/new/ in/*; user $HANDHELD build -q; cat out/_steps/s/7
-        user $HANDHELD cache trim --to 0B > /dev/null; user $HANDHELD clean; test ! -e out";
+        user $HANDHELD cache trim --to 1KiB > /dev/null; user $HANDHELD clean; test ! -e out";
     assert_has(&as_root(&copies(), script), "new 7");
 }
 

@@ -131,7 +131,7 @@ impl Session {
 
     /// Ends the build. Freeing a large graph piece by piece takes as long as planning it, so the exit does that.
     pub fn abandon(self) {
-        std::mem::forget((self.plan, self.results));
+        std::mem::forget((self.plan, self.results, self.workspace.files.clone()));
     }
 
     /// Only the last attempt's error counts, as those before it came of the disturbance.

@@ -225,6 +225,9 @@ impl Files {
     fn current_state(&self, aspect: Aspect, path: &OsStr) -> (State, Glance) {
         let glance = self.viewpoint.glance(aspect, path);
         let Glance::State(state) = glance else {
+            if let Some(blob) = self.blob_with(path.as_ref(), glance) {
+                return (blob.into(), glance);
+            }
             // The second glance shows a change that came while the file was being hashed.
             let state = self.current_blob(path.as_ref()).map_or(State::Present, State::from);
             return (state, self.viewpoint.glance(aspect, path));
@@ -234,6 +237,14 @@ impl Files {
             self.unsettle();
         }
         (state, glance)
+    }
+
+    /// A file's contents, if this build has found them with the fingerprint that it has now.
+    fn blob_with(&self, path: &Path, now: Glance) -> Option<Blob> {
+        self.cache_for(path).with_entry(bytes(path), |entry| {
+            let is_same = entry.seen && entry.reliable && entry.fingerprint.map(Glance::File) == Some(now);
+            if is_same { entry.blob } else { None }
+        })
     }
 
     fn libraries(&self) -> &HashMap<OsString, State> {

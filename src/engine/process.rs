@@ -124,7 +124,8 @@ pub fn run(
     if let Some(flags) = make_flags {
         process.env("MAKEFLAGS", flags);
     }
-    let mut outcome = supervise(process.stdin(Stdio::null()), link.as_ref())?;
+    // Opened here, as the thread that starts a command is observed too.
+    let mut outcome = supervise(process.stdin(File::open("/dev/null")?), link.as_ref())?;
 
     // The scratch folder is gone by the time that anyone reads this.
     for folder in link.iter().map(|link| &*link.work).chain([scratch.path()]) {

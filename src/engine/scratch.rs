@@ -2,14 +2,18 @@
 //!
 //! Making and removing a few folders costs half as much as a small command, so they are emptied and used again.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::io;
+use std::mem::MaybeUninit;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use foldhash::HashSet;
+use rustix::fs::{AtFlags, FileType, Mode, OFlags, RawDir};
 
 use super::FilePath;
 use super::room::Room;
@@ -52,6 +56,13 @@ impl ScratchSpace {
         Ok(Self { room, folder, made: AtomicUsize::new(0), idle: Mutex::default(), mode, is_kept, _lock: lock })
     }
 
+    /// Removes the folders that wait to be used again.
+    pub fn clear(&self) {
+        for folder in self.idle.lock().unwrap().drain(..) {
+            let _ = remove(&folder);
+        }
+    }
+
     /// Whether someone has cleaned it out. A missing input would not tell, as a command may remove its own.
     pub fn was_emptied(&self) -> bool {
         !self.folder.join(MARKER).exists()
@@ -78,18 +89,24 @@ impl ScratchSpace {
     /// Removes all but the wanted folders, and crosses off those that are there.
     fn empty(&self, outer: &Path, folder: &Path, wanted: &mut HashSet<&Path>) -> io::Result<()> {
         let path = outer.join(folder);
-        let is_as_made = |found: fs::Metadata| found.is_dir() && found.permissions() == self.mode;
-        if !fs::symlink_metadata(&path).is_ok_and(is_as_made) || !wanted.contains(folder) {
+        let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let is_as_made = |handle: &fs::File| handle.metadata().is_ok_and(|found| found.permissions() == self.mode);
+        let handle = rustix::fs::open(&path, flags, Mode::empty()).ok().map(fs::File::from);
+        let Some(handle) = handle.filter(|handle| is_as_made(handle) && wanted.remove(folder)) else {
             return remove(&path);
-        }
-        wanted.remove(folder);
+        };
 
-        for entry in fs::read_dir(&path)? {
-            let entry = entry?;
-            if entry.file_type()?.is_dir() {
-                self.empty(outer, &folder.join(entry.file_name()), wanted)?;
+        let mut buffer = [MaybeUninit::uninit(); 2048];
+        let mut entries = RawDir::new(&handle, &mut buffer);
+        while let Some(entry) = entries.next().transpose()? {
+            let name = OsStr::from_bytes(entry.file_name().to_bytes());
+            if name == "." || name == ".." {
+                continue;
+            }
+            if matches!(entry.file_type(), FileType::Directory | FileType::Unknown) {
+                self.empty(outer, &folder.join(name), wanted)?;
             } else {
-                fs::remove_file(entry.path())?;
+                rustix::fs::unlinkat(&handle, name, AtFlags::empty())?;
             }
         }
         Ok(())

@@ -142,12 +142,16 @@ impl Workspace {
         })
     }
 
-    /// Saves what makes the next build faster while `finish` runs, and then lets another build start.
+    /// Tidies up and saves what makes the next build faster while `finish` runs, and then lets another build start.
     pub fn release_after<T>(&self, finish: impl FnOnce() -> T) -> T {
-        let Some((lock, _)) = &self.held else { return finish() };
+        let Some((lock, space)) = &self.held else { return finish() };
         let finished = rayon::in_place_scope(|scope| {
-            scope.spawn(|_| self.journal().save());
-            self.files.save_project();
+            scope.spawn(|_| {
+                self.journal().save();
+                self.files.save_project();
+                self.files.observer.rest();
+                space.clear();
+            });
             self.files.save_machine();
             finish()
         });

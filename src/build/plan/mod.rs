@@ -40,7 +40,7 @@ pub enum Goal {
 pub struct Plan {
     pub graph: Graph,
     /// Why nothing at all was planned.
-    refusal: Option<Finding>,
+    refusal: Vec<Finding>,
     /// The selected cells and the libraries that they need, each after its libraries.
     pub cells: Vec<Planned>,
     /// Indices into `cells`, in the order of selection.
@@ -127,7 +127,7 @@ impl Planner<'_> {
         let mut plan = Plan::default();
         match size::of_steps(self.manifest, selected) {
             Ok(actions) => plan.graph.reserve(actions),
-            Err(refusal) => return Plan { refusal: Some(refusal), ..plan },
+            Err(refusal) => return Plan { refusal: refusal.into_iter().collect(), ..plan },
         }
         for (name, device) in &selected.steps {
             self.add_step(name, device.as_deref(), &mut plan);
@@ -340,7 +340,7 @@ impl Plan {
 
     /// Why some of its cells and steps could not be planned, each reason once.
     pub fn problems(&self) -> Vec<Finding> {
-        let mut problems = Vec::from_iter(self.refusal.clone());
+        let mut problems = self.refusal.clone();
         for step in &self.steps {
             extend_unique(&mut problems, step.problems.iter().cloned());
         }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::step::in_order;
 use crate::manifest::{Manifest, Selected};
-use crate::model::{Code, Finding, Input, Pattern};
+use crate::model::{Code, Finding, Findings, Input, Pattern};
 
 pub const MOST_ACTIONS: usize = 500_000;
 
@@ -14,7 +14,7 @@ pub fn too_many_actions() -> Finding {
 }
 
 /// Counts the actions of steps. Compiles cannot be counted so, as only planning shows which of them devices share.
-pub fn of_steps(manifest: &Manifest, selected: &Selected) -> Result<usize, Finding> {
+pub fn of_steps(manifest: &Manifest, selected: &Selected) -> Result<usize, Findings> {
     let own = selected.steps.iter().map(|(name, device)| (&**name, device.as_deref()));
     let cells = selected.cells.iter().filter(|cell| cell.obstacle().is_none());
     let of_cells =
@@ -38,7 +38,7 @@ pub fn of_steps(manifest: &Manifest, selected: &Selected) -> Result<usize, Findi
             };
             total += actions;
             if total > MOST_ACTIONS {
-                return Err(too_many_actions().at(&step.name.place));
+                return Err(too_many_actions().at(&step.name.place).into());
             }
             outputs.insert(key(&step.name.value), actions * step.outputs.len());
         }

@@ -78,6 +78,11 @@ impl Observer {
         }
     }
 
+    /// Ends its threads and its keeper. Another command would start new ones.
+    pub(super) fn rest(&self) {
+        self.0.lock().unwrap().close();
+    }
+
     /// Why commands cannot be observed here, if that has been tried.
     pub fn obstacle(&self) -> Option<String> {
         self.0.lock().unwrap().obstacle.clone()
@@ -107,10 +112,8 @@ impl Pool {
         keeper.entrust(&channel.shared.listener)?;
         Ok(channel)
     }
-}
 
-impl Drop for Pool {
-    fn drop(&mut self) {
+    fn close(&mut self) {
         let listeners: Vec<_> = self.idle.drain(..).map(Channel::close).collect();
         let is_unused = |shared: &Arc<Shared>| {
             let mut waits = [PollFd::new(&shared.listener, PollFlags::empty())];
@@ -121,6 +124,12 @@ impl Drop for Pool {
         {
             keeper.dismiss();
         }
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        self.close();
     }
 }
 

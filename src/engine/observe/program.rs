@@ -6,17 +6,22 @@ use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::{LazyLock, Mutex};
 
+use foldhash::HashMap;
 use object::elf::FileHeader64;
 use object::read::ReadCache;
 use object::read::elf::{FileHeader, ProgramHeader};
+
+use crate::engine::fact::Glance;
+use crate::engine::fingerprint::{FileTime, Fingerprint};
 
 /// The kernel reads no more of a script's first line.
 const START: u64 = 256;
 /// ELF's number for the 32-bit code that this machine's kernel runs too.
 const OTHER_MACHINE: u8 = if cfg!(target_arch = "x86_64") { 3 } else { 40 };
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Program {
     /// A script's interpreter, or a program's dynamic loader.
     pub interpreter: Option<PathBuf>,
@@ -26,7 +31,21 @@ pub struct Program {
 }
 
 impl Program {
-    pub fn at(path: &Path) -> Self {
+    /// A build starts the same few programs again and again, so each is read once while it is unchanged.
+    pub fn at(path: &Path, glance: Glance) -> Self {
+        static KNOWN: LazyLock<Mutex<HashMap<PathBuf, (Fingerprint, Program)>>> = LazyLock::new(Mutex::default);
+        let Glance::File(fingerprint) = glance else { return Self::read(path) };
+        if let Some((_, program)) = KNOWN.lock().unwrap().get(path).filter(|(known, _)| *known == fingerprint) {
+            return program.clone();
+        }
+        let program = Self::read(path);
+        if fingerprint.settled_by(FileTime::now()) {
+            KNOWN.lock().unwrap().insert(path.into(), (fingerprint, program.clone()));
+        }
+        program
+    }
+
+    fn read(path: &Path) -> Self {
         let Some(found) = fs::metadata(path).ok().filter(fs::Metadata::is_file) else { return Self::default() };
         let (user, group) = (rustix::process::geteuid(), rustix::process::getegid());
         let sets_user = found.mode() & libc::S_ISUID != 0 && found.uid() != user.as_raw();

@@ -319,7 +319,7 @@ impl Recorder {
     fn execute(&mut self, call: &Call, mut named: Named) -> io::Result<()> {
         for _ in 0..MOST_INTERPRETERS {
             self.see(Aspect::Contents, &named);
-            let program = Program::at(&named.path);
+            let program = Program::at(&named.path, self.viewpoint.glance(Aspect::Contents, named.path.as_os_str()));
             self.is_incomplete |= program.has_other_calls;
             self.needs_privileges |= program.gains_privileges;
             let Some(interpreter) = program.interpreter else { break };
