@@ -69,8 +69,9 @@ fn what_cannot_be_held_to_the_cpu_is_said() {
     assert_has(report.cell("app/iphone-6").error("not-enforced").text("message"), "may run `crc`");
 
     let source = r#"int main(void) { __asm__ volatile(".inst 0xf83fd100 // ld64b"); }"#;
-    let report = program("pixel-8", "", source, "").json("build --set cpu.features=+ls64,+i8mm", 1);
-    assert_has(report.cell("app/pixel-8").error("not-enforced").text("message"), "this qemu lacks `ls64`");
+    let report = program("pixel-8", "", source, "").json("build --set cpu.features=+ls64,+i8mm", 0);
+    assert_eq!(report.statuses(), "app/pixel-8 built");
+    assert_has(report.cell("app/pixel-8").list("runs")[0].text("reason"), "this qemu lacks `ls64`");
 }
 
 #[test]

@@ -10,10 +10,12 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, SendAncillaryBuffer, SendAncillaryMessage};
 
 use super::listener::Listener;
+
+const LOOK_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
 
 pub struct Keeper {
     process: Child,
@@ -44,10 +46,10 @@ impl Keeper {
     }
 }
 
-/// The keeper's own program. It takes listeners until its stdin closes, and then serves them while they have processes.
+/// The keeper's own program. It takes listeners for as long as handheld is there, and then serves them while they have processes.
 pub fn keep() -> io::Result<()> {
     let mut listeners = Vec::new();
-    loop {
+    while has_message()? {
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut extra = RecvAncillaryBuffer::new(&mut space);
         if net::recvmsg(io::stdin(), &mut [IoSliceMut::new(&mut [0])], &mut extra, net::RecvFlags::empty())?.bytes == 0
@@ -67,6 +69,20 @@ pub fn keep() -> io::Result<()> {
         }
     });
     Ok(())
+}
+
+/// False once handheld has died. Its end of the socket may outlive it, in a child that waits for us to let its `exec` through.
+fn has_message() -> io::Result<bool> {
+    let stdin = io::stdin();
+    let handheld = net::sockopt::socket_peercred(&stdin)?.pid;
+    loop {
+        let is_orphan = rustix::process::getppid() != Some(handheld);
+        let mut waits = [PollFd::new(&stdin, PollFlags::IN)];
+        let is_ready = rustix::io::retry_on_intr(|| poll(&mut waits, Some(&LOOK_INTERVAL)))? > 0;
+        if is_ready || is_orphan {
+            return Ok(is_ready);
+        }
+    }
 }
 
 fn serve(listener: &Listener) {
