@@ -1,7 +1,6 @@
 //! The plugins that ship with handheld. Each is a process of its own that speaks the protocol of docs/plugins.md, and
 //! nothing here uses the rest of the program.
 
-mod cmake;
 mod wasm2c;
 
 use serde_json::{Value, json};
@@ -14,10 +13,7 @@ struct Plugin {
     plan: fn(&Value) -> Result<Value, Value>,
 }
 
-const ALL: &[Plugin] = &[
-    Plugin { name: "cmake", nodes: cmake::NODES, plan: cmake::plan },
-    Plugin { name: "wasm2c", nodes: wasm2c::NODES, plan: wasm2c::plan },
-];
+const ALL: &[Plugin] = &[Plugin { name: "wasm2c", nodes: wasm2c::NODES, plan: wasm2c::plan }];
 
 pub fn names() -> Vec<&'static str> {
     ALL.iter().map(|plugin| plugin.name).collect()

@@ -55,7 +55,13 @@ impl Prepared {
         loop {
             let host = Host::new(files, &project.tools);
             change(
-                &Planner { manifest: &self.manifest, overrides: &request.selection.overrides, host: &host, goal },
+                &Planner {
+                    manifest: &self.manifest,
+                    overrides: &request.selection.overrides,
+                    host: &host,
+                    goal,
+                    choice: &request.runs,
+                },
                 plan,
             );
             if !request.install_missing {

@@ -20,12 +20,13 @@ use crate::engine::remote::Remote;
 use crate::engine::{Event, Fault, Files, Jobs, Policy, Snapshot, Watchlist, Workspace};
 use crate::manifest::Selection;
 use crate::model::{Cell, Code, Counts, Finding, Findings, Report, RunStatus};
-use plan::Goal;
+use plan::{Goal, RunChoice};
 use session::{Session, Substitute};
 
 #[derive(Default)]
 pub struct Request {
     pub selection: Selection,
+    pub runs: RunChoice,
     /// Nothing leaves it to a jobserver, or to the number of cores.
     pub jobs: Option<usize>,
     pub install_missing: bool,
@@ -64,6 +65,7 @@ pub fn build(
     let snapshot = snapshot_for(project, request, options)?;
     if !policy.rerun
         && !policy.dry_run
+        && request.runs.repeat.is_none()
         && let Some(report) = snapshot.answer()
     {
         return Ok(report);
@@ -124,7 +126,8 @@ fn conclude(session: &Session, options: &Options, snapshot: &Snapshot) -> Report
 /// The snapshot is named by all that decides the report beside files.
 fn snapshot_for(project: &Project, request: &Request, options: &Options) -> Result<Snapshot, Findings> {
     let Selection { targets, devices, overrides } = &request.selection;
-    let asked = (targets, devices, overrides.assignments(), options.goal, &options.judging);
+    let runs: Vec<_> = request.runs.patterns.iter().map(|pattern| pattern.glob().glob()).collect();
+    let asked = (targets, devices, runs, request.runs.repeat, overrides.assignments(), options.goal, &options.judging);
     let place = (
         project.manifest_file()?,
         &project.tools.to_string_lossy(),

@@ -8,11 +8,12 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use super::load::Surroundings;
-use super::plan::{Goal, Plan, PlannedStep, Planner};
+use super::plan::{Build, Goal, Plan, PlannedStep, Planner};
 use super::{Prepared, Progress, Project, Request, fault};
 use crate::engine::{ActionId, Dir, Event, File, FilePath, Files, Jobs, Policy, Results, Workspace, interrupt};
 use crate::manifest::{Manifest, Selected};
 use crate::model::{Cell, Code, Finding, Findings};
+use crate::platform::each_once;
 
 /// How often a build starts over because the cache lost a file or a source was edited under it.
 const RESTARTS: usize = 3;
@@ -273,12 +274,12 @@ fn built_files(plan: &Plan, results: &Results) -> Vec<(FilePath, Vec<File>)> {
         contents.push((folder(&planned.cell), results.unfolded(files)));
 
         let mut pictures = Vec::new();
-        for run in planned.build.iter().flat_map(|build| &build.runs) {
+        for run in planned.build.iter().flat_map(Build::runs) {
             let Some(finished) = results.get(run.action) else { continue };
             pictures.extend(run.screenshots(&plan.graph, &finished.outcome()).into_iter().map(|(file, _)| file));
         }
         if !pictures.is_empty() {
-            contents.push((screenshots_folder(&planned.cell), pictures));
+            contents.push((screenshots_folder(&planned.cell), each_once(pictures)));
         }
     }
     contents

@@ -1,13 +1,14 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use globset::{Glob, GlobMatcher};
 use serde_json::Value;
 
 use super::options::{Cells, Execution, named};
 use super::reports::{self, Reports};
 use super::{Answer, usage};
-use crate::build::plan::Goal;
-use crate::build::{self, Baseline, Judging, Options, Progress, Project};
+use crate::build::plan::{Goal, RunChoice};
+use crate::build::{self, Baseline, Judging, Options, Progress, Project, Request};
 use crate::engine::Policy;
 use crate::model::{Findings, Limit, Report};
 use crate::report::{Reporter, Verbosity, json, saved, text, trace};
@@ -25,6 +26,12 @@ pub struct Build {
     /// Build and inspect, but run nothing
     #[arg(long)]
     no_validate: bool,
+    /// Run only the runs and tests whose names match
+    #[arg(long = "run", value_name = "GLOB", value_parser = glob, conflicts_with = "no_validate")]
+    runs: Vec<GlobMatcher>,
+    /// Run each of them N times, whatever the cache holds, and find those that only sometimes pass
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=10_000), conflicts_with = "no_validate")]
+    repeat: Option<u16>,
     /// Fail every program that did not run and pass
     #[arg(long)]
     require_passed: bool,
@@ -53,13 +60,17 @@ pub struct Build {
     /// Write a timeline that Perfetto or chrome://tracing opens
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
-    /// Compare sizes and peak heaps with an earlier JSON report, and hold them to `budget increase`
+    /// Compare sizes, peak heaps and instructions with an earlier JSON report, and hold them to `budget increase`
     #[arg(long, value_name = "REPORT")]
     baseline: Option<PathBuf>,
     #[command(flatten)]
     execution: Execution,
     #[command(flatten)]
     reports: Reports,
+}
+
+fn glob(text: &str) -> Result<GlobMatcher, globset::Error> {
+    Ok(Glob::new(text)?.compile_matcher())
 }
 
 impl Build {
@@ -74,7 +85,7 @@ impl Build {
             if self.watch {
                 return self.build_after_each_change(&project, &options, progress.verbosity, as_json);
             }
-            let request = self.execution.request(self.cells.selection()?)?;
+            let request = self.request()?;
             let mut report = build::build(&project, &request, &options, progress)?;
             if self.accept_pictures && !report.interrupted && pictures::accept(&project, &report, progress)? {
                 report = build::build(&project, &request, &options, progress)?;
@@ -82,6 +93,11 @@ impl Build {
             Ok(self.answer(report, &root, progress.verbosity, as_json))
         });
         built.unwrap_or_else(|findings| self.answer(findings.into(), &root, progress.verbosity, as_json))
+    }
+
+    fn request(&self) -> Result<Request, Findings> {
+        let runs = RunChoice { patterns: self.runs.clone(), repeat: self.repeat };
+        Ok(Request { runs, ..self.execution.request(self.cells.selection()?)? })
     }
 
     fn options(&self, as_json: bool) -> Result<Options, Findings> {
@@ -110,7 +126,7 @@ impl Build {
         let reports: Vec<_> = self.reports.files().chain(self.trace.as_deref()).collect();
         loop {
             let progress = Reporter::new(verbosity);
-            let request = self.execution.request(self.cells.selection()?)?;
+            let request = self.request()?;
             let (report, watchlist) = build::build_and_list(project, &request, options, &reports, &progress)?;
             let answer = self.answer(report, root, verbosity, as_json);
             if answer.report.interrupted {

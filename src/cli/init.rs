@@ -11,7 +11,7 @@ use crate::report;
 use crate::task::init::{self, Written};
 use crate::task::matrix::System;
 
-/// Write a first mobile.kdl for the C or C# sources, Cargo.toml or CMakeLists.txt in this folder
+/// Write a first mobile.kdl for the projects, sources, tests, web folder and Android packages in this folder
 #[derive(Args)]
 #[command(after_help = "Example:
   handheld init && handheld build --install-missing
@@ -27,8 +27,8 @@ impl Init {
     /// `file` is the one that `-f` names.
     pub(super) fn execute(self, file: Option<PathBuf>) -> Result<Answer, Findings> {
         let project = Project::locate(Some(&file.unwrap_or(".".into())))?;
-        let Written { files, targets } = init::write(&project, self.ci)?;
-        let text = report::text::initialised(&files, &targets, self.ci.is_some());
-        Ok(Answer::new(Vec::new(), json!({ "written": files, "targets": targets }), &text))
+        let Written { files, targets, left_out } = init::write(&project, self.ci)?;
+        let text = report::text::initialised(&files, &targets, &left_out, self.ci.is_some());
+        Ok(Answer::new(Vec::new(), json!({ "written": files, "targets": targets, "left-out": left_out }), &text))
     }
 }

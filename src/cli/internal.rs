@@ -16,6 +16,14 @@ pub enum Internal {
         invocation: String,
         scratch: PathBuf,
     },
+    Cmake {
+        invocation: String,
+    },
+    /// Runs a module for another build system, with no limits
+    Wasi {
+        #[arg(last = true, required = true)]
+        command: Vec<String>,
+    },
     /// The embedded emulator
     Wasm {
         options: String,
@@ -45,6 +53,8 @@ impl Internal {
                 crate::platform::toolchain::cargo::build(&invocation, &scratch).map(|()| 0)
             }
             Self::Wasm { options, scratch } => crate::platform::interpret(&options, &scratch),
+            Self::Cmake { invocation } => crate::platform::toolchain::cmake::build(&invocation).map(|()| 0),
+            Self::Wasi { command } => crate::platform::start_module(&command),
             Self::Page { scratch } => crate::platform::run_page(&scratch),
             Self::Android { request, scratch } => crate::platform::install_for_android(&request, &scratch).map(|()| 0),
             Self::Keep => crate::engine::keep().map(|()| 0).map_err(Into::into),

@@ -60,6 +60,7 @@ impl Execution {
             jobs: self.jobs.map(NonZeroUsize::get),
             install_missing: self.machine.install_missing,
             remote: self.servers.remote()?,
+            ..Request::default()
         })
     }
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use foldhash::quality::FixedState;
 use serde::{Deserialize, Serialize};
 
-use super::{ActionId, Digest, FilePath, Gather, Outcome, codec};
+use super::{ActionId, Digest, FilePath, Gather, Offer, Outcome, codec};
 
 /// Where a file's contents come from.
 #[derive(Clone, PartialEq, Eq, Hash, Debug)]
@@ -19,6 +19,8 @@ pub enum Artifact {
     Output(ActionId, u32),
     /// All that an action has gathered, by the index of its listing. See `Gather`.
     Folder(ActionId, u32),
+    /// One of those files, by its name.
+    Member(ActionId, FilePath),
     /// Text that is known when the graph is made.
     Embedded(Cow<'static, str>),
 }
@@ -49,7 +51,7 @@ impl File {
 
     pub fn producer(&self) -> Option<ActionId> {
         match self.artifact {
-            Artifact::Output(action, _) | Artifact::Folder(action, _) => Some(action),
+            Artifact::Output(action, _) | Artifact::Folder(action, _) | Artifact::Member(action, _) => Some(action),
             _ => None,
         }
     }
@@ -61,7 +63,7 @@ pub struct Action {
     pub label: String,
     pub inputs: Vec<File>,
     /// Built first and put in the scratch folder, but part of the result only if the command reads them.
-    pub offered: Vec<File>,
+    pub offered: Offer,
     /// Actions that have to be accepted first, though it reads nothing of theirs. No part of the key.
     pub after: Vec<ActionId>,
     /// Relative to the scratch folder.
@@ -70,6 +72,8 @@ pub struct Action {
     /// A guess at how long it takes, for as long as there is no record.
     pub estimate: Duration,
     pub caching: Caching,
+    /// From 1, it tells apart actions that do the same. They always run, and leave no result.
+    pub repetition: u16,
     pub pool: Option<Pool>,
 }
 
@@ -100,7 +104,8 @@ impl Action {
         Self {
             label,
             inputs,
-            offered: Vec::new(),
+            offered: Offer::default(),
+            repetition: 0,
             after: Vec::new(),
             outputs,
             work,
@@ -269,6 +274,10 @@ pub struct Command {
     /// registry or a phone. As they may hold secrets, no key or record has their values.
     pub inherited: Vec<String>,
     pub dir: Dir,
+    /// For a test: where it starts, below the scratch folder. It finds that as `ROOT`, and gets offered files as it asks.
+    pub folder: Option<FilePath>,
+    /// Names the folder in which a command with `Dir::Tree` builds again and again. See `tree`.
+    pub tree: Option<Digest>,
     pub timeout: Option<Duration>,
     /// False for a tool that reads far more than its result depends on, as a browser does.
     pub is_observed: bool,
@@ -295,6 +304,8 @@ impl Command {
             env: Vec::new(),
             inherited: Vec::new(),
             dir: Dir::Scratch,
+            folder: None,
+            tree: None,
             timeout: None,
             is_observed: true,
             depfiles: Vec::new(),

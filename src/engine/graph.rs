@@ -47,7 +47,7 @@ pub struct Graph {
 
 /// Actions are one if this is the same.
 fn identity(action: &Action) -> impl Hash + Eq {
-    (key::work_of(action), &action.inputs, &action.offered, &action.after, &action.outputs)
+    (key::work_of(action), &action.inputs, &action.offered, &action.after, &action.outputs, action.repetition)
 }
 
 impl Graph {
@@ -71,7 +71,8 @@ impl Graph {
             hash = hash.wrapping_add(1);
         }
 
-        let mut producers: Vec<_> = action.inputs.iter().chain(&action.offered).filter_map(File::producer).collect();
+        let mut producers: Vec<_> = action.inputs.iter().filter_map(File::producer).collect();
+        producers.extend(action.offered.producers());
         producers.extend(&action.after);
         producers.dedup();
         let slot = Slot::new(&self.owner, &action.label);
@@ -146,7 +147,7 @@ impl Graph {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::{Command, Tool};
+    use crate::engine::{Command, Offer, Tool};
 
     fn action(tool: &str, inputs: Vec<File>) -> Action {
         Action::new(tool.into(), inputs, &["out"], Command::new(&Tool::among_inputs(tool)).into())
@@ -168,7 +169,7 @@ mod tests {
         let mut graph = Graph::default();
         let generate = graph.add(action("generate", Vec::new()));
         graph.add(action("unrelated", Vec::new()));
-        let compile = graph.add(Action { offered: graph.outputs(generate), ..action("cc", Vec::new()) });
+        let compile = graph.add(Action { offered: Offer::new(graph.outputs(generate)), ..action("cc", Vec::new()) });
         let link = graph.add(action("ld", graph.outputs(compile)));
 
         assert_eq!(graph.closure([link, compile]), [generate, compile, link]);

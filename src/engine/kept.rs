@@ -44,7 +44,7 @@ impl Workspace {
     /// Brings the command's `input_folder` up to date. Nothing, if its files have to be copied like any others.
     pub(super) fn keep_inputs<'a>(&self, command: &'a Command, ready: &'a ReadyAction) -> Option<KeptInputs<'a>> {
         let name = command.input_folder.as_ref()?;
-        let inside = ready.files().filter(|input| input.file.name.is_inside(name));
+        let inside = ready.inputs.iter().filter(|input| input.file.name.is_inside(name));
         let inputs: Vec<_> = inside.map(|input| (&input.file.name[name.len() + 1..], input)).collect();
         if inputs.len() < FEWEST {
             return None;

@@ -25,7 +25,6 @@ struct Key<'a> {
     code: Option<Digest>,
     outputs: Vec<&'a str>,
     inputs: Vec<(&'a str, Blob)>,
-    offered: Vec<&'a str>,
 }
 
 /// The parts of a key that say what an action does with its files.
@@ -45,7 +44,7 @@ pub fn of(action: &Action, contents: impl Iterator<Item = Blob>, code: Option<Di
     for (input, blob) in action.inputs.iter().zip(contents) {
         key = codec::append(key, &(&input.name, blob));
     }
-    codec::append(key, &action.offered.iter().map(|file| &file.name).collect::<Vec<_>>())
+    key
 }
 
 /// Whether two keys are the same but for the contents of inputs in one folder.
@@ -83,7 +82,7 @@ pub fn differences(old: &[u8], new: &[u8]) -> Vec<String> {
         reasons.push("handheld itself changed".into());
     }
 
-    let inputs = |key: &Key| strings(key.inputs.iter().map(|(name, _)| name).chain(&key.offered));
+    let inputs = |key: &Key| strings(key.inputs.iter().map(|(name, _)| name));
     reasons.extend(list_change("inputs", &inputs(&old), &inputs(&new)));
     reasons.extend(list_change("outputs", &strings(&old.outputs), &strings(&new.outputs)));
 

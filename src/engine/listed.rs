@@ -10,6 +10,7 @@ use camino::Utf8Path;
 use super::fact::Aspect;
 use super::includes::Includes;
 use super::observe::{Before, Reading, Sighting};
+use super::offer::Query;
 use super::perform::ReadyAction;
 use super::scratch::Scratch;
 use super::spawn::is_in_place;
@@ -43,7 +44,7 @@ impl Workspace {
         )
     }
 
-    /// For a command that has succeeded.
+    /// For a command that has succeeded, or that has no depfiles.
     pub(super) fn listed_reading(
         &self,
         command: &Command,
@@ -52,11 +53,14 @@ impl Workspace {
         seen_as: SeenAs,
     ) -> Result<Reading> {
         let mut reading = Reading::default();
+        if ready.offered.is_some() {
+            reading.offered.push(if command.depfiles.is_empty() { Query::Everything } else { Query::Names });
+        }
         let mut paths = BTreeSet::new();
         for depfile in &command.depfiles {
             for path in self.read_depfile(depfile, command, scratch, seen_as)? {
                 if let Ok(name) = Utf8Path::new(&path).strip_prefix(seen_as.scratch) {
-                    reading.offered.push(FilePath::new(name.as_str()).to_string());
+                    reading.offered.push(Query::Path(FilePath::new(name.as_str())));
                 } else if !Path::new(&path).starts_with(seen_as.temporary)
                     && (command.dir == Dir::Project || path.starts_with('/'))
                 {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Digest;
+use super::{Digest, FilePath};
 
 /// A file's contents, by reference.
 #[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize, Deserialize)]
@@ -58,6 +58,8 @@ pub struct Outcome {
     pub report: Option<Vec<u8>>,
     /// One for each of the action's outputs, or none if it failed without writing them all.
     pub outputs: Vec<Blob>,
+    /// The names of the last of those, in order, if it has gathered any.
+    pub gathered: Vec<FilePath>,
     pub duration: Duration,
 }
 
@@ -70,13 +72,14 @@ impl Outcome {
             truncated: false,
             report: None,
             outputs: Vec::new(),
+            gathered: Vec::new(),
             duration: Duration::ZERO,
         }
     }
 
-    /// That of all that it printed and reported.
+    /// That of all that it printed and reported, and about that of the list of its files.
     pub(super) fn length(&self) -> usize {
-        self.stdout.len() + self.stderr.len() + self.report.as_ref().map_or(0, Vec::len)
+        self.stdout.len() + self.stderr.len() + self.report.as_ref().map_or(0, Vec::len) + 64 * self.gathered.len()
     }
 
     pub fn succeeded(&self) -> bool {

@@ -40,6 +40,12 @@ impl FilePath {
         }
     }
 
+    /// The way from one whole path to another.
+    pub fn between(from: &Path, to: &Path) -> Self {
+        let text = |path: &Path| Self::new(path.to_string_lossy().trim_start_matches('/'));
+        text(to).seen_from(&text(from))
+    }
+
     pub fn join(&self, path: &str) -> Self {
         if path.starts_with('/') || &**self == "." { Self::new(path) } else { Self::new(&format!("{self}/{path}")) }
     }

@@ -3,21 +3,23 @@
 use std::fs;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
+use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
 
-use super::fact::Fact;
 use super::fingerprint::FileTime;
 use super::graph::Node;
 use super::observe::Reading;
+use super::offer::{Answer, Query, Stock};
 use super::outcome::Blob;
 use super::remote::RemoteResult;
 use super::results::Attempt;
+use super::spawn::Past;
 use super::store::Stored;
 use super::{
-    Artifact, Builtin, Caching, Digest, Ending, Fault, File, Finished, Outcome, Policy, Results, Work, Workspace,
-    interrupt, key,
+    Artifact, Builtin, Caching, Digest, Ending, Fault, File, Finished, Offer, Outcome, Policy, Results, Work,
+    Workspace, interrupt, key,
 };
 
 struct Performed {
@@ -54,11 +56,18 @@ struct Run {
 }
 
 /// A file whose contents are now known.
+#[derive(Clone)]
 pub(super) struct Resolved<'a> {
     pub file: &'a File,
     pub blob: Blob,
     /// For a folder, the files that it holds.
     members: Vec<(File, Blob)>,
+}
+
+impl<'a> From<&'a (File, Blob)> for Resolved<'a> {
+    fn from((file, blob): &'a (File, Blob)) -> Self {
+        Self { file, blob: *blob, members: Vec::new() }
+    }
 }
 
 impl Resolved<'_> {
@@ -74,12 +83,17 @@ impl Resolved<'_> {
 pub(super) struct ReadyAction<'a> {
     pub node: &'a Node,
     pub inputs: Vec<Resolved<'a>>,
-    pub offered: Vec<Resolved<'a>>,
+    pub offered: Option<Arc<Stock>>,
 }
 
-impl<'a> ReadyAction<'a> {
-    pub fn files(&self) -> impl Iterator<Item = &Resolved<'a>> {
-        self.inputs.iter().chain(&self.offered)
+impl ReadyAction<'_> {
+    /// Its inputs, and then all that it is offered.
+    pub fn files(&self) -> impl Iterator<Item = Resolved<'_>> {
+        self.inputs.iter().cloned().chain(self.offered.iter().flat_map(|stock| stock.files()).map(Resolved::from))
+    }
+
+    pub fn answer(&self, query: &Query) -> Answer {
+        self.offered.as_deref().unwrap_or(&Stock::default()).answer(query)
     }
 
     pub fn is_shared(&self) -> bool {
@@ -95,7 +109,7 @@ impl Workspace {
     pub(super) fn resolve<'a>(&self, file: &'a File, results: &Results) -> Result<Resolved<'a>> {
         let blob = match &file.artifact {
             Artifact::Source(path) => self.files.blob(path.as_ref()).with_context(|| format!("cannot read {path}"))?,
-            Artifact::Output(..) | Artifact::Folder(..) => {
+            Artifact::Output(..) | Artifact::Folder(..) | Artifact::Member(..) => {
                 results.blob(file).with_context(|| format!("{} was not built", file.name))?
             }
             Artifact::Embedded(text) => Blob::of_bytes(text.as_bytes()),
@@ -119,22 +133,30 @@ impl Workspace {
     }
 
     /// Writes exactly the contents that were resolved. If they are no longer to be had, the build has to start over.
-    pub(super) fn copy(&self, input: &Resolved, mut to: impl Write) -> Result<()> {
-        let (is_whole, problem) = match &input.file.artifact {
-            Artifact::Embedded(text) => return Ok(to.write_all(text.as_bytes())?),
-            Artifact::Output(..) | Artifact::Folder(..) => {
-                (self.store.copy(&input.blob, to)?, "it keeps being lost from the cache")
-            }
-            Artifact::Source(path) => {
-                let (digest, _) = Digest::of_copy(fs::File::open(self.root().join(path))?, to)?;
-                (digest == input.blob.digest, "it keeps being edited")
-            }
-        };
-        if !is_whole {
+    pub(super) fn copy(&self, input: &Resolved, to: impl Write) -> Result<()> {
+        if !self.store.copy_artifact(&input.file.artifact, &input.blob, self.root(), to)? {
             self.disturb();
-            bail!(problem);
+            if input.file.producer().is_some() {
+                bail!("it keeps being lost from the cache");
+            }
+            bail!("it keeps being edited");
         }
         Ok(())
+    }
+
+    fn stock_of(&self, offer: &Offer, results: &Results) -> Result<Option<Arc<Stock>>> {
+        if offer.files().is_empty() {
+            return Ok(None);
+        }
+        if let Some(known) = results.stocks.lock().unwrap().get(offer) {
+            return Ok(Some(known.clone()));
+        }
+        let with_blob =
+            |file: File| self.resolve(&file, results).map(|resolved| resolved.blob).map(|blob| (file, blob));
+        let stock =
+            Arc::new(Stock::new(results.unfolded(offer.files()).into_iter().map(with_blob).collect::<Result<_>>()?));
+        results.stocks.lock().unwrap().insert(offer.clone(), stock.clone());
+        Ok(Some(stock))
     }
 
     /// Gives no result if the build was stopped before the action could end, and no attempt if it did not have to run.
@@ -187,6 +209,9 @@ impl Workspace {
 
     /// The action's result, if the journal has it. This is all that happens to most actions of a build.
     pub(super) fn recall(&self, node: &Node, results: &Results) -> Option<Finished> {
+        if node.action.repetition > 0 {
+            return None;
+        }
         let (ready, key) = self.make_ready(node, results).ok()?;
         let Stored { discovered, outcome } = self.look_up_in_journal(&ready, &key)?;
         Some(Finished {
@@ -207,7 +232,7 @@ impl Workspace {
             Work::Spawn(_) => None,
         };
         let key = key::of(action, inputs.iter().map(|input| input.blob), code);
-        Ok((ReadyAction { node, inputs, offered: self.resolve_all(&action.offered, results)? }, key))
+        Ok((ReadyAction { node, inputs, offered: self.stock_of(&action.offered, results)? }, key))
     }
 
     fn try_perform(
@@ -218,16 +243,14 @@ impl Workspace {
         mut begin: impl FnMut(&ReadyAction, &Option<String>),
     ) -> Result<Option<Performed>> {
         let (ready, key) = self.make_ready(node, results)?;
+        let is_repeated = node.action.repetition > 0;
+        let rerun = policy.rerun || is_repeated;
 
-        if !policy.rerun
-            && let Some(stored) = self.look_up(&ready, &key)
-        {
+        if !rerun && let Some(stored) = self.look_up(&ready, &key) {
             return Ok(Some(Performed::found(stored, false)));
         }
         let digest = Digest::of_bytes(&key);
-        if !policy.rerun
-            && let Some(stored) = self.fetch(&ready, digest)
-        {
+        if !rerun && let Some(stored) = self.fetch(&ready, digest) {
             self.store.record(digest, &stored).map_err(|error| self.store.unwritable(error))?;
             self.write_journal(node, &key, &stored, true);
             return Ok(Some(Performed::found(stored, true)));
@@ -237,6 +260,8 @@ impl Workspace {
             None
         } else if policy.rerun {
             Some("`--rerun` was given".into())
+        } else if is_repeated {
+            Some("`--repeat` was given".into())
         } else {
             Some(self.reason(&ready, &key))
         };
@@ -245,8 +270,8 @@ impl Workspace {
             return Ok(None);
         }
 
-        let known = if policy.rerun { None } else { self.lasting_facts(&ready, &key) };
-        let run = self.run(&ready, known, || begin(&ready, &reason));
+        let past = Past { is_trusted: !rerun, key: &key };
+        let run = self.run(&ready, past, || begin(&ready, &reason));
         // It may have gone on without its inputs, and still ended well.
         if self.scratch_space()?.was_emptied() {
             self.disturb();
@@ -256,22 +281,25 @@ impl Workspace {
 
         let accepted = ready.is_met_by(&outcome);
         let discovered = self.discover(&ready, reading, started);
-        let is_storable = accepted && discovered.is_some() && !interrupt::requested();
+        let is_storable = accepted && !is_repeated && discovered.is_some() && !interrupt::requested();
         let stored = Stored { discovered: discovered.unwrap_or_default(), outcome };
         if is_storable {
             self.store.record(digest, &stored).map_err(|error| self.store.unwritable(error))?;
             self.share(&ready, digest, &stored, false);
-        } else if policy.rerun && !accepted && !interrupt::requested() {
+        } else if rerun && !accepted && !interrupt::requested() {
             // What passed once has now been seen to fail.
             self.withdraw_shared(&ready, digest, &stored);
             self.store.revoke(digest);
+            if is_repeated {
+                self.store.renew_identity();
+            }
         }
         self.write_journal(node, &key, &stored, is_storable);
         Ok(Some(Performed { accepted, ..Performed::found(stored, was_remote) }))
     }
 
     /// On a worker if that can be done, and otherwise here. Nothing, if the build was stopped first.
-    fn run(&self, ready: &ReadyAction, known: Option<Vec<Fact>>, mut begin: impl FnMut()) -> Result<Option<Run>> {
+    fn run(&self, ready: &ReadyAction, past: Past, mut begin: impl FnMut()) -> Result<Option<Run>> {
         let mut remote_failure = None;
         if let Some(command) = &ready.node.action.command() {
             let started = FileTime::now();
@@ -293,7 +321,7 @@ impl Workspace {
         begin();
         let started = FileTime::now();
         let (outcome, reading) = match &ready.node.action.work {
-            Work::Spawn(packed) => self.spawn(&packed.unpack(), ready, known)?,
+            Work::Spawn(packed) => self.spawn(&packed.unpack(), ready, past)?,
             Work::Call(builtin) => (self.call(&**builtin, ready)?, Reading::default()),
         };
 

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{self, ExitStatus, Stdio};
@@ -26,6 +26,10 @@ const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const BUSY_TIMEOUT: Duration = Duration::from_secs(1);
 /// Reading stops this long after the child has ended, as a grandchild may never stop writing.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
+/// The path by which a command that starts in a `folder` finds its scratch folder. It is the same for every run, so it can
+/// be written into arguments and programs.
+pub const ROOT: &str = "/dev/fd/9";
+pub(super) const ROOT_DESCRIPTOR: i32 = 9;
 const SYSTEM_PATH: [&str; 3] = ["/usr/local/bin", "/usr/bin", "/bin"];
 
 /// Children inherit this. A crash under an emulator would otherwise write gigabytes.
@@ -92,7 +96,9 @@ pub fn run_attached(command: &Command, scratch: &Scratch) -> io::Result<Ending> 
 
 /// In its own folder and environment.
 pub fn isolated(command: &Command, project: &Path, scratch: &Scratch, link: Option<&Link>) -> process::Command {
+    let below = scratch.path().join(command.folder.as_deref().unwrap_or("."));
     let (dir, told_path) = match (link, command.dir) {
+        _ if command.folder.is_some() => (&*below, Path::new(ROOT)),
         (Some(link), _) => (scratch.path(), &*link.work),
         (None, Dir::Project) => (project, scratch.path()),
         (None, Dir::Tree) => (scratch.path(), scratch.path()),
@@ -111,21 +117,39 @@ pub fn isolated(command: &Command, project: &Path, scratch: &Scratch, link: Opti
     process
 }
 
-/// `supervise` runs the process, which is ready to start. It is told the other way to the scratch folder, if there is one.
+/// Leaves a folder open in the child, as `ROOT`.
+fn open_root(process: &mut process::Command, folder: &Path) -> io::Result<()> {
+    let folder = File::open(folder)?;
+    let move_into_place = move || {
+        // SAFETY: these take only numbers, and the child has no other use for that descriptor.
+        let has_failed = unsafe {
+            libc::dup2(folder.as_raw_fd(), ROOT_DESCRIPTOR) < 0 || libc::fcntl(ROOT_DESCRIPTOR, libc::F_SETFD, 0) < 0
+        };
+        if has_failed { Err(io::Error::last_os_error()) } else { Ok(()) }
+    };
+    // SAFETY: the closure makes two system calls, and neither allocates nor locks.
+    unsafe { process.pre_exec(move_into_place) };
+    Ok(())
+}
+
+/// `supervise` runs the process, which is ready to start.
 pub fn run(
     command: &Command,
     project: &Path,
     scratch: &Scratch,
+    link: Option<&Link>,
     make_flags: Option<&OsStr>,
-    supervise: impl FnOnce(&mut process::Command, Option<&Link>) -> io::Result<Outcome>,
+    supervise: impl FnOnce(&mut process::Command) -> io::Result<Outcome>,
 ) -> io::Result<Outcome> {
-    let link = if command.dir == Dir::Tree { Some(scratch.link()?) } else { None };
-    let mut process = isolated(command, project, scratch, link.as_ref());
+    let mut process = isolated(command, project, scratch, link);
+    if command.folder.is_some() {
+        open_root(&mut process, scratch.path())?;
+    }
     if let Some(flags) = make_flags {
         process.env("MAKEFLAGS", flags);
     }
     // Opened here, as the thread that starts a command is observed too.
-    let mut outcome = supervise(process.stdin(File::open("/dev/null")?), link.as_ref())?;
+    let mut outcome = supervise(process.stdin(File::open("/dev/null")?))?;
 
     // The scratch folder is gone by the time that anyone reads this.
     for folder in link.iter().map(|link| &*link.work).chain([scratch.path()]) {

@@ -9,6 +9,7 @@ use super::fingerprint::FileTime;
 use super::graph::Node;
 use super::journal::Entry;
 use super::observe::{Before, Reading, Sighting};
+use super::offer::{Answer, Query};
 use super::outcome::Blob;
 use super::perform::ReadyAction;
 use super::spawn::is_in_place;
@@ -18,14 +19,8 @@ use super::{Digest, Dir, Outcome, Workspace, kept, key};
 /// A result with more output than this stays out of the journal, which every build reads.
 const JOURNALLED_OUTPUT: usize = 4096;
 
-/// What the journal keeps of a result beside its facts: the offered files that it read, `is_listed`, and a short outcome.
-type Journalled = (Vec<(String, Digest)>, bool, Option<Outcome>);
-
-impl ReadyAction<'_> {
-    pub(super) fn offered_digest(&self, path: &str) -> Option<Digest> {
-        self.offered.iter().find(|input| &*input.file.name == path).map(|input| input.blob.digest)
-    }
-}
+/// What the journal keeps of a result beside its facts: what it learned of the offered files, `is_listed`, and a short outcome.
+type Journalled = (Vec<(Query, Answer)>, bool, Option<Outcome>);
 
 impl Workspace {
     /// Writes the action's entry in the journal. It holds a copy of the result only if the store has that too.
@@ -128,7 +123,7 @@ impl Workspace {
 
     pub(super) fn holds(&self, ready: &ReadyAction, stored: &Stored) -> bool {
         let Discovered { facts, offered, .. } = &stored.discovered;
-        offered.iter().all(|(name, digest)| ready.offered_digest(name) == Some(*digest))
+        offered.iter().all(|(query, answer)| ready.answer(query) == *answer)
             && facts.iter().all(|fact| self.files.holds(fact))
             && ready.node.accepts(&stored.outcome)
     }
@@ -141,7 +136,7 @@ impl Workspace {
     pub(super) fn discover(&self, ready: &ReadyAction, mut reading: Reading, started: FileTime) -> Option<Discovered> {
         let Some(command) = &ready.node.action.command() else { return Some(Discovered::default()) };
         // The key has what these held when the build first looked, which the command may not have seen.
-        for input in ready.files().filter(|input| is_in_place(command, input.file)) {
+        for input in ready.inputs.iter().filter(|input| is_in_place(command, input.file)) {
             let path = (*input.file.name).into();
             reading.sightings.push(Sighting { aspect: Aspect::Contents, path, before: Before::Unseen });
         }
@@ -159,16 +154,18 @@ impl Workspace {
 
         reading.offered.sort();
         reading.offered.dedup();
-        let offered =
-            reading.offered.into_iter().filter_map(|name| ready.offered_digest(&name).map(|digest| (name, digest)));
+        let offered = reading.offered.into_iter().map(|query| {
+            let answer = ready.answer(&query);
+            (query, answer)
+        });
         Some(Discovered { facts, offered: offered.collect(), is_listed: command.is_observed && !reading.is_observed })
     }
 
     /// What has happened to each thing that an action once read, if it is not a declared input.
-    fn changes(&self, ready: &ReadyAction, entry: &Entry, offered: &[(String, Digest)]) -> Vec<String> {
+    fn changes(&self, ready: &ReadyAction, entry: &Entry, offered: &[(Query, Answer)]) -> Vec<String> {
         let is_declared = |fact: &Fact| ready.inputs.iter().any(|input| fact.path == *input.file.name);
-        let edited = offered.iter().filter(|(name, digest)| ready.offered_digest(name) != Some(*digest));
-        let mut changes: Vec<_> = edited.map(|(name, _)| format!("{name} changed")).collect();
+        let edited = offered.iter().filter(|(query, answer)| ready.answer(query) != *answer);
+        let mut changes: Vec<_> = edited.map(|(query, _)| query.change()).collect();
         for fact in self.journal().facts_of(entry).filter(|fact| !self.files.holds(fact) && !is_declared(fact)) {
             changes.push(fact.change_to(self.files.state(fact.aspect, &fact.path)));
         }

@@ -2,12 +2,15 @@
 
 use std::borrow::Cow;
 use std::path::Path;
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
+use foldhash::HashMap;
+
+use super::offer::Stock;
 use super::outcome::Blob;
 use super::spill::{Kept, Spill};
-use super::{ActionId, Artifact, File, Outcome};
+use super::{ActionId, Artifact, File, Offer, Outcome};
 
 /// An action that came to its own end, whether it ran in this build or was found in a cache.
 pub struct Finished {
@@ -50,6 +53,7 @@ struct Entry {
 pub struct Results {
     entries: Vec<Entry>,
     spill: Spill,
+    pub(super) stocks: Mutex<HashMap<Offer, Arc<Stock>>>,
 }
 
 impl Results {
@@ -70,6 +74,7 @@ impl Results {
 
     /// Drops every result: an action that runs again may give other bytes than those that its dependents read.
     pub fn start_over(&mut self) {
+        self.stocks = Mutex::default();
         for entry in &mut self.entries {
             entry.finished.take();
             if let Some(attempt) = entry.attempt.take() {
@@ -99,7 +104,14 @@ impl Results {
 
     /// A check that failed may have left files too, such as a picture.
     pub(super) fn blob(&self, file: &File) -> Option<Blob> {
-        let (Artifact::Output(id, index) | Artifact::Folder(id, index)) = file.artifact else { return None };
-        self.get(id)?.outcome.outputs().get(index as usize).copied()
+        let kept = &self.get(file.producer()?)?.outcome;
+        let index = match &file.artifact {
+            Artifact::Output(_, index) | Artifact::Folder(_, index) => *index as usize,
+            Artifact::Member(_, name) => {
+                kept.outputs().len().checked_sub(kept.gathered().len())? + kept.gathered().binary_search(name).ok()?
+            }
+            Artifact::Source(_) | Artifact::Embedded(_) => return None,
+        };
+        kept.outputs().get(index).copied()
     }
 }

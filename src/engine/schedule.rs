@@ -44,8 +44,13 @@ pub trait Planner {
     fn first_round(&mut self) -> Vec<ActionId>;
 
     /// Adds the actions that the results so far call for, and returns them. The build ends when there are none.
-    /// They take a second look at what has run, so `fail_fast` does not stop for their failures.
-    fn next_round(&mut self, results: &Results) -> Vec<ActionId>;
+    fn next_round(&mut self, results: &Results) -> NextRound;
+}
+
+pub struct NextRound {
+    pub actions: Vec<ActionId>,
+    /// Whether they only take a second look at what has run, so that `fail_fast` does not stop for their failures.
+    pub is_second_look: bool,
 }
 
 /// What the threads of one round share.
@@ -81,8 +86,9 @@ impl Workspace {
         while !roots.is_empty() {
             wanted = planner.graph().closure(wanted.into_iter().chain(roots));
             self.execute_round(planner.graph(), &wanted, results, policy, observe)?;
-            roots = planner.next_round(results);
-            policy.fail_fast = false;
+            let next = planner.next_round(results);
+            roots = next.actions;
+            policy.fail_fast &= !next.is_second_look;
         }
         Ok(wanted)
     }
@@ -280,9 +286,10 @@ mod tests {
             self.plan(self.starts.clone())
         }
 
-        fn next_round(&mut self, results: &Results) -> Vec<ActionId> {
+        fn next_round(&mut self, results: &Results) -> NextRound {
             let answers = self.latest.iter().map(|&id| results.get(id).unwrap().outcome().report.as_ref().unwrap()[0]);
-            self.plan(answers.filter(|&number| number > 1).map(|number| number - 1).collect())
+            let actions = self.plan(answers.filter(|&number| number > 1).map(|number| number - 1).collect());
+            NextRound { actions, is_second_look: false }
         }
     }
 

@@ -83,7 +83,20 @@ impl ScratchSpace {
         for folder in absent {
             fs::create_dir_all(outer.join(folder))?;
         }
-        Ok(Scratch { space: self, work: outer.join(work), outer, is_reusable: false })
+        Ok(Scratch {
+            space: self,
+            work: outer.join(work),
+            outer,
+            is_reusable: false,
+            is_kept: self.is_kept,
+            may_have_links: false,
+        })
+    }
+
+    /// A folder elsewhere in the store, taken as it is and left as it is.
+    pub fn adopt(&self, outer: PathBuf, levels_up: usize, may_have_links: bool) -> Scratch<'_> {
+        let work = outer.join(FilePath::new(&"_/".repeat(levels_up + 1)));
+        Scratch { space: self, work, outer, is_reusable: false, is_kept: true, may_have_links }
     }
 
     /// Removes all but the wanted folders, and crosses off those that are there.
@@ -127,6 +140,9 @@ pub struct Scratch<'a> {
     work: PathBuf,
     /// Set once the command has ended well. Otherwise there may be much to remove, as on a full disk.
     pub is_reusable: bool,
+    is_kept: bool,
+    /// Whether an earlier command may have left symbolic links in it.
+    pub may_have_links: bool,
 }
 
 impl Scratch<'_> {
@@ -139,25 +155,42 @@ impl Scratch<'_> {
         &self.outer
     }
 
+    /// `path` as it is seen from `temporary`.
+    pub fn inner_path(&self) -> FilePath {
+        FilePath::new(&self.work.strip_prefix(&self.outer).expect("one is inside the other").to_string_lossy())
+    }
+
     /// Another way to both folders, by the system's temporary folder, as the cache's path may hold any character.
-    pub fn link(&self) -> io::Result<Link> {
-        let holder = tempfile::Builder::new().prefix("handheld-").tempdir()?;
-        let outer = holder.path().join("t");
+    /// With the `folder` of an earlier link, it is the same way again.
+    pub fn link(&self, folder: Option<&Path>) -> io::Result<Link> {
+        let mut builder = tempfile::Builder::new();
+        let holder = match folder.and_then(|folder| folder.parent().zip(folder.file_name())) {
+            Some((parent, name)) => builder.prefix(name).rand_bytes(0).tempdir_in(parent)?,
+            None => builder.prefix("handheld-").tempdir()?,
+        };
+        let outer = holder.path().join(Link::NAME);
         std::os::unix::fs::symlink(&self.outer, &outer)?;
-        let work = outer.join(self.work.strip_prefix(&self.outer).expect("one is inside the other"));
-        Ok(Link { work: work.components().collect(), outer, _holder: holder })
+        Ok(Link { work: outer.join(self.inner_path()), outer, holder })
     }
 }
 
 pub struct Link {
     pub work: PathBuf,
     pub outer: PathBuf,
-    _holder: tempfile::TempDir,
+    holder: tempfile::TempDir,
+}
+
+impl Link {
+    pub const NAME: &str = "t";
+
+    pub fn folder(&self) -> &Path {
+        self.holder.path()
+    }
 }
 
 impl Drop for Scratch<'_> {
     fn drop(&mut self) {
-        if self.space.is_kept {
+        if self.is_kept {
             return;
         }
         if self.is_reusable {

@@ -1,9 +1,11 @@
 //! Commands as a shell reads them.
 
 use std::ffi::OsStr;
+use std::path::Path;
 use std::process;
 
 use super::Command;
+use super::process::ROOT_DESCRIPTOR;
 
 /// A word has quotes only if it needs them: `$CFLAGS` in a script would not take them off.
 pub fn quoted(word: &str) -> String {
@@ -24,7 +26,8 @@ pub fn outline(command: &Command) -> String {
 }
 
 /// A line that does the same. Variables that start as one of `inherited` may hold secrets, so it only refers to them.
-pub(super) fn pasteable(process: &process::Command, inherited: &[String]) -> String {
+/// `root` is the folder that it finds as `ROOT`, if any.
+pub(super) fn pasteable(process: &process::Command, inherited: &[String], root: Option<&Path>) -> String {
     let text = |word: &OsStr| word.to_string_lossy().into_owned();
     let folder = process.get_current_dir().map(|folder| text(folder.as_os_str())).unwrap_or_default();
     let words = joined([process.get_program()].into_iter().chain(process.get_args()).map(text));
@@ -41,7 +44,10 @@ pub(super) fn pasteable(process: &process::Command, inherited: &[String]) -> Str
         variables.push(' ');
     }
 
-    let line = format!("cd {} && env -i {variables}{words} < /dev/null", quoted(&folder));
+    let mut line = format!("cd {} && env -i {variables}{words} < /dev/null", quoted(&folder));
+    if let Some(root) = root {
+        line += &format!(" {ROOT_DESCRIPTOR}< {}", quoted(&text(root.as_os_str())));
+    }
 
     // Newlines and `#` occur only between quotes, where they can be spelled differently. That keeps the command on one
     // line, with nothing in it that a CI system would take for an instruction.
@@ -63,6 +69,6 @@ mod tests {
         let mut process = process::Command::new("echo");
         process.current_dir("/a b").env("NAME", "#1").arg("x\ny");
         let expected = r#"(n=$(printf '\n.'); n=${n%.}; cd '/a b' && env -i 'NAME=#''1' echo 'x'"$n"'y' < /dev/null)"#;
-        assert_eq!(pasteable(&process, &[]), expected);
+        assert_eq!(pasteable(&process, &[], None), expected);
     }
 }

@@ -1,41 +1,64 @@
-//! A command's surroundings: its inputs copied in beforehand, and its outputs and all that it read collected afterwards.
+//! A command's surroundings: where it runs and who observes it, and its outputs and all that it read collected afterwards.
 
 use std::fs;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail, ensure};
+use foldhash::HashSet;
 
 use super::fact::{Aspect, Fact, Glance};
 use super::listed::SeenAs;
-use super::observe::{Before, Reading, Recorder, Setting, Sighting, Start};
+use super::observe::{Before, Inside, OFFERED_LIST, Reading, Recorder, Setting, Sighting, Start};
 use super::perform::{ReadyAction, Resolved};
-use super::scratch::{Link, Scratch, ScratchSpace};
-use super::{Action, Artifact, Command, Dir, Ending, File, Outcome, Results, Workspace};
-use super::{codec, process, shell};
+use super::scratch::{Link, Scratch};
+use super::{Action, Artifact, Command, Dir, Ending, File, FilePath, Outcome, Results, Workspace, process, shell};
 
 const REPORT_LIMIT: u64 = 64 << 20;
 
+/// What may be made of an action's earlier runs.
+#[derive(Clone, Copy)]
+pub(super) struct Past<'a> {
+    /// False under `--rerun`.
+    pub is_trusted: bool,
+    /// The action's key as it is now.
+    pub key: &'a [u8],
+}
+
+/// Where a command runs.
+pub(super) struct Site<'a> {
+    pub scratch: &'a Scratch<'a>,
+    pub link: Option<&'a Link>,
+    pub inside: Option<Inside>,
+    pub is_observed: bool,
+}
+
+pub(super) struct Ran {
+    pub outcome: Outcome,
+    pub reading: Reading,
+    pub recorder: Option<Recorder>,
+}
+
 impl Workspace {
-    /// `known` are its `lasting_facts`.
-    pub(super) fn spawn(
-        &self,
-        command: &Command,
-        ready: &ReadyAction,
-        known: Option<Vec<Fact>>,
-    ) -> Result<(Outcome, Reading)> {
-        if let Some(known) = known
+    pub(super) fn spawn(&self, command: &Command, ready: &ReadyAction, past: Past) -> Result<(Outcome, Reading)> {
+        if past.is_trusted
+            && let Some(known) = self.lasting_facts(ready, past.key)
             && let Some(done) = self.spawn_as_before(command, ready, known)?
         {
             return Ok(done);
         }
+
+        let attempt = |is_observed| match command.tree {
+            Some(name) => self.spawn_in_tree(name, command, ready, is_observed, past.is_trusted),
+            None => self.spawn_in_scratch(command, ready, is_observed),
+        };
         if command.is_observed
-            && let Some(done) = self.spawn_once(command, ready, true)?
+            && self.files.observer.prepare()
+            && let Some(done) = attempt(true)?
         {
             return Ok(done);
         }
-        Ok(self.spawn_once(command, ready, false)?.expect("only being observed can spoil a command"))
+        Ok(attempt(false)?.expect("only being observed can spoil a command"))
     }
 
     /// GNU's linker asks about each object some twenty times, so observing a large link takes as long as the link. It is
@@ -46,7 +69,7 @@ impl Workspace {
         ready: &ReadyAction,
         known: Vec<Fact>,
     ) -> Result<Option<(Outcome, Reading)>> {
-        let Some((outcome, listed)) = self.spawn_once(command, ready, false)? else { return Ok(None) };
+        let Some((outcome, listed)) = self.spawn_in_scratch(command, ready, false)? else { return Ok(None) };
         let is_known = |Sighting { path, .. }: &Sighting| {
             let of_facts = known.iter().map(|fact| Path::new(&fact.path));
             of_facts.chain(command.tool.parts.iter().map(PathBuf::as_path)).any(|known| known == Path::new(path))
@@ -54,68 +77,89 @@ impl Workspace {
         if !listed.sightings.iter().all(is_known) {
             return Ok(None);
         }
-        let again = |Fact { aspect, path, state }| Sighting { aspect, path, before: Before::Known(state) };
-        Ok(Some((outcome, Reading { sightings: known.into_iter().map(again).collect(), is_observed: true, ..listed })))
+        let sightings = known.into_iter().map(Sighting::from).collect();
+        Ok(Some((outcome, Reading { sightings, is_observed: true, ..listed })))
     }
 
     /// Nothing, if being observed may have been what went wrong.
-    fn spawn_once(&self, command: &Command, ready: &ReadyAction, observes: bool) -> Result<Option<(Outcome, Reading)>> {
-        let space = self.scratch_space()?;
-        let mark = space.room.mark();
+    fn spawn_in_scratch(
+        &self,
+        command: &Command,
+        ready: &ReadyAction,
+        is_observed: bool,
+    ) -> Result<Option<(Outcome, Reading)>> {
         let kept = self.keep_inputs(command, ready);
-        let is_copied = |input: &&Resolved| kept.as_ref().is_none_or(|kept| !kept.has(input));
-        let mut scratch = self.stage(space, command, &ready.node.action, ready.files().filter(is_copied))?;
-        if let Some(kept) = &kept {
-            kept.link_into(&scratch).map_err(|error| self.store.unwritable(error))?;
-        }
-        let make_flags = if command.shares_jobs { Some(&*self.jobs.flags) } else { None };
+        let mut scratch = self.stage(self.scratch_space()?, command, ready, kept.as_ref(), is_observed)?;
+        let link = if command.dir == Dir::Tree { Some(scratch.link(None)?) } else { None };
+        let stager = if command.folder.is_some() && is_observed { Some(self.stager(&scratch)) } else { None };
+        let inside = ready.offered.as_ref().map(|stock| Inside::new(stock, scratch.inner_path(), stager));
 
-        let mut recorded = None;
-        let supervise = |process: &mut std::process::Command, link: Option<&Link>| {
-            let mut capture = |start: Start| {
-                process::capture_started(process, start, command.timeout, &mut |_| {
-                    space.room.look();
-                    true
-                })
-            };
-            let folder = if command.dir == Dir::Project { self.root() } else { scratch.path() };
-            let recorder = Recorder::new(&self.files.viewpoint, folder);
-            let mut recorder = recorder.with_scratch(scratch.temporary(), &space.room, !ready.offered.is_empty());
-            recorder.alias = link.and_then(|link| Some(link.outer.parent()?.into()));
-            if observes && let Some((outcome, recorder)) = self.files.observer.record(recorder, &mut capture) {
-                recorded = Some(recorder);
-                return outcome;
-            }
-            capture(&process::start)
-        };
-        let outcome = process::run(command, self.root(), &scratch, make_flags, supervise);
-        if recorded.as_ref().is_some_and(|recorder| recorder.needs_privileges) {
-            return Ok(None);
-        }
-        let outcome = outcome.with_context(|| format!("cannot run {}", command.tool.name))?;
-        space.room.check_since(mark)?;
+        let site = Site { scratch: &scratch, link: link.as_ref(), inside, is_observed };
+        let Some(Ran { outcome, reading, .. }) = self.run_at(site, command, ready)? else { return Ok(None) };
         if let Some(kept) = &kept {
             self.check_kept(kept)?;
         }
+        scratch.is_reusable = outcome.succeeded();
+        Ok(Some((outcome, reading)))
+    }
 
-        let outcome = self.collect(command, ready, outcome, &scratch)?;
+    /// Runs a command among its inputs, and takes its outputs. Nothing, as for `spawn_in_scratch`.
+    pub(super) fn run_at(&self, site: Site, command: &Command, ready: &ReadyAction) -> Result<Option<Ran>> {
+        let Site { scratch, link, inside, is_observed } = site;
+        let room = &self.scratch_space()?.room;
+        let mark = room.mark();
+        let make_flags = if command.shares_jobs { Some(&*self.jobs.flags) } else { None };
+
+        let mut recorded = None;
+        let supervise = |process: &mut std::process::Command| {
+            let folder = process.get_current_dir().unwrap_or(scratch.path()).to_owned();
+            let mut capture = |start: Start| {
+                process::capture_started(process, start, command.timeout, &mut |_| {
+                    room.look();
+                    true
+                })
+            };
+            if !is_observed {
+                return capture(&process::start);
+            }
+            let recorder = Recorder::new(&self.files.viewpoint, &folder).with_scratch(scratch, link, room, inside);
+            let (outcome, recorder) =
+                self.files.observer.record(recorder, &mut capture).ok_or(io::ErrorKind::Unsupported)?;
+            recorded = Some(recorder);
+            outcome
+        };
+        let outcome = process::run(command, self.root(), scratch, link, make_flags, supervise);
+        let was_hindered = |recorder: &Recorder| {
+            recorder.needs_privileges
+                || (recorder.is_incomplete && (command.folder.is_some() || command.tree.is_some()))
+        };
+        if is_observed && recorded.as_ref().is_none_or(was_hindered) {
+            return Ok(None);
+        }
+        let outcome = outcome.with_context(|| format!("cannot run {}", command.tool.name))?;
+        room.check_since(mark)?;
+        if let Some(stager) = recorded.as_mut().and_then(|recorder| recorder.inside.as_mut()?.stager.take()) {
+            self.check_staged(stager)?;
+        }
+
+        let outcome = self.collect(command, ready, outcome, scratch, link)?;
         let was_interrupted = recorded.as_ref().is_some_and(|recorder| recorder.was_interrupted);
         if was_interrupted && outcome.ending != Ending::TimedOut && !self.is_abandoned() && !ready.is_met_by(&outcome) {
             return Ok(None);
         }
 
         let mut reading = Reading::default();
-        if recorded.as_ref().is_none_or(|recorder| recorder.is_incomplete) && outcome.succeeded() {
+        let is_listed = recorded.as_ref().is_none_or(|recorder| recorder.is_incomplete);
+        if is_listed && (outcome.succeeded() || command.depfiles.is_empty()) {
             let seen_as = SeenAs { scratch: scratch.path(), temporary: scratch.temporary() };
-            reading = self.listed_reading(command, ready, &scratch, seen_as)?;
+            reading = self.listed_reading(command, ready, scratch, seen_as)?;
         }
-        if let Some(recorder) = recorded {
+        if let Some(recorder) = &recorded {
             reading.is_observed = !recorder.is_incomplete;
-            reading.offered.extend(recorder.names_read_in(scratch.path()).map(String::from));
-            reading.sightings.extend(self.observed(command, &recorder)?);
+            reading.offered.extend(recorder.inside.iter().flat_map(Inside::asked).map(|(query, _)| query.clone()));
+            reading.sightings.extend(self.observed(command, recorder)?);
         }
-        scratch.is_reusable = outcome.succeeded();
-        Ok(Some((outcome, reading)))
+        Ok(Some(Ran { outcome, reading, recorder: recorded }))
     }
 
     fn observed(&self, command: &Command, recorder: &Recorder) -> Result<Vec<Sighting>> {
@@ -155,22 +199,31 @@ impl Workspace {
         ready: &ReadyAction,
         mut outcome: Outcome,
         scratch: &Scratch,
+        link: Option<&Link>,
     ) -> Result<Outcome> {
         outcome.report = read_report(command, scratch);
         let names = &ready.node.action.outputs;
         let mut outputs: Vec<_> = names.iter().map(|name| scratch.path().join(name)).collect();
         if let Some(gather) = &command.gather
-            && outcome.succeeded()
+            && (outcome.succeeded() || gather.patterns.is_empty())
         {
-            match gather.list(scratch.path(), names) {
-                Ok((gathered, report)) => {
-                    outputs.extend(gathered);
-                    outcome.report = Some(report);
+            let mut known: HashSet<_> = names.iter().chain(&command.report).cloned().collect();
+            if gather.patterns.is_empty() {
+                // A test may have changed a file that it was offered, but a build does not pass on its sources.
+                let given: Vec<_> = if link.is_some() { ready.files().collect() } else { ready.inputs.clone() };
+                known.extend(given.iter().flat_map(Resolved::unfolded).map(|input| input.file.name.clone()));
+                known.insert(FilePath::new(OFFERED_LIST));
+            }
+            match gather.list(scratch, link, |name| known.contains(name)) {
+                Ok((paths, names)) => {
+                    outputs.extend(paths);
+                    outcome.gathered = names;
                 }
                 Err(error) => outcome.ending = Ending::Error(format!("{error:#}")),
             }
         }
         if let Some(absent) = outputs.iter().position(|path| !path.is_file()) {
+            outcome.gathered.clear();
             if outcome.succeeded() {
                 outcome.ending = Ending::Error(format!("{} did not write {}", command.tool.name, names[absent]));
             }
@@ -185,36 +238,9 @@ impl Workspace {
     pub(super) fn pasteable(&self, ready: &ReadyAction) -> Option<String> {
         let space = self.kept_scratch.as_ref()?;
         let command = &ready.node.action.command()?;
-        let scratch = self.stage(space, command, &ready.node.action, ready.files()).ok()?;
-        Some(shell::pasteable(&process::isolated(command, self.root(), &scratch, None), &command.inherited))
-    }
-
-    fn stage<'a, 's>(
-        &self,
-        space: &'s ScratchSpace,
-        command: &Command,
-        action: &Action,
-        inputs: impl Iterator<Item = &'a Resolved<'a>>,
-    ) -> Result<Scratch<'s>> {
-        let copied: Vec<_> =
-            inputs.filter(|input| !is_in_place(command, input.file)).flat_map(Resolved::unfolded).collect();
-        let names = copied.iter().map(|input| &input.file.name);
-        let scratch = space.take(names.chain(&action.outputs)).map_err(|error| self.store.unwritable(error))?;
-
-        let modified = if command.dir == Dir::Tree { Some(SystemTime::now() - Duration::from_secs(1)) } else { None };
-        for input in &copied {
-            self.stage_input(input, &scratch, modified).with_context(|| format!("cannot copy {}", input.file.name))?;
-        }
-        Ok(scratch)
-    }
-
-    fn stage_input(&self, input: &Resolved, scratch: &Scratch, modified: Option<SystemTime>) -> Result<()> {
-        let file = codec::replace(&scratch.path().join(&input.file.name), input.blob.mode())?;
-        self.copy(input, &file)?;
-        if let Some(time) = modified {
-            file.set_modified(time)?;
-        }
-        Ok(())
+        let scratch = self.stage(space, command, ready, None, false).ok()?;
+        let root = command.folder.as_ref().map(|_| scratch.path());
+        Some(shell::pasteable(&process::isolated(command, self.root(), &scratch, None), &command.inherited, root))
     }
 
     /// Makes ready a command whose inputs are built, for `supervise` to run. Nothing is cached.
@@ -225,9 +251,13 @@ impl Workspace {
         supervise: impl FnOnce(&mut std::process::Command) -> std::io::Result<Outcome>,
     ) -> Result<Outcome> {
         let Some(command) = &action.command() else { bail!("{} is not a command", action.label) };
-        let scratch =
-            self.stage(self.scratch_space()?, command, action, self.resolve_all(&action.inputs, results)?.iter())?;
-        let outcome = process::run(command, self.root(), &scratch, None, |process, _| supervise(process))
+        let scratch = self.stage_files(
+            self.scratch_space()?,
+            command,
+            &action.outputs,
+            &self.resolve_all(&action.inputs, results)?,
+        )?;
+        let outcome = process::run(command, self.root(), &scratch, None, None, supervise)
             .with_context(|| format!("cannot run {}", command.tool.name))?;
         Ok(Outcome { report: read_report(command, &scratch), ..outcome })
     }
@@ -235,8 +265,12 @@ impl Workspace {
     /// Runs a command whose inputs are built, on this process's terminal. Nothing is cached or captured.
     pub fn run_attached(&self, action: &Action, results: &Results) -> Result<Outcome> {
         let Some(command) = &action.command() else { bail!("{} is not a command", action.label) };
-        let scratch =
-            self.stage(self.scratch_space()?, command, action, self.resolve_all(&action.inputs, results)?.iter())?;
+        let scratch = self.stage_files(
+            self.scratch_space()?,
+            command,
+            &action.outputs,
+            &self.resolve_all(&action.inputs, results)?,
+        )?;
         let ending =
             process::run_attached(command, &scratch).with_context(|| format!("cannot run {}", command.tool.name))?;
         Ok(Outcome { report: read_report(command, &scratch), ..Outcome::new(ending) })

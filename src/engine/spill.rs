@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use super::outcome::Blob;
-use super::{Ending, Outcome, codec};
+use super::{Ending, FilePath, Outcome, codec};
 
 const LONGEST_IN_MEMORY: usize = 16 << 10;
 
@@ -21,7 +21,7 @@ pub struct Spill {
 
 pub enum Kept {
     Whole(Outcome),
-    Spilled { file: Arc<File>, start: u64, length: usize, outputs: Vec<Blob> },
+    Spilled { file: Arc<File>, start: u64, length: usize, outputs: Vec<Blob>, gathered: Vec<FilePath> },
 }
 
 impl Spill {
@@ -33,9 +33,13 @@ impl Spill {
         let bytes = codec::encode(&outcome);
         let start = self.end.fetch_add(bytes.len() as u64, Relaxed);
         match self.file.get_or_init(|| tempfile::tempfile_in(folder).ok().map(Arc::new)) {
-            Some(file) if file.write_all_at(&bytes, start).is_ok() => {
-                Kept::Spilled { file: file.clone(), start, length: bytes.len(), outputs: outcome.outputs }
-            }
+            Some(file) if file.write_all_at(&bytes, start).is_ok() => Kept::Spilled {
+                file: file.clone(),
+                start,
+                length: bytes.len(),
+                outputs: outcome.outputs,
+                gathered: outcome.gathered,
+            },
             _ => Kept::Whole(outcome),
         }
     }
@@ -46,6 +50,13 @@ impl Kept {
         match self {
             Self::Whole(outcome) => &outcome.outputs,
             Self::Spilled { outputs, .. } => outputs,
+        }
+    }
+
+    pub fn gathered(&self) -> &[FilePath] {
+        match self {
+            Self::Whole(outcome) => &outcome.gathered,
+            Self::Spilled { gathered, .. } => gathered,
         }
     }
 

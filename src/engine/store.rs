@@ -15,8 +15,9 @@ use serde::{Deserialize, Serialize};
 
 use super::fact::Fact;
 use super::fingerprint::Fingerprint;
+use super::offer::{Answer, Query};
 use super::outcome::Blob;
-use super::{Digest, Fault, Outcome, codec, create_folders};
+use super::{Artifact, Digest, Fault, Outcome, codec, create_folders};
 
 /// How often a project that finds its results in its own journal tells the store that they are in use.
 pub const REFRESH: Duration = Duration::from_secs(12 * 60 * 60);
@@ -24,13 +25,14 @@ pub const REFRESH: Duration = Duration::from_secs(12 * 60 * 60);
 const VARIANTS: usize = 8;
 pub(super) const FILES: &str = "files";
 pub(super) const RESULTS: &str = "results";
+pub(super) const TREES: &str = "trees";
 
 /// What an action turned out to read, beside its declared inputs.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 pub struct Discovered {
     pub facts: Vec<Fact>,
-    /// The offered files that it read.
-    pub offered: Vec<(String, Digest)>,
+    /// What it has learned of the files that it was offered.
+    pub offered: Vec<(Query, Answer)>,
     /// Whether these come from depfiles, though the command was meant to be observed.
     pub is_listed: bool,
 }
@@ -136,6 +138,21 @@ impl Store {
             self.added.fetch_add(on_disk(size), Ordering::Relaxed);
         }
         Ok(Blob { digest, size, executable })
+    }
+
+    /// Writes an input's contents from wherever they are. False if they are no longer those of `blob`.
+    pub(super) fn copy_artifact(
+        &self,
+        artifact: &Artifact,
+        blob: &Blob,
+        project: &Path,
+        mut to: impl Write,
+    ) -> io::Result<bool> {
+        match artifact {
+            Artifact::Embedded(text) => to.write_all(text.as_bytes()).map(|()| true),
+            Artifact::Source(path) => Ok(Digest::of_copy(fs::File::open(project.join(path))?, to)?.0 == blob.digest),
+            Artifact::Output(..) | Artifact::Folder(..) | Artifact::Member(..) => self.copy(blob, to),
+        }
     }
 
     /// Copies a file out. False if it has gone or was damaged, in which case `to` holds rubbish.

@@ -13,7 +13,8 @@ use walkdir::WalkDir;
 
 use super::codec::{self, Record};
 use super::scratch::{self, ScratchSpace};
-use super::store::{FILES, RESULTS, on_disk};
+use super::store::{FILES, RESULTS, TREES, on_disk};
+use super::tree;
 use super::{Digest, Store, create_folders};
 
 #[derive(Clone, Copy, Default)]
@@ -56,7 +57,19 @@ impl Item {
         })
     }
 
+    /// A tree that is in use stays.
+    fn remove(&self) -> bool {
+        if !self.path.is_dir() {
+            return fs::remove_file(&self.path).is_ok();
+        }
+        fs::File::open(&self.path).is_ok_and(|folder| folder.try_lock().is_ok() && scratch::remove(&self.path).is_ok())
+    }
+
+    /// A tree is checked each time that it is used.
     fn is_damaged(&self) -> bool {
+        if self.path.is_dir() {
+            return false;
+        }
         if self.is_result { Record::read(&self.path).is_none() } else { !has_its_digest(&self.path) }
     }
 }
@@ -84,6 +97,17 @@ impl Store {
         codec::load(&self.identity_file())
     }
 
+    fn save_new_identity(&self) -> io::Result<u64> {
+        codec::save(&self.identity_file(), &(RandomState::new().hash_one(SystemTime::now()) | 1))
+    }
+
+    /// After a result has been taken back, of which journals and snapshots may have copies.
+    pub(super) fn renew_identity(&self) {
+        if self.save_new_identity().is_err() {
+            let _ = fs::remove_file(self.identity_file());
+        }
+    }
+
     /// Inside the store, so that outputs move into it without being copied. Clears up after builds that were killed.
     pub(super) fn enter(&self, will_replace: bool) -> io::Result<ScratchSpace> {
         let _lock = self.lock()?;
@@ -98,7 +122,7 @@ impl Store {
         }
 
         if will_replace || self.identity().is_none() {
-            codec::save(&self.identity_file(), &(RandomState::new().hash_one(SystemTime::now()) | 1))?;
+            self.save_new_identity()?;
         }
         ScratchSpace::new(&all)
     }
@@ -135,7 +159,7 @@ impl Store {
         items.sort_by_key(|item| item.used);
         let mut evicted = Vec::new();
         for item in &items {
-            if size > goal && fs::remove_file(&item.path).is_ok() {
+            if size > goal && item.remove() {
                 size -= item.bytes;
                 evicted.push(item);
             }
@@ -171,7 +195,14 @@ impl Store {
                 }
             }
         }
-        entries.into_par_iter().filter_map(|(entry, is_result)| Item::of(entry, is_result)).collect()
+        let mut items: Vec<_> =
+            entries.into_par_iter().filter_map(|(entry, is_result)| Item::of(entry, is_result)).collect();
+
+        let trees = WalkDir::new(self.root.join(TREES)).min_depth(1).max_depth(1).into_iter().flatten();
+        for tree in trees.filter_map(|entry| Item::of(entry, false)) {
+            items.push(Item { bytes: tree::survey(&tree.path).bytes, ..tree });
+        }
+        items
     }
 }
 

@@ -18,6 +18,7 @@ pub struct Sysroot {
 pub struct Qemu {
     tool: Tool,
     pub name: String,
+    pub version: Option<Version>,
     pub model: &'static Cpu,
     /// The model with its options.
     cpu: String,
@@ -64,9 +65,14 @@ impl Qemu {
             tool: finder.host.tool(&program, &[]),
             name: format!("{name} {version} ({}{options})", cpu.model),
             cpu: format!("{}{options}", cpu.model),
+            version: Version::parse(&version),
             model: cpu,
             unheld,
         })
+    }
+
+    pub fn takes_plugins(&self, finder: &Finder) -> bool {
+        finder.host.ask(&self.tool.path, &["-h"]).is_some_and(|help| help.contains("-plugin"))
     }
 
     /// For one that changes nothing which the report should name.

@@ -11,7 +11,7 @@ impl Reader<'_> {
     }
 
     pub fn command(&mut self, node: &Node) -> Words {
-        let words = node.leaf(Args::Some, &[], self.problems);
+        let words = node.leaf(Args::Some, &["keep"], self.problems);
         self.words(words, Placeholder::OF_BUILDS)
     }
 
@@ -59,7 +59,7 @@ impl Reader<'_> {
                 Input::Path(path) => path.seen_from(&self.folder.path).to_string(),
                 Input::Step(name) => format!("step:{name}"),
             };
-            let args = self.files(node, None, &mut Vec::new()).into_iter().map(name).collect();
+            let args = self.files(node, &mut Vec::new()).into_iter().map(name).collect();
             return PluginNode { name: node.name.clone(), args, properties: Vec::new() };
         }
 

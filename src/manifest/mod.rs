@@ -5,6 +5,7 @@ mod device;
 pub mod edit;
 mod foreign;
 mod idle;
+mod lists;
 mod load;
 mod node;
 mod paths;

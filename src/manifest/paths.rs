@@ -83,6 +83,12 @@ impl Folder<'_> {
         Ok(move |path: &FilePath| *path == exact || below(path, &base).is_some_and(|rest| glob.is_match(rest)))
     }
 
+    /// The folder of a file, or the one before a pattern's first wildcard.
+    pub fn base_of(&self, text: &str) -> FilePath {
+        let path = self.path.join(text);
+        if self.files.is_file(&path) { path.parent() } else { self.split(text).0 }
+    }
+
     /// The folder before the first wildcard, and the pattern below it.
     fn split(&self, text: &str) -> (FilePath, String) {
         let wildcard = text.find(WILDCARDS).unwrap_or(text.len());

@@ -1,4 +1,4 @@
-//! What a target must do to pass: `run`, `allow` and `budget`.
+//! What a target must do to pass: `run`, `tests`, `allow` and `budget`.
 
 use std::collections::HashSet;
 
@@ -7,7 +7,10 @@ use super::paths::Folder;
 use super::target::Reader;
 use super::{play, selector};
 use crate::engine::FilePath;
-use crate::model::{Allow, Budget, Code, Findings, Located, Named, Run, Until, extend_unique, mistake, units};
+use crate::model::{
+    Allow, Budget, Code, Findings, Framework, Input, Located, Named, Run, RunFiles, Tests, Until, extend_unique,
+    mistake, units,
+};
 
 /// The native watcher keeps this much of the output.
 const LONGEST_AWAITED_TEXT: usize = 1024;
@@ -17,10 +20,58 @@ impl Reader<'_> {
         let name = node.head(Args::One, &[], self.problems).first();
         let name = name.and_then(|word| self.problems.read(word, node::name));
         let mut run = Run { name: name.map(|name| name.value), ..Run::plain(node.place()) };
+        self.read_into(&mut run, node, &["expect", "timeout", "until", "play", "driver"], steps);
+        run
+    }
+
+    pub fn tests(&mut self, node: &Node, steps: &mut Vec<Word>) -> Option<Tests> {
+        let word = node.head(Args::One, &["only", "exclude"], self.problems).first();
+        let [only, exclude] = ["only", "exclude"].map(|name| self.problems.read(node.property(name)?, selector::glob));
+        let mut common = Run::plain(node.place());
+        self.read_into(&mut common, node, &["timeout"], steps);
+
+        let framework = self.problems.read(word?, Framework::parse)?;
+        if let Some(problem) = self.unfit_for(framework.value) {
+            self.problems.add(&framework.place, problem);
+        }
+        Some(Tests { framework, only, exclude, common })
+    }
+
+    fn unfit_for(&self, framework: Framework) -> Option<Findings> {
+        let (toolchain, name) = (self.toolchain?, framework.name());
+        let is_cmake = toolchain.plugin.as_ref().is_some_and(|plugin| plugin.value == "cmake");
+        let is_cargo = toolchain.nodes.contains(&"package");
+        if framework == Framework::Ctest && !is_cmake {
+            Some(mistake("only CMake builds the tests of `ctest`", "write `toolchain=\"cmake\"`"))
+        } else if is_cargo != (framework == Framework::Cargo) {
+            let fix = if is_cargo { "write `tests \"cargo\"`" } else { "write `toolchain=\"cargo\"`" };
+            Some(mistake(format!("the {} toolchain does not build the tests of `{name}`", toolchain.name), fix))
+        } else {
+            None
+        }
+    }
+
+    fn run_files(&mut self, node: &Node, steps: &mut Vec<Word>) -> Vec<RunFiles> {
+        let words = node.leaf(Args::Some, &["exclude", "at"], self.problems);
+        let lists = self.files_by_word(node, words, None, steps);
+        let Some(at) = node.property("at").and_then(|word| self.problems.read(word, folder_name)) else {
+            return vec![RunFiles {
+                files: lists.concat(),
+                base: Some(self.folder.path.clone()),
+                at: FilePath::new("."),
+            }];
+        };
+        let placed = |(word, files): (&Word, Vec<Input>)| {
+            let base = if let [Input::Step(_)] = files[..] { None } else { Some(self.folder.base_of(&word.value)) };
+            RunFiles { files, base, at: at.value.clone() }
+        };
+        words.iter().zip(lists).map(placed).collect()
+    }
+
+    /// `singles` are the nodes that the block may have beside its lists.
+    fn read_into(&mut self, run: &mut Run, node: &Node, singles: &[&str], steps: &mut Vec<Word>) {
         let mut variables = HashSet::new();
-        for child in
-            node.block(&["expect", "timeout", "until", "play", "driver"], &["args", "env", "files"], self.problems)
-        {
+        for child in node.block(singles, &["args", "env", "files"], self.problems) {
             if let Some(problem) = self.misplaced_in_run(child) {
                 self.problems.add(child.place(), problem);
                 continue;
@@ -30,7 +81,7 @@ impl Reader<'_> {
             match child.name() {
                 "args" => run.args.extend(child.leaf(Args::Any, &[], problems).iter().map(|word| word.value.clone())),
                 "env" => run.env.extend(read_env(child, &mut variables, problems)),
-                "files" => run.files.push((folder.path.clone(), self.files(child, None, steps))),
+                "files" => run.files.extend(self.run_files(child, steps)),
                 "until" => run.until = read_until(child, problems),
                 "play" => run.play = play::read(child, problems),
                 "driver" => {
@@ -62,7 +113,6 @@ impl Reader<'_> {
             let fix = "remove `until`, and end `play` with a `wait` for the same";
             self.problems.add(&until.place, mistake("a run with `play` ends after its last step", fix));
         }
-        run
     }
 
     fn misplaced_in_run(&self, node: &Node) -> Option<Findings> {
@@ -81,7 +131,7 @@ fn read_env<'a>(node: &'a Node, seen: &mut HashSet<&'a str>, problems: &mut Prob
         if name.is_empty() || name.contains(['=', '\0']) {
             let message = format!("`{name}` cannot name a variable");
             problems.add(&value.place, mistake(message, "write it like `env LANG=\"C\"`"));
-        } else if ["QEMU_", "HANDHELD_", "LD_PRELOAD"].iter().any(|start| name.starts_with(start)) {
+        } else if Run::steers_emulator(name) {
             let message = format!("`{name}` would steer the emulator and not the program");
             problems.add(&value.place, mistake(message, "remove it"));
         } else if name == "MONO_GC_PARAMS"
@@ -135,6 +185,15 @@ fn read_driver(node: &Node, folder: &Folder, takes_several: bool, problems: &mut
     files
 }
 
+fn folder_name(text: &str) -> Result<FilePath, Findings> {
+    let path = FilePath::new(text);
+    if path.is_absolute() || path.levels_up() > 0 {
+        let fix = "give a folder below the one in which it starts, like `at=\"inputs\"`";
+        return Err(mistake(format!("the program cannot find files at `{text}`"), fix));
+    }
+    Ok(path)
+}
+
 fn exit_code(text: &str) -> Result<i32, Findings> {
     match text.parse::<u8>() {
         Ok(code) => Ok(code.into()),
@@ -161,10 +220,11 @@ pub fn read_allow(node: &Node, problems: &mut Problems) -> Option<Allow> {
 }
 
 pub fn read_budget(node: &Node, problems: &mut Problems) -> Budget {
-    node.leaf(Args::None, &["size", "download", "increase"], problems);
+    node.leaf(Args::None, &["size", "download", "instructions", "increase"], problems);
     Budget {
         size: node.property("size").and_then(|word| problems.read(word, units::parse_size)),
         download: node.property("download").and_then(|word| problems.read(word, units::parse_size)),
+        instructions: node.property("instructions").and_then(|word| problems.read(word, units::parse_count)),
         increase: node.property("increase").and_then(|word| problems.read(word, units::parse_percent)),
     }
 }

@@ -1,13 +1,14 @@
 //! `target` nodes and their `on` blocks.
 
+use super::lists::step_input;
 use super::node::{self, Args, Node, Problems, Word};
 use super::paths::Folder;
 use super::selector::Selector;
-use super::{run, setting, step};
+use super::{run, setting};
 use crate::engine::FilePath;
 use crate::model::{
-    Findings, Input, Key, Kind, Layer, Located, Named, PlatformSpec, Preload, Recipe, Reference, ToolchainSpec,
-    listing, mistake, regex, unknown,
+    Budget, Findings, Framework, Input, Key, Kind, Layer, Located, Named, PlatformSpec, Preload, Recipe, Reference,
+    ToolchainSpec, listing, mistake, unknown,
 };
 
 const LISTS: [&str; 13] = [
@@ -25,12 +26,14 @@ const LISTS: [&str; 13] = [
     "run",
     "allow",
 ];
-const SINGLES: [&str; 4] = ["budget", "build-for", "command", "package"];
+const SINGLES: [&str; 5] = ["budget", "build-for", "command", "package", "tests"];
 /// Those of them that every toolchain takes.
-const COMMON: [&str; 6] = ["inputs", "post", "run", "allow", "budget", "build-for"];
+const COMMON: [&str; 7] = ["inputs", "post", "run", "tests", "allow", "budget", "build-for"];
 
 /// The nodes that a platform has to list in order to take them.
-const OF_SOME_PLATFORMS: [&str; 10] = [
+const OF_SOME_PLATFORMS: [&str; 12] = [
+    "tests",
+    "budget instructions",
     "driver",
     "driver files",
     "until frames",
@@ -173,27 +176,30 @@ fn read_platform(
 /// The toolchain, platform and kind are absent where the manifest has them wrong. The rest is still checked.
 pub(super) struct Reader<'a> {
     pub folder: &'a Folder<'a>,
-    toolchain: Option<&'static ToolchainSpec>,
-    platform: Option<&'static PlatformSpec>,
-    managed_flags: &'static [(&'static str, Key)],
+    pub toolchain: Option<&'static ToolchainSpec>,
+    pub platform: Option<&'static PlatformSpec>,
+    pub managed_flags: &'static [(&'static str, Key)],
     kind: Option<Kind>,
     pub problems: &'a mut Problems,
 }
 
 impl Reader<'_> {
     fn children<'n>(&mut self, node: &'n Node, more: &[&str]) -> Vec<&'n Node> {
-        let once = [setting::single_nodes(), SINGLES.into()].concat();
+        let mut once = [setting::single_nodes(), SINGLES.into()].concat();
         let mut many = [&LISTS, more, &[setting::LIST]].concat();
-        for name in node.children.iter().map(Node::name) {
-            if self.is_for_plugin(name) && !once.contains(&name) && !many.contains(&name) {
-                many.push(name);
+        for child in &node.children {
+            if self.is_plugins_own(child) && !many.contains(&child.name()) {
+                once.retain(|name| *name != "tests" || child.name() != "tests");
+                if !once.contains(&child.name()) {
+                    many.push(child.name());
+                }
             }
         }
         node.block(&once, &many, self.problems)
     }
 
     /// Whether the toolchain takes a node, if it is no setting.
-    fn takes(&self, name: &str) -> bool {
+    pub fn takes(&self, name: &str) -> bool {
         COMMON.contains(&name) || self.toolchain.is_none_or(|spec| spec.nodes.contains(&name))
     }
 
@@ -216,6 +222,9 @@ impl Reader<'_> {
             let fix = "move the `run` to a program that has it in `deps`; for a `driver`, remove `kind`";
             return Some(mistake("a library cannot run", fix));
         }
+        if is_library && name == "tests" {
+            return Some(mistake("a library cannot run", "give the `tests` a target of their own, with no `kind`"));
+        }
         if is_library && name == "preload" {
             return Some(mistake("only a program has files packaged with it", "move the `preload` to the program"));
         }
@@ -235,8 +244,16 @@ impl Reader<'_> {
         None
     }
 
+    /// A plugin may know a `tests` node of its own.
+    fn is_plugins_own(&self, node: &Node) -> bool {
+        let names_framework = matches!(&node.args[..], [word] if Framework::parse(&word.value).is_ok());
+        let is_others =
+            self.toolchain.and_then(|spec| spec.plugin.as_ref()).is_some_and(|plugin| plugin.value != "cmake");
+        self.is_for_plugin(node.name()) || (node.name() == "tests" && is_others && !names_framework)
+    }
+
     fn read(&mut self, node: &Node, block: &mut Block) {
-        if self.is_for_plugin(node.name()) {
+        if self.is_plugins_own(node) {
             block.recipe.plugin_nodes.push(self.plugin_node(node));
             return;
         }
@@ -248,8 +265,8 @@ impl Reader<'_> {
         block.has_sources |= ["sources", "output", "package"].contains(&node.name());
         let recipe = &mut block.recipe;
         match node.name() {
-            "sources" => recipe.sources.extend(self.files(node, self.toolchain, &mut recipe.steps)),
-            "inputs" => recipe.inputs.extend(self.files(node, None, &mut recipe.steps)),
+            "sources" => self.sources(node, recipe),
+            "inputs" => recipe.inputs.extend(self.files(node, &mut recipe.steps)),
             "includes" => {
                 for word in node.leaf(Args::Some, &[], self.problems) {
                     if let Some(step) = step_input(word, &mut recipe.steps) {
@@ -260,8 +277,8 @@ impl Reader<'_> {
                 }
             }
             "defines" => recipe.defines.extend(self.list(node, define).into_iter().map(|define| define.value)),
-            "flags" => recipe.flags.extend(self.flags(node, &mut recipe.inputs)),
-            "link-flags" => recipe.link_flags.extend(self.flags(node, &mut recipe.inputs)),
+            "flags" => recipe.flags.extend(self.flags(node, None, &mut recipe.inputs)),
+            "link-flags" => recipe.link_flags.extend(self.flags(node, None, &mut recipe.inputs)),
             "deps" => recipe.deps.extend_from_slice(node.leaf(Args::Some, &[], self.problems)),
             "references" => {
                 let folder = self.folder;
@@ -269,20 +286,25 @@ impl Reader<'_> {
                     recipe.references.extend(found.value.iter().map(|reference| found.with(reference.clone())));
                 }
             }
-            "command" => recipe.command = Some(self.command(node)),
+            "command" => {
+                recipe.command = Some(self.command(node));
+                recipe.keeps_tree = node::flag(node, "keep", self.problems).unwrap_or(false);
+            }
             "output" => recipe.outputs.extend(self.list(node, |text| Ok(FilePath::new(text)))),
             "package" => recipe.package = self.package(node),
             "post" => recipe.posts.push(self.post(node)),
             "build-for" => recipe.build_for = node.leaf(Args::One, &[], self.problems).first().cloned(),
             "preload" => recipe.preloads.extend(self.preload(node, &mut recipe.steps)),
             "run" => recipe.runs.push(self.run(node, &mut recipe.steps)),
+            "tests" => recipe.tests = self.tests(node, &mut recipe.steps),
             "allow" => recipe.allows.extend(run::read_allow(node, self.problems)),
             "budget" => {
                 recipe.budget = run::read_budget(node, self.problems);
-                if let Some(download) = &recipe.budget.download
-                    && let Some(problem) = self.misplaced("budget download")
-                {
-                    self.problems.add(&download.place, problem);
+                let Budget { download, instructions, .. } = &recipe.budget;
+                for (name, written) in [("budget download", download), ("budget instructions", instructions)] {
+                    if let Some((written, problem)) = written.as_ref().zip(self.misplaced(name)) {
+                        self.problems.add(&written.place, problem);
+                    }
                 }
             }
             _ => setting::read(node, &mut block.settings, self.problems),
@@ -302,87 +324,10 @@ impl Reader<'_> {
         Some(Preload { files: files.into_iter().map(Input::Path).collect(), base: Some(base), at })
     }
 
-    fn list<T>(&mut self, node: &Node, parse: impl Fn(&str) -> Result<T, Findings>) -> Vec<Located<T>> {
+    pub fn list<T>(&mut self, node: &Node, parse: impl Fn(&str) -> Result<T, Findings>) -> Vec<Located<T>> {
         let words = node.leaf(Args::Some, &[], self.problems);
         self.problems.read_all(words, parse)
     }
-
-    /// `compiler` is the toolchain that must know the files' language, if any must.
-    pub fn files(&mut self, node: &Node, compiler: Option<&ToolchainSpec>, steps: &mut Vec<Word>) -> Vec<Input> {
-        let words = node.leaf(Args::Some, &["exclude"], self.problems);
-        let exclude =
-            node.property("exclude").and_then(|word| self.problems.read(word, |text| self.folder.matcher(text)));
-        let is_excluded = |path: &FilePath| exclude.as_ref().is_some_and(|exclude| (exclude.value)(path));
-
-        let mut files = Vec::new();
-        let mut excluded_any = false;
-        for word in words {
-            if let Some(step) = step_input(word, steps) {
-                files.push(step);
-                continue;
-            }
-            let Some(found) = self.problems.read(word, |text| self.folder.files(text)) else { continue };
-            let (dropped, kept): (Vec<_>, Vec<_>) = found.value.into_iter().partition(is_excluded);
-            excluded_any |= !dropped.is_empty();
-            if let Some(spec) = compiler
-                && let Some(path) = kept.iter().find(|path| !spec.extensions.contains(&path.extension()))
-            {
-                let known = listing(spec.extensions.iter().map(|extension| format!(".{extension}")));
-                let fix = format!("it takes {known} files; headers are found by themselves");
-                self.problems.add(&found.place, mistake(format!("{} cannot compile `{path}`", spec.name), fix));
-            }
-            files.extend(kept.into_iter().map(Input::Path));
-        }
-
-        if let Some(exclude) = exclude
-            && !excluded_any
-            && !files.is_empty()
-        {
-            let problem = mistake("`exclude` matches none of these files", "it starts from the manifest's folder too");
-            self.problems.warn(&exclude.place, problem);
-        }
-        files
-    }
-
-    /// Response files and absolute paths join `inputs` unasked: a tool would find them without, and nothing would tell.
-    fn flags(&mut self, node: &Node, inputs: &mut Vec<Input>) -> Vec<String> {
-        let words = node.leaf(Args::Some, &[], self.problems);
-        let flags: Vec<_> = words.iter().map(|word| word.value.clone()).collect();
-        for flag in flags.iter().filter(|flag| flag.starts_with(['@', '/'])) {
-            let path = FilePath::new(flag.strip_prefix('@').unwrap_or(flag));
-            if !self.folder.files.is_output(&path) && self.folder.files.is_file(&path) {
-                inputs.push(Input::Path(path));
-            }
-        }
-
-        let joined = format!(" {}", flags.join(" "));
-        for (pattern, key) in self.managed_flags {
-            for found in regex(pattern).find_iter(&joined) {
-                let word = flag_at(words, found.end()).expect("a match ends inside a flag");
-                let message = format!("`{}` sets what the setting `{key}` manages", word.value);
-                self.problems.add(&word.place, mistake(message, format!("remove it, and set `{key}` instead")));
-            }
-        }
-        flags
-    }
-}
-
-/// Finds the flag that reaches `offset` in the text that has a space before each flag.
-fn flag_at(flags: &[Word], offset: usize) -> Option<&Word> {
-    let mut end = 0;
-    for flag in flags {
-        end += 1 + flag.value.len();
-        if end >= offset {
-            return Some(flag);
-        }
-    }
-    None
-}
-
-fn step_input(word: &Word, steps: &mut Vec<Word>) -> Option<Input> {
-    let step = step::reference(word)?;
-    steps.push(step.clone());
-    Some(Input::Step(step.value))
 }
 
 fn mount_point(text: &str) -> Result<String, Findings> {
@@ -393,7 +338,7 @@ fn mount_point(text: &str) -> Result<String, Findings> {
     Ok(FilePath::new("/").join(&path).to_string())
 }
 
-fn define(text: &str) -> Result<String, Findings> {
+pub fn define(text: &str) -> Result<String, Findings> {
     if text.starts_with(|c: char| c.is_alphabetic() || c == '_') {
         return Ok(text.into());
     }

@@ -23,6 +23,7 @@ pub enum Code {
     UnexpectedOutput,
     UnexpectedPicture,
     Timeout,
+    Flaky,
     OverBudget,
     NotEnforced,
     HeapExhausted,

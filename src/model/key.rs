@@ -178,6 +178,8 @@ pub enum Clause {
     BudgetIncrease,
     #[strum(serialize = "budget.download")]
     BudgetDownload,
+    #[strum(serialize = "budget.instructions")]
+    BudgetInstructions,
     #[strum(serialize = "expect.exit")]
     ExpectExit,
     #[strum(serialize = "expect.stdout")]
@@ -187,6 +189,7 @@ pub enum Clause {
     Play,
     Env,
     Files,
+    Tests,
     /// All of the pools together.
     Trampolines,
 }

@@ -21,6 +21,7 @@ mod recipe;
 mod report;
 mod settings;
 mod step;
+mod suite;
 mod template;
 mod toolchain;
 pub mod units;
@@ -46,16 +47,19 @@ pub use place::{CATALOGUE, Located, Place};
 pub use platform::{Patterns, PlatformSpec};
 pub use play::{Keystroke, Move, Point, Screen};
 pub use recipe::{
-    Allow, Budget, DEFAULT_RUN, Package, PluginNode, Post, Preload, Recipe, Reference, Run, Until, Words,
+    Allow, Budget, DEFAULT_RUN, Package, PluginNode, Post, Preload, Recipe, Reference, Run, RunFiles, SourceFlags,
+    Until, Words,
 };
 pub use report::{
-    Activity, CellReport, Counts, Figures, Logged, Report, RunReport, RunStatus, Screenshot, Span, Status, StepReport,
+    Activity, CellReport, Counts, Figure, Figures, Logged, Report, RunReport, RunStatus, Screenshot, Span, Status,
+    StepReport,
 };
 pub use settings::{Layer, Origin, Settings};
 pub use step::{Input, Pattern, Step};
+pub use suite::{Framework, TestRules, Tests};
 pub use template::{Placeholder, Template, for_shell};
 pub use toolchain::{ToolChoices, ToolchainSpec};
-pub use usage::{Fit, MemoryMap, Parts, Proposal, Stepped, Usage};
+pub use usage::{Fit, Instructions, MemoryMap, Parts, Proposal, Stepped, Usage};
 pub use value::{Unwind, Value};
 pub use variant::{Limits, ProfileMode, Variant, wasm_size};
 pub use words::{Named, listing, nearest, unknown};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use globset::GlobMatcher;
 
-use super::{Code, Finding, Input, Located, Move, Place, Template};
+use super::{Code, Finding, Input, Located, Move, Place, Template, TestRules, Tests};
 use crate::engine::FilePath;
 
 /// The name that reports give to the run of a program that declares none.
@@ -65,8 +65,25 @@ pub struct Run {
     pub driver: Option<FilePath>,
     /// The driver's other files.
     pub driver_files: Vec<FilePath>,
-    /// What the program finds, each list from the folder that the names of its files start from.
-    pub files: Vec<(FilePath, Vec<Input>)>,
+    pub files: Vec<RunFiles>,
+    pub test: Option<TestRules>,
+}
+
+/// Files that a program finds as it runs.
+#[derive(Clone, Debug)]
+pub struct RunFiles {
+    pub files: Vec<Input>,
+    /// The folder that `at` stands for. Nothing, for a step's.
+    pub base: Option<FilePath>,
+    /// From the folder in which the program starts.
+    pub at: FilePath,
+}
+
+/// Flags that only some of a target's sources are compiled with.
+#[derive(Clone, Debug)]
+pub struct SourceFlags {
+    pub sources: Vec<Input>,
+    pub flags: Vec<String>,
 }
 
 /// When a program that never exits has done enough.
@@ -100,7 +117,13 @@ impl Run {
             driver: None,
             driver_files: Vec::new(),
             files: Vec::new(),
+            test: None,
         }
+    }
+
+    /// Whether a variable of this name would reach the emulator.
+    pub fn steers_emulator(variable: &str) -> bool {
+        ["QEMU_", "HANDHELD_", "LD_PRELOAD"].iter().any(|start| variable.starts_with(start))
     }
 
     pub fn awaited_text(&self) -> Option<&str> {
@@ -120,7 +143,13 @@ impl Run {
 
     /// What messages call it.
     pub fn title(&self) -> String {
-        self.name.as_ref().map_or("the program".into(), |name| format!("run \"{name}\""))
+        let kind = if self.test.is_some() { "test" } else { "run" };
+        self.name.as_ref().map_or("the program".into(), |name| format!("{kind} \"{name}\""))
+    }
+
+    /// Where a test starts, if it finds the project's files around it.
+    pub fn folder(&self) -> Option<&FilePath> {
+        self.test.as_ref()?.folder.as_ref()
     }
 }
 
@@ -142,6 +171,7 @@ impl Allow {
 #[derive(Clone, Default, Debug)]
 pub struct Recipe {
     pub sources: Vec<Input>,
+    pub source_flags: Vec<SourceFlags>,
     pub includes: Vec<Input>,
     pub inputs: Vec<Input>,
     pub preloads: Vec<Preload>,
@@ -152,10 +182,14 @@ pub struct Recipe {
     pub link_flags: Vec<String>,
     pub deps: Vec<Located<String>>,
     pub references: Vec<Located<Reference>>,
+    /// A program that declares none has a plain one, which `tests` take the place of in a build.
     pub runs: Vec<Run>,
+    pub tests: Option<Tests>,
     pub allows: Vec<Allow>,
     pub budget: Budget,
     pub command: Option<Words>,
+    /// Whether that command finds its folder as it left it.
+    pub keeps_tree: bool,
     /// From the folder of the target's manifest file. Without a command, they are there already. Where the platform
     /// takes patterns, all but the first may be one.
     pub outputs: Vec<Located<FilePath>>,
@@ -188,7 +222,22 @@ impl Recipe {
 
     /// What only drivers run is a library, which needs no `main` and must outlive one.
     pub fn needs_main(&self) -> bool {
-        self.runs.iter().any(|run| run.driver.is_none())
+        self.tests.is_some() || self.runs.iter().any(|run| run.driver.is_none())
+    }
+
+    /// Whether its build makes programs of their own for the tests.
+    pub fn builds_tests(&self) -> bool {
+        self.tests.as_ref().is_some_and(|tests| tests.framework.value.has_own_programs())
+    }
+
+    /// Whether it needs no program but those.
+    pub fn has_only_tests(&self) -> bool {
+        self.builds_tests() && self.runs_beside_tests().next().is_none()
+    }
+
+    /// The runs that a build makes beside any tests, each with its index.
+    pub fn runs_beside_tests(&self) -> impl Iterator<Item = (usize, &Run)> {
+        self.runs.iter().enumerate().filter(|(_, run)| self.tests.is_none() || run.name.is_some())
     }
 
     pub fn uses_threads(&self) -> bool {
@@ -201,6 +250,7 @@ impl Recipe {
         add_new_inputs(&mut self.includes, other.includes);
         add_new_inputs(&mut self.inputs, other.inputs);
 
+        self.source_flags.extend(other.source_flags);
         self.preloads.extend(other.preloads);
         self.steps.extend(other.steps);
         self.defines.extend(other.defines);
@@ -214,11 +264,15 @@ impl Recipe {
         self.plugin_nodes.extend(other.plugin_nodes);
         self.posts.extend(other.posts);
 
-        self.command = other.command.or(self.command.take());
+        if other.command.is_some() {
+            (self.command, self.keeps_tree) = (other.command, other.keeps_tree);
+        }
+        self.tests = other.tests.or(self.tests.take());
         self.package = other.package.or(self.package.take());
         self.build_for = other.build_for.or(self.build_for.take());
         self.budget.size = other.budget.size.or(self.budget.size.take());
         self.budget.download = other.budget.download.or(self.budget.download.take());
+        self.budget.instructions = other.budget.instructions.or(self.budget.instructions.take());
         self.budget.increase = other.budget.increase.or(self.budget.increase.take());
     }
 }
@@ -238,6 +292,8 @@ pub struct Budget {
     pub size: Option<Located<u64>>,
     /// Of what a run of a page fetches, with gzip.
     pub download: Option<Located<u64>>,
+    /// For each run.
+    pub instructions: Option<Located<u64>>,
     /// In percent, over a baseline.
     pub increase: Option<Located<u32>>,
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Code, Finding, Findings, Fit, Kind, Limit, Named, Site, Stepped, Usage};
+use super::{Code, Finding, Findings, Fit, Kind, Limit, Named, Site, Stepped, Usage, units};
 use crate::engine::{FilePath, interrupt};
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize, Deserialize, strum::IntoStaticStr, strum::VariantArray)]
@@ -38,6 +38,9 @@ pub struct RunReport {
     pub status: RunStatus,
     /// Why it counts as not run.
     pub reason: Option<String>,
+    pub is_test: bool,
+    /// Whether it was not run, and that does not count against its cell.
+    pub is_excused: bool,
     /// What it used, if it came to an end.
     pub usage: Option<Usage>,
     pub screenshots: Vec<Screenshot>,
@@ -93,12 +96,28 @@ pub struct CellReport {
 pub struct Figures {
     pub size: Option<u64>,
     pub heap: Option<u64>,
+    /// Of the run that has most.
+    pub instructions: Option<u64>,
+}
+
+/// One of those, in a baseline and now.
+pub struct Figure {
+    pub name: &'static str,
+    pub before: Option<u64>,
+    pub now: u64,
+    pub in_words: fn(u64) -> String,
 }
 
 impl Figures {
-    /// Each figure's name, with its value here and in `later`.
-    pub fn paired(self, later: Self) -> [(&'static str, Option<u64>, Option<u64>); 2] {
-        [("size", self.size, later.size), ("peak heap", self.heap, later.heap)]
+    /// Those that `later` has.
+    pub fn paired(self, later: Self) -> Vec<Figure> {
+        let pair = |name, before, now: Option<u64>, in_words| Some(Figure { name, before, now: now?, in_words });
+        let all = [
+            pair("size", self.size, later.size, units::rough_size as fn(u64) -> String),
+            pair("peak heap", self.heap, later.heap, units::rough_size),
+            pair("instructions", self.instructions, later.instructions, units::rough_count),
+        ];
+        all.into_iter().flatten().collect()
     }
 }
 
@@ -177,7 +196,8 @@ impl CellReport {
     pub fn figures(&self) -> Figures {
         // A run that was cut short has not shown its peak.
         let is_whole = self.findings.iter().all(|finding| !finding.is_error() || finding.code == Code::OverBudget);
-        Figures { size: self.size, heap: if is_whole { Usage::worst(self.usages()).heap } else { None } }
+        let worst = if is_whole { Usage::worst(self.usages()) } else { Usage::default() };
+        Figures { size: self.size, heap: worst.heap, instructions: worst.instructions.map(|counted| counted.total) }
     }
 
     /// Keeps the worst findings first. An error fails the cell, and nothing here can pass one.

@@ -39,6 +39,11 @@ pub fn parse_size_or_zero(text: &str) -> Result<u64, Findings> {
     if text.trim() == "0" { Ok(0) } else { parse_size(text) }
 }
 
+pub fn parse_count(text: &str) -> Result<u64, Findings> {
+    let count = text.replace('_', "").parse().ok().filter(|&count| count > 0);
+    count.ok_or_else(|| mistake(format!("`{text}` is not a count"), "write a whole number from 1, like 5_000_000"))
+}
+
 pub fn parse_duration(text: &str) -> Result<Duration, Findings> {
     let seconds = quantity(text).and_then(|(number, unit)| match unit.as_str() {
         "ms" => Some(number / 1000.0),
@@ -77,6 +82,14 @@ pub fn rough_size(bytes: u64) -> String {
     match [(GIB, "GiB"), (MIB, "MiB"), (KIB, "KiB")].into_iter().find(|&(unit, _)| bytes >= unit) {
         Some((unit, name)) => format!("{:.1}{name}", bytes as f64 / unit as f64),
         None => format!("{bytes}B"),
+    }
+}
+
+/// Rounded, like "12.5M".
+pub fn rough_count(count: u64) -> String {
+    match [(1_000_000_000, "G"), (1_000_000, "M"), (1000, "k")].into_iter().find(|&(unit, _)| count >= unit) {
+        Some((unit, name)) => format!("{:.1}{name}", count as f64 / unit as f64),
+        None => count.to_string(),
     }
 }
 

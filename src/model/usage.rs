@@ -1,6 +1,6 @@
 //! What a run was seen to use, and the settings that follow from it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -36,6 +36,30 @@ pub struct Usage {
     /// In the order of `POOLS`.
     pub pools: Option<[PoolUse; 4]>,
     pub stepped: Vec<Stepped>,
+    pub instructions: Option<Instructions>,
+}
+
+/// The work that a run did.
+#[derive(Clone, Default, Debug, Serialize, Deserialize)]
+pub struct Instructions {
+    pub total: u64,
+    /// Of each function that has a thousandth of it or more, without those that it calls.
+    pub functions: BTreeMap<String, u64>,
+    /// Of each frame, under `until frames`.
+    pub frames: Vec<u64>,
+}
+
+impl Instructions {
+    pub fn new(by_function: impl IntoIterator<Item = (String, u64)>, frames: Vec<u64>) -> Self {
+        let mut functions = BTreeMap::new();
+        for (name, count) in by_function {
+            let sum: &mut u64 = functions.entry(name).or_default();
+            *sum = sum.saturating_add(count);
+        }
+        let total = functions.values().fold(0, |total: u64, &count| total.saturating_add(count));
+        functions.retain(|_, count| *count > 0 && *count >= total / 1000);
+        Self { total, functions, frames }
+    }
 }
 
 /// How much of a function a debugger saw run. Instructions are given by their offsets in it.
@@ -81,6 +105,11 @@ impl Usage {
             asked: most(|run| run.asked),
             stack: most(|run| run.stack),
             stepped: Vec::new(),
+            instructions: runs
+                .clone()
+                .filter_map(|run| run.instructions.as_ref())
+                .max_by_key(|counted| counted.total)
+                .cloned(),
             overflowed: runs.clone().any(|run| run.overflowed),
             thread_stack: most(|run| run.thread_stack),
             thread_overflowed: runs.clone().any(|run| run.thread_overflowed),

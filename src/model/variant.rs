@@ -143,6 +143,11 @@ impl Cell {
         Self { variant, built_as: self.built_as.as_ref().map(|maker| maker.twin(variant).into()), ..self.clone() }
     }
 
+    /// Counting takes time, so it is done only where there is a budget.
+    pub fn counts_instructions(&self) -> bool {
+        self.recipe.budget.instructions.is_some() && !self.variant.is_twin
+    }
+
     /// Whether its twins are the same module, with the limits that it was linked with.
     pub fn has_fixed_limits(&self) -> bool {
         self.platform.has_linear_memory && self.recipe.is_prebuilt()

@@ -14,6 +14,7 @@ mod native;
 mod page;
 mod product;
 pub mod shipped;
+pub mod suite;
 pub mod toolchain;
 mod wasi;
 mod wasm;
@@ -25,7 +26,7 @@ pub use android::install as install_for_android;
 pub use inspection::Inspection;
 pub use page::{late_api, run_page};
 pub use product::{Compiled, Detail, HeaderFolder, Materials, Product, each_once, is_module, is_shared};
-pub use wasm::interpret;
+pub use wasm::{interpret, start_module};
 
 use self::emulator::Emulator;
 use self::flags::Format;

@@ -1,8 +1,10 @@
 //! What a toolchain gets for one cell, and what it plans from that, as dependents and emulators see it.
 
 use std::any::Any;
+use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::suite::Suite;
 use crate::engine::{Arg, Command, File, FilePath};
 
 #[derive(Clone, Debug)]
@@ -16,6 +18,8 @@ pub struct HeaderFolder {
 #[derive(Default)]
 pub struct Materials {
     pub sources: Vec<File>,
+    /// By the name of a source: the flags that it alone has.
+    pub source_flags: HashMap<FilePath, Vec<String>>,
     /// The other outputs of the steps that make sources, such as a parser's header.
     pub beside_sources: Vec<File>,
     pub includes: Vec<HeaderFolder>,
@@ -24,6 +28,8 @@ pub struct Materials {
     pub preloaded: Vec<File>,
     /// For each of the cell's runs: its `files`.
     pub run_files: Vec<Vec<File>>,
+    /// The same for each of its tests.
+    pub test_files: Vec<File>,
 }
 
 #[derive(Clone)]
@@ -38,6 +44,7 @@ pub struct Product {
     pub prepared: Vec<File>,
     pub compiled: Compiled,
     pub detail: Option<Arc<dyn Detail>>,
+    pub suite: Option<Suite>,
 }
 
 /// What C and its kin leave to inspections, editors and dependents, on any platform.
@@ -49,8 +56,12 @@ pub struct Compiled {
     pub linked_objects: Vec<File>,
     /// For each object: the compiler and its flags.
     pub commands: Vec<Arc<Command>>,
+    /// The sources whose own flags choose a CPU. A test at run time is meant to guard their code.
+    pub beyond_cpu: Vec<FilePath>,
     /// The header folders that dependents get.
     pub includes: Vec<HeaderFolder>,
+    /// The folder into which a CMake project has installed itself.
+    pub installed: Option<File>,
     /// What a static library leaves to whoever links it.
     pub link_flags: Vec<String>,
     pub link_inputs: Vec<File>,
@@ -72,12 +83,23 @@ impl Product {
             prepared: Vec::new(),
             compiled: Compiled::default(),
             detail: None,
+            suite: None,
         }
     }
 
     /// All that is published, with `main` first.
     pub fn files(&self) -> impl Iterator<Item = &File> + Clone {
         [&self.main].into_iter().chain(&self.beside)
+    }
+
+    /// What runs in place of one of its files: the copy among `prepared`, if there is one.
+    pub fn stand_in<'a>(&'a self, file: &'a File) -> &'a File {
+        self.prepared.iter().find(|own| own.name == file.name).unwrap_or(file)
+    }
+
+    /// Whether it has no program, and `main` only lists the tests.
+    pub fn is_only_tests(&self) -> bool {
+        self.suite.as_ref().is_some_and(|suite| suite.listing.artifact == self.main.artifact)
     }
 
     /// Replaces what is published. The first of `files` is the program or library, so there has to be one.

@@ -78,7 +78,7 @@ fn outcome(cell: &CellReport, fit: &Fit) -> String {
 
     let settings: Vec<_> = fit.proposals.iter().map(Proposal::setting).collect();
     let emulator = cell.emulator.as_deref().unwrap_or_default();
-    let proof = format!("{} passed with the proposal on {emulator}", plural(cell.runs.len(), "run"));
+    let proof = format!("{} passed with the proposal on {emulator}", plural(cell.usages().count(), "run"));
     if let Some(file) = &fit.written {
         format!("{proof}. Written to {file}:\n{}\n", edit::on_block(&cell.device, &settings))
     } else if fit.proposals.iter().all(|each| each.proposed == each.current) {

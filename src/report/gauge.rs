@@ -3,7 +3,7 @@
 use anstyle::{AnsiColor, Style};
 
 use super::table::Entry;
-use crate::model::units::{self, rough_size};
+use crate::model::units::{self, rough_count, rough_size};
 use crate::model::{CellReport, Code, Finding, Key, POOLS, PoolUse, Usage};
 
 pub struct Gauge {
@@ -46,10 +46,13 @@ pub fn gauges(cell: &CellReport) -> Vec<Gauge> {
         let has_run_out = cell.findings.iter().any(|finding| finding.code == Code::HeapOverLimit && finding.is_error());
         gauges.push(match cell.memory_limit {
             Some(limit) => of_size("graphics", graphics, limit, has_run_out),
-            None => without_limit("graphics", graphics),
+            None => without_limit("graphics", rough_size(graphics)),
         });
     }
-    gauges.extend(usage.download.map(|download| without_limit("download", download)));
+    gauges.extend(usage.download.map(|download| without_limit("download", rough_size(download))));
+    gauges.extend(
+        usage.instructions.iter().map(|counted| without_limit("work", rough_count(counted.total) + " instructions")),
+    );
     if let Some(pools) = usage.pools {
         gauges.extend(POOLS.iter().zip(pools).map(|(kind, pool)| of_pool(kind.name(), pool)));
     }
@@ -73,8 +76,7 @@ fn of_size(name: &'static str, peak: u64, limit: u64, has_run_out: bool) -> Gaug
     }
 }
 
-fn without_limit(name: &'static str, size: u64) -> Gauge {
-    let size = rough_size(size);
+fn without_limit(name: &'static str, size: String) -> Gauge {
     Gauge {
         name,
         in_grid: (size.clone(), Style::new().dimmed()),

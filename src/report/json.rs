@@ -51,12 +51,20 @@ fn span(span: &Span) -> Value {
 fn run(run: &RunReport) -> Value {
     let paths: Vec<_> = run.screenshots.iter().map(|screenshot| &screenshot.path).collect();
     let screenshots = if paths.is_empty() { None } else { Some(paths) };
+    let counted = run.usage.as_ref().and_then(|usage| usage.instructions.as_ref());
     without_nulls(json!({
         "name": run.name,
+        "test": if run.is_test { Some(true) } else { None },
+        "excused": if run.is_excused { Some(true) } else { None },
         "status": run.status.name(),
         "reason": run.reason,
         "heap-series": run.usage.as_ref().map(|usage| &usage.heap_series),
         "asked": run.usage.as_ref().and_then(|usage| usage.asked),
+        "peak-heap": run.usage.as_ref().and_then(|usage| usage.heap),
+        "peak-stack": run.usage.as_ref().and_then(|usage| usage.stack),
+        "instructions": counted.map(|counted| counted.total),
+        "functions": counted.map(|counted| &counted.functions),
+        "frame-instructions": counted.map(|counted| &counted.frames).filter(|frames| !frames.is_empty()),
         "screenshots": screenshots,
     }))
 }
@@ -81,7 +89,7 @@ fn cell(cell: &CellReport) -> Value {
         "emulator": cell.emulator,
         "outputs": cell.outputs,
         "metrics": metrics(cell),
-        "baseline": cell.baseline.map(|before| without_nulls(json!({ "size": before.size, "peak-heap": before.heap }))),
+        "baseline": cell.baseline.map(|before| without_nulls(json!({ "size": before.size, "peak-heap": before.heap, "instructions": before.instructions }))),
         "limits": without_nulls(json!({ "heap": cell.cap, "stack": cell.stack, "thread-stack": cell.thread_stack, "memory": cell.memory_limit })),
         "runs": cell.runs.iter().map(run).collect::<Value>(),
         "held": cell.held.iter().map(|limit| limit.name()).collect::<Value>(),
@@ -96,7 +104,8 @@ fn cell(cell: &CellReport) -> Value {
 }
 
 fn metrics(cell: &CellReport) -> Value {
-    let Usage { heap, stack, thread_stack, grows, frames, pools, graphics, download, .. } = Usage::worst(cell.usages());
+    let Usage { heap, stack, thread_stack, grows, frames, pools, graphics, download, instructions, .. } =
+        Usage::worst(cell.usages());
     let pool = |(kind, pool): (&Pool, PoolUse)| (kind.name(), json!({ "used": pool.used, "limit": pool.limit }));
     let trampolines = pools.map(|pools| POOLS.iter().zip(pools).map(pool).collect::<Value>());
     without_nulls(json!({
@@ -108,6 +117,7 @@ fn metrics(cell: &CellReport) -> Value {
         "frames": frames,
         "graphics-memory": graphics,
         "download": download,
+        "instructions": instructions.map(|counted| counted.total),
         "trampolines": trampolines,
     }))
 }

@@ -1,4 +1,4 @@
-//! JUnit XML: a case for each cell, and one for each run of a cell that has several.
+//! JUnit XML: a case for each cell, and one for each run of a cell that has several, or tests.
 
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
@@ -11,7 +11,7 @@ pub fn xml(report: &Report) -> anyhow::Result<String> {
     let mut suite = TestSuite::new("handheld");
     for cell in &report.cells {
         suite.add_test_case(case(cell));
-        if cell.runs.len() > 1 {
+        if cell.runs.len() > 1 || cell.runs.iter().any(|run| run.is_test) {
             suite.add_test_cases(cell.runs.iter().map(|run| run_case(cell, run)));
         }
     }
@@ -52,7 +52,7 @@ fn run_case(cell: &CellReport, run: &RunReport) -> TestCase {
             failure(NonSuccessKind::Failure, if own.is_empty() { &cell.findings } else { &own })
         }
     };
-    let mut case = TestCase::new(format!("{}: {}", cell.target, run.name), status);
+    let mut case = TestCase::new(inert(&format!("{}: {}", cell.target, run.name)), status);
     case.set_classname(&cell.device);
     case
 }

@@ -53,9 +53,9 @@ fn without_tags(text: &str, replacement: &str) -> String {
     if text.contains("##") { tag().replace_all(text, replacement).into() } else { text.into() }
 }
 
-fn distinct<'a>(names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+fn distinct<T: Clone + Eq + std::hash::Hash>(names: impl Iterator<Item = T>) -> Vec<T> {
     let mut seen = HashSet::new();
-    names.filter(|&name| seen.insert(name)).collect()
+    names.filter(|name| seen.insert(name.clone())).collect()
 }
 
 /// The targets and the devices of a grid.

@@ -86,6 +86,7 @@ struct Metrics {
     frames: Option<u64>,
     graphics_memory: Option<u64>,
     download: Option<u64>,
+    instructions: Option<u64>,
     trampolines: HashMap<String, Pool>,
 }
 
@@ -106,8 +107,15 @@ struct Limits {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "kebab-case")]
 struct Run {
+    test: bool,
+    excused: bool,
+    peak_heap: Option<u64>,
+    peak_stack: Option<u64>,
+    instructions: Option<u64>,
+    functions: BTreeMap<String, u64>,
+    frame_instructions: Vec<u64>,
     name: Option<String>,
     status: Option<String>,
     reason: Option<String>,
@@ -215,10 +223,20 @@ impl Run {
             None if self.is_blamed(findings) => (RunStatus::Failed, None),
             _ => (RunStatus::NotRun, Some("its report gives no result for it".into())),
         };
-        let usage = self.heap.map(|heap_series| Usage { heap_series, asked: self.asked, ..worst.clone() });
+        let counted = |total| model::Instructions { total, functions: self.functions, frames: self.frame_instructions };
+        let usage = self.heap.map(|heap_series| Usage {
+            heap_series,
+            heap: self.peak_heap.or(worst.heap),
+            stack: self.peak_stack.or(worst.stack),
+            asked: self.asked,
+            instructions: self.instructions.map(counted),
+            ..worst.clone()
+        });
         let screenshot = |path: &String| model::Screenshot { path: FilePath::new(path), like: None };
         let screenshots = self.screenshots.iter().map(screenshot).collect();
-        RunReport { name: one_line(self.name.as_deref().unwrap_or(DEFAULT_RUN)), status, reason, usage, screenshots }
+        let name = one_line(self.name.as_deref().unwrap_or(DEFAULT_RUN));
+        let is_excused = self.excused && status == RunStatus::NotRun;
+        RunReport { name, status, reason, is_test: self.test, is_excused, usage, screenshots }
     }
 
     /// A report in which runs have no status names them in its errors.
@@ -229,7 +247,7 @@ impl Run {
 }
 
 impl Metrics {
-    /// A report has only the worst of its runs' figures.
+    /// Of most figures, a report has only the worst of its runs'.
     fn usage(&self) -> Usage {
         let pool = |pool: &model::Pool| {
             let Pool { used, limit } = *self.trampolines.get(pool.name())?;
@@ -304,7 +322,11 @@ impl Cell {
             }),
             sites: self.sites.map(|sites| sites.into_iter().map(Site::read).collect()),
             stepped: None,
-            baseline: self.baseline.map(|before| model::Figures { size: before.size, heap: before.peak_heap }),
+            baseline: self.baseline.map(|before| model::Figures {
+                size: before.size,
+                heap: before.peak_heap,
+                instructions: before.instructions,
+            }),
             log: self.log.into_iter().map(Logged::read).collect(),
             findings: Vec::new(),
         };

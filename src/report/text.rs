@@ -101,14 +101,46 @@ fn run_status(run: &RunReport) -> Entry {
     (run.status.name().into(), status(like).1)
 }
 
-/// A run gets a row where the cell's own status does not already say what became of it.
-fn shown_runs(cell: &CellReport) -> &[RunReport] {
+/// A run gets a row where the cell's own status does not already say what became of it, and a test where it fails.
+fn shown_runs(cell: &CellReport) -> impl Iterator<Item = &RunReport> {
     let is_said = match (&cell.runs[..], cell.status) {
         ([only], Status::Passed) => only.status == RunStatus::Passed,
         ([only], Status::Failed) => only.status == RunStatus::Failed,
         _ => false,
     };
-    if is_said || !cell.has_run() { &[] } else { &cell.runs }
+    let shows_own = !is_said && cell.has_run();
+    cell.runs.iter().filter(move |run| if run.is_test { run.status == RunStatus::Failed } else { shows_own })
+}
+
+fn run_title(run: &RunReport) -> String {
+    format!("  {} {}", if run.is_test { "test" } else { "run" }, inert(&run.name).replace('\n', " "))
+}
+
+fn tests(cell: &CellReport) -> impl Iterator<Item = &RunReport> {
+    let has_any_run = cell.has_run() || cell.status == Status::Built;
+    cell.runs.iter().filter(move |run| run.is_test && has_any_run)
+}
+
+/// Like "17 passed, 1 failed". Nothing, for a cell with no tests.
+fn test_counts(cell: &CellReport) -> Option<String> {
+    let counts = RunStatus::all().map(|status| (tests(cell).filter(|run| run.status == status).count(), status.name()));
+    let counts: Vec<_> =
+        counts.filter(|&(count, _)| count > 0).map(|(count, name)| format!("{count} {name}")).collect();
+    if counts.is_empty() { None } else { Some(counts.join(", ")) }
+}
+
+/// Each reason for which tests were not run, with the first of them.
+fn tests_not_run(cell: &CellReport) -> Vec<String> {
+    let line = |why: &str| {
+        let mut names = tests(cell).filter(|run| run.reason.as_deref() == Some(why)).map(|run| &run.name);
+        let first = names.next().cloned().unwrap_or_default();
+        let others = match names.count() {
+            0 => String::new(),
+            more => format!(" and {more} more"),
+        };
+        inert(&format!("test {first}{others}: {why}")).replace('\n', " ")
+    };
+    distinct(tests(cell).filter_map(|run| run.reason.as_deref())).into_iter().map(line).collect()
 }
 
 fn grid(cells: &[CellReport], width: usize) -> String {
@@ -136,9 +168,12 @@ fn rows_of_target(target: &str, cells: &[CellReport], devices: &[&str]) -> Vec<V
     };
 
     let mut rows = vec![row(heading(target), &|cell| Some(status(cell.status)))];
-    for name in distinct(own.iter().flat_map(|cell| shown_runs(cell)).map(|run| &*run.name)) {
-        let result = |cell: &CellReport| cell.runs.iter().find(|run| run.name == name).map(run_status);
-        rows.push(row(plain(format!("  run {name}")), &result));
+    if own.iter().any(|cell| test_counts(cell).is_some()) {
+        rows.push(row(plain("  tests"), &|cell| test_counts(cell).map(plain)));
+    }
+    for title in distinct(own.iter().flat_map(|cell| shown_runs(cell)).map(run_title)) {
+        let result = |cell: &CellReport| cell.runs.iter().find(|run| run_title(run) == title).map(run_status);
+        rows.push(row(plain(&title), &result));
     }
     for name in distinct(own.iter().flat_map(|cell| gauges(cell)).map(|gauge| gauge.name)) {
         let left =
@@ -162,6 +197,7 @@ fn below_grid(cells: &[CellReport]) -> String {
         if let Some(why) = &cell.reason {
             reasons.push(format!("skipped: {why}\n"));
         }
+        reasons.extend(tests_not_run(cell).iter().map(|line| format!("not-run: {line}\n")));
         for run in shown_runs(cell) {
             if let Some(why) = &run.reason {
                 reasons.push(format!("not-run: {}\n", inert(why)));
@@ -177,9 +213,13 @@ fn lines(cells: &[CellReport]) -> String {
     let mut rows = Vec::new();
     for cell in cells {
         rows.push(cell_line(cell));
-        rows.extend(shown_runs(cell).iter().map(run_line));
+        rows.extend(shown_runs(cell).map(run_line));
+        rows.extend(
+            test_counts(cell).map(|counts| vec![plain(""), plain("  tests"), plain(counts), plain(""), plain("")]),
+        );
     }
-    table::render(&rows, None)
+    let not_run = distinct(cells.iter().flat_map(tests_not_run)).into_iter().map(|line| format!("not-run: {line}\n"));
+    table::render(&rows, None) + &not_run.collect::<String>()
 }
 
 fn cell_line(cell: &CellReport) -> Vec<Entry> {
@@ -197,7 +237,7 @@ fn cell_line(cell: &CellReport) -> Vec<Entry> {
 fn run_line(run: &RunReport) -> Vec<Entry> {
     let (word, style) = run_status(run);
     let reason = plain(inert(run.reason.as_deref().unwrap_or_default()));
-    vec![(format!("  {word}"), style), plain(format!("  run {}", run.name)), reason, plain(""), plain("")]
+    vec![(format!("  {word}"), style), plain(run_title(run)), reason, plain(""), plain("")]
 }
 
 pub(super) fn summary(report: &Report) -> String {
@@ -238,12 +278,13 @@ pub fn unused_settings(keys: &[Key], format: &str) -> String {
     if keys.is_empty() { String::new() } else { format!("these settings do not apply to {format}: {names}\n") }
 }
 
-pub fn initialised(files: &[String], targets: &[String], has_workflow: bool) -> String {
+pub fn initialised(files: &[String], targets: &[String], left_out: &[String], has_workflow: bool) -> String {
     let with = if targets.is_empty() { String::new() } else { format!(", with {}", listing(targets)) };
     let next = if has_workflow {
         "set HANDHELD_GIT, among the CI system's variables, to the URL that handheld is installed from"
     } else {
         "handheld build --install-missing"
     };
-    format!("wrote {}{with}\nnext: {next}\n", inert(&listing(files)))
+    let left_out: String = left_out.iter().map(|what| format!("left out {}\n", inert(what))).collect();
+    format!("wrote {}{with}\n{left_out}next: {next}\n", inert(&listing(files)))
 }

@@ -1,6 +1,7 @@
 //! A finished wasm module: the memory that it declares, and the features that it uses.
 
 mod contents;
+mod counting;
 mod layout;
 mod names;
 mod outline;
@@ -15,6 +16,7 @@ use serde::Serialize;
 use wasmparser::{MemoryType, Parser, Payload};
 
 pub use contents::Contents;
+pub use counting::{COUNT_OF, counting};
 pub use layout::Layout;
 pub use names::{Names, readable};
 

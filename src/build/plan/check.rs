@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use crate::engine::{Accept, Action, ActionId, File, Graph, Outcome};
+use crate::engine::{Accept, Action, ActionId, File, Gather, Graph, Offer, Outcome, Pool};
 use crate::model::{Cell, Code, Finding, Gap, Limit, Run, Screenshot, fold_groups};
 use crate::platform::emulator::{self, Doubts, Emulator, Observation};
-use crate::platform::{self, Inspection, Materials, Product};
+use crate::platform::suite::TestProgram;
+use crate::platform::{self, Inspection, Product};
 
 /// One cell's view of an inspection that other cells may share.
 #[derive(Clone)]
@@ -22,30 +23,91 @@ pub struct PlannedRun {
     pub action: ActionId,
     pub cell: Arc<Cell>,
     pub emulator: Arc<dyn Emulator>,
-    /// Which of the cell's runs it is.
-    pub index: usize,
+    pub product: Arc<Product>,
+    pub subject: Arc<Subject>,
+}
+
+/// What is run, whichever bytes run it.
+pub struct Subject {
+    pub run: Run,
+    pub files: Vec<File>,
+    /// For a test that has a program of its own: that, and what it finds around it.
+    pub program: Option<TestProgram>,
+    pub offered: Offer,
+    pub pool: Option<Pool>,
+}
+
+impl Subject {
+    pub fn new(run: Run, files: Vec<File>) -> Self {
+        Self { run, files, program: None, offered: Offer::default(), pool: None }
+    }
+}
+
+/// A program that is ready to be run.
+#[derive(Clone)]
+pub struct Runnable {
+    pub cell: Arc<Cell>,
+    pub emulator: Arc<dyn Emulator>,
+    pub product: Arc<Product>,
+    /// The inspections that it has to pass first.
+    pub gates: Vec<ActionId>,
+}
+
+impl Runnable {
+    /// `repetition` is as in `Action`. Returns the folder of the files that it leaves too, if other tests want those.
+    pub fn plan(&self, subject: &Arc<Subject>, repetition: u16, graph: &mut Graph) -> (PlannedRun, Option<File>) {
+        let Self { cell, emulator, product, gates } = self.clone();
+        let mut action = emulator::action(&*emulator, &product, &cell, &subject.run, &subject.files);
+        if repetition > 0 {
+            action.label += &format!(" (time {repetition})");
+        }
+        let pool = action.pool.or(subject.pool);
+        let action = Action { after: gates, offered: subject.offered.clone(), repetition, pool, ..action };
+
+        let (action, left) = if subject.run.test.as_ref().is_some_and(|rules| rules.leaves_files) {
+            let (_, left) = Gather::all_made_except(&[]).add(action, graph);
+            (left.producer().expect("an action gathers it"), Some(left))
+        } else {
+            (graph.add(action), None)
+        };
+        let run = PlannedRun { action, cell, emulator, product, subject: subject.clone() };
+        graph.require(action, Arc::new(run.clone()));
+        (run, left)
+    }
 }
 
 impl PlannedInspection {
     pub fn all(cell: &Arc<Cell>, product: &Product, graph: &mut Graph) -> Vec<Self> {
+        // Other bytes are only there to be run.
+        if !cell.variant.has_shipped_bytes || product.is_only_tests() {
+            return Vec::new();
+        }
         // Nothing else is worth saying of someone else's files if they are not even of the right kind.
-        let offered: Vec<_> =
-            if cell.toolchain.compiles() { Vec::new() } else { product.read_back.iter().cloned().collect() };
+        let after: Vec<_> = if cell.toolchain.compiles() {
+            Vec::new()
+        } else {
+            product.read_back.iter().filter_map(File::producer).collect()
+        };
 
         let mut planned = Vec::new();
+        let of_test = if cell.recipe.builds_tests() { format!(", in {}", product.main.name) } else { String::new() };
         for (inspection, files) in platform::of(cell).inspections(cell, product) {
             if files.is_empty() {
                 continue;
             }
             let (holds, gates_runs) = (inspection.holds, inspection.gates_runs);
-            let label = format!("inspect {} of {}", inspection.what, cell.name());
+            let label = format!("inspect {} of {}{of_test}", inspection.what, cell.name());
             let action = inspection.in_batches(label, files, graph);
-            let action = graph.add(Action { offered: offered.clone(), ..action });
+            let action = graph.add(Action { after: after.clone(), ..action });
             let inspection = Self { action, cell: cell.clone(), holds, gates_runs };
             graph.require(action, Arc::new(inspection.clone()));
             planned.push(inspection);
         }
         planned
+    }
+
+    pub fn gates(inspections: &[Self]) -> Vec<ActionId> {
+        inspections.iter().filter(|each| each.gates_runs).map(|each| each.action).collect()
     }
 
     /// `named` are findings that say more than its own, and replace those of their code.
@@ -75,26 +137,8 @@ impl Accept for PlannedInspection {
 }
 
 impl PlannedRun {
-    pub fn new(
-        cell: &Arc<Cell>,
-        product: &Product,
-        materials: &Materials,
-        emulator: &Arc<dyn Emulator>,
-        index: usize,
-        inspections: &[PlannedInspection],
-        graph: &mut Graph,
-    ) -> Self {
-        let files: &[File] = &materials.run_files[index];
-        let after = inspections.iter().filter(|each| each.gates_runs).map(|each| each.action).collect();
-        let action = graph
-            .add(Action { after, ..emulator::action(&**emulator, product, cell, &cell.recipe.runs[index], files) });
-        let run = Self { action, cell: cell.clone(), emulator: emulator.clone(), index };
-        graph.require(action, Arc::new(run.clone()));
-        run
-    }
-
     pub fn declared(&self) -> &Run {
-        &self.cell.recipe.runs[self.index]
+        &self.subject.run
     }
 
     pub fn observe(&self, outcome: &Outcome) -> Observation {

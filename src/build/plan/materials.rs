@@ -1,8 +1,10 @@
 //! A cell's lists of files, with each step replaced by its outputs.
 
+use std::collections::HashMap;
+
 use super::{Plan, PlannedStep};
 use crate::engine::File;
-use crate::model::{Cell, Input, Preload, Run};
+use crate::model::{Cell, Input, Preload, Run, RunFiles};
 use crate::platform::{HeaderFolder, Materials};
 
 /// The steps that the cell names are in `plan` already.
@@ -11,13 +13,21 @@ pub fn of(cell: &Cell, plan: &Plan) -> Materials {
     let steps = Steps { plan, device: &cell.device.value };
     let is_source = |file: &File| cell.toolchain.extensions.contains(&file.name.extension());
     let (sources, beside_sources) = recipe.sources.iter().flat_map(|input| steps.files(input)).partition(is_source);
+    let mut source_flags: HashMap<_, Vec<_>> = HashMap::new();
+    for own in &recipe.source_flags {
+        for source in own.sources.iter().flat_map(|input| steps.files(input)) {
+            source_flags.entry(source.name).or_default().extend_from_slice(&own.flags);
+        }
+    }
     Materials {
         sources,
+        source_flags,
         beside_sources,
         includes: recipe.includes.iter().map(|input| steps.header_folder(input)).collect(),
         inputs: recipe.inputs.iter().flat_map(|input| steps.files(input)).collect(),
         preloaded: recipe.preloads.iter().flat_map(|preload| steps.preloaded(preload)).collect(),
         run_files: recipe.runs.iter().map(|run| steps.run_files(run)).collect(),
+        test_files: recipe.tests.iter().flat_map(|tests| steps.run_files(&tests.common)).collect(),
     }
 }
 
@@ -66,9 +76,17 @@ impl Steps<'_> {
 
     fn run_files(&self, run: &Run) -> Vec<File> {
         let mut files = Vec::new();
-        for (folder, inputs) in &run.files {
+        for RunFiles { files: inputs, base, at } in &run.files {
+            let base = match (base, &inputs[..]) {
+                (None, [Input::Step(name)]) => self.get(name).folder_as_seen(),
+                (base, _) => base.clone().expect("only a step has no base"),
+            };
             for file in inputs.iter().flat_map(|input| self.files(input)) {
-                files.push(file.named(&file.name.seen_from(folder)));
+                let name = match file.name.strip_prefix(&format!("{base}/")) {
+                    Some(below) => at.join(below),
+                    None => at.join(&file.name.seen_from(&base)),
+                };
+                files.push(file.named(&name));
             }
         }
         files

@@ -1,27 +1,36 @@
-//! Cells and steps to actions. This plans the first round of a build, and `twin` those that follow.
+//! Cells and steps to actions. This plans the first round of a build, and `rounds` those that follow.
 
 mod abi;
+mod arrangement;
+mod build;
 mod check;
+mod maker;
 mod materials;
+mod rounds;
+mod runs;
 mod size;
 mod step;
+mod suite;
 mod twin;
 
-use std::collections::hash_map::Entry;
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, hash_map};
 use std::sync::Arc;
 
+pub use build::Build;
 pub use check::{PlannedInspection, PlannedRun};
+pub use runs::{Entry, RunChoice};
 pub use step::PlannedStep;
+pub use suite::PlannedSuite;
 pub use twin::SecondLook;
 
-use crate::engine::{ActionId, File, FilePath, Graph, Results};
+use crate::engine::{ActionId, FilePath, Graph, Results};
 use crate::host::{Finder, Found, Host, Missing, Remedy};
 use crate::manifest::{Folder, Manifest, Selected};
 use crate::model::{Cell, Code, Finding, Findings, Kind, Layer, extend_unique};
-use crate::platform::emulator::Emulator;
-use crate::platform::toolchain::{self, Context, Dependency, Toolchain};
+use crate::platform::suite::Obstacle;
+use crate::platform::toolchain::{self, Context, Dependency};
 use crate::platform::{self, Materials, Product};
+use check::Subject;
 use size::{MOST_ACTIONS, too_many_actions};
 
 #[derive(Clone, Copy, PartialEq, serde::Serialize)]
@@ -54,6 +63,7 @@ pub struct Plan {
     pub second_looks: twin::SecondLooks,
     /// The checks for which that has been decided.
     looked_at: HashSet<(usize, ActionId)>,
+    pub choice: RunChoice,
     pub found: Vec<Found>,
     pub missing: Vec<Missing>,
     pub wished: Vec<Remedy>,
@@ -69,17 +79,6 @@ pub struct Planned {
     pub problems: Vec<Finding>,
 }
 
-pub struct Build {
-    pub toolchain: Box<dyn Toolchain>,
-    pub product: Product,
-    pub emulator: Option<Arc<dyn Emulator>>,
-    /// For a program that nothing can run.
-    pub why_not_run: Option<&'static str>,
-    pub inspections: Vec<PlannedInspection>,
-    /// One for each of the cell's runs, or none.
-    pub runs: Vec<PlannedRun>,
-}
-
 impl Planned {
     /// Or why a dependent cannot have it.
     fn product(&self) -> Result<&Product, Findings> {
@@ -92,26 +91,6 @@ impl Planned {
     }
 }
 
-impl Build {
-    /// The actions that make its files, and what its runs need beside.
-    pub fn producers(&self) -> Vec<ActionId> {
-        let mut files: Vec<_> =
-            self.product.files().chain(&self.product.read_back).chain(&self.product.prepared).collect();
-        if self.emulator.is_some()
-            && let Some(detail) = &self.product.detail
-        {
-            files.extend(detail.unpublished());
-        }
-        files.into_iter().filter_map(File::producer).collect()
-    }
-
-    /// Those, and its inspections and runs.
-    pub fn roots(&self) -> impl Iterator<Item = ActionId> {
-        let inspections = self.inspections.iter().map(|inspection| inspection.action);
-        self.producers().into_iter().chain(inspections).chain(self.runs.iter().map(|run| run.action))
-    }
-}
-
 /// A target and a device; and for a cell that differs from the one that could be selected, whom it is for.
 type CellKey = (String, String, Option<String>);
 
@@ -120,11 +99,12 @@ pub struct Planner<'a> {
     pub overrides: &'a Layer,
     pub host: &'a Host<'a>,
     pub goal: Goal,
+    pub choice: &'a RunChoice,
 }
 
 impl Planner<'_> {
     pub fn plan(&self, selected: &Selected) -> Plan {
-        let mut plan = Plan::default();
+        let mut plan = Plan { choice: self.choice.clone(), ..Plan::default() };
         match size::of_steps(self.manifest, selected) {
             Ok(actions) => plan.graph.reserve(actions),
             Err(refusal) => return Plan { refusal: refusal.into_iter().collect(), ..plan },
@@ -156,7 +136,7 @@ impl Planner<'_> {
 
             pending.pop();
             let deps = link_order(direct.iter().map(|dep| indices[dep]), plan);
-            if let Entry::Vacant(entry) = indices.entry(key) {
+            if let hash_map::Entry::Vacant(entry) = indices.entry(key) {
                 entry.insert(self.add_cell(cell, deps, plan));
             }
         }
@@ -249,7 +229,8 @@ impl Planner<'_> {
 
         planned.materials = materials::of(cell.maker(), plan);
         if cell.built_as.is_some() {
-            planned.materials.run_files = materials::of(cell, plan).run_files;
+            let Materials { run_files, test_files, .. } = materials::of(cell, plan);
+            (planned.materials.run_files, planned.materials.test_files) = (run_files, test_files);
         }
     }
 
@@ -282,24 +263,44 @@ impl Planner<'_> {
         graph.set_owner(cell.name());
         let product = toolchain.plan(cell.maker(), materials, &products, graph);
         let mut product = product.map_err(|error| error.map(|finding| cell.locate(finding)))?;
-        if let Some(emulator) = &emulator {
+        if product.is_only_tests() && self.goal == Goal::Launch {
+            why_not_run = Some("it has only tests, which `handheld build --run NAME` runs");
+        } else if let Some(emulator) = &emulator
+            && !product.is_only_tests()
+        {
             product.prepared = emulator.prepare(cell, &product, graph);
         }
 
-        let mut inspections = Vec::new();
-        let mut runs = Vec::new();
-        if self.goal != Goal::Launch {
-            // Other bytes are only there to be run.
-            if cell.variant.has_shipped_bytes {
-                inspections = PlannedInspection::all(cell, &product, graph);
-            }
-            if let Some(emulator) = &emulator {
-                for index in 0..cell.recipe.runs.len() {
-                    runs.push(PlannedRun::new(cell, &product, materials, emulator, index, &inspections, graph));
-                }
-            }
+        let gives_verdict = self.goal != Goal::Launch;
+        let inspections = if gives_verdict { PlannedInspection::all(cell, &product, graph) } else { Vec::new() };
+        let has_suite = gives_verdict && cell.recipe.tests.is_some() && !cell.variant.is_wrapped;
+        let suite = if has_suite { Some(PlannedSuite::default()) } else { None };
+        let product = Arc::new(product);
+        let mut build = Build { toolchain, product, emulator, why_not_run, inspections, entries: Vec::new(), suite };
+        if !cell.variant.is_wrapped {
+            build.entries = self.own_runs(planned, &build, graph)?;
         }
-        Ok(Build { toolchain, product, emulator, why_not_run, inspections, runs })
+        Ok(build)
+    }
+
+    fn own_runs(&self, planned: &Planned, build: &Build, graph: &mut Graph) -> Result<Vec<Entry>, Findings> {
+        let Planned { cell, materials, .. } = planned;
+        let runnable = if self.goal == Goal::Launch { None } else { build.runnable(cell) };
+        let mut entries = Vec::new();
+        for (index, run) in cell.recipe.runs_beside_tests() {
+            if graph.len() > MOST_ACTIONS {
+                return Err(too_many_actions().at(&run.place).into());
+            }
+            let not_run = |obstacle| Entry { name: run.label().into(), is_test: false, fate: Err(obstacle) };
+            entries.push(match (self.choice.leaves_out(run.label()), &runnable) {
+                (Some(obstacle), _) => not_run(obstacle),
+                (None, None) => not_run(Obstacle::counting(build.why_not_asked())),
+                (None, Some(runnable)) => {
+                    self.choice.plan(runnable, Subject::new(run.clone(), materials.run_files[index].clone()), graph).0
+                }
+            });
+        }
+        Ok(entries)
     }
 }
 
@@ -329,11 +330,15 @@ impl Plan {
         let reaches = |run: &PlannedRun| {
             results.get(run.action).is_some_and(|done| run.observe(&done.outcome()).reached_for_page)
         };
-        let is_meant = |index: &usize| self.cells[*index].build.iter().flat_map(|build| &build.runs).any(reaches);
+        let is_meant = |index: &usize| {
+            let Some(build) = &self.cells[*index].build else { return false };
+            let asked = build.suite.iter().flat_map(|suite| &suite.askings).map(|asking| &asking.run);
+            build.runs().chain(asked).any(reaches)
+        };
         (0..self.cells.len()).filter(is_meant).collect()
     }
 
-    /// Every action of the first round, inputs first.
+    /// Every action but those of second looks, inputs first.
     pub fn wanted(&self) -> Vec<ActionId> {
         self.graph.closure(self.roots())
     }

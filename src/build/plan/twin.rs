@@ -1,13 +1,14 @@
-//! The rounds after the first: a second look at checks that have run, where a twin or a trace can say more.
+//! A second look at checks that have run, where a twin or a trace can say more.
 //! It never takes a finding away.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
-use super::{Build, Plan, Planned, PlannedInspection, PlannedRun};
-use crate::engine::{self, ActionId, Graph, Outcome, Results};
-use crate::model::{Cell, Findings, Variant};
-use crate::platform::{self, Product};
+use super::check::Runnable;
+use super::maker::Maker;
+use super::{Plan, PlannedInspection, PlannedRun};
+use crate::engine::{ActionId, Graph, Outcome, Results};
+use crate::model::{Findings, Variant};
+use crate::platform;
 
 pub enum SecondLook {
     /// An inspection whose findings say more than those of their code. The check stands without it.
@@ -28,22 +29,13 @@ impl SecondLook {
     }
 }
 
-impl engine::Planner for Plan {
-    fn graph(&self) -> &Graph {
-        &self.graph
-    }
-
-    fn first_round(&mut self) -> Vec<ActionId> {
-        self.second_looks.clear();
-        self.looked_at.clear();
-        self.roots().collect()
-    }
-
-    fn next_round(&mut self, results: &Results) -> Vec<ActionId> {
+impl Plan {
+    /// Returns the actions of those that the results call for.
+    pub(super) fn plan_second_looks(&mut self, results: &Results) -> Vec<ActionId> {
         let mut added = Vec::new();
         for (index, planned) in self.cells.iter().enumerate() {
             let Some(build) = &planned.build else { continue };
-            let twins = Twins { planned, build, all: &self.cells };
+            let twins = Maker { planned, build, all: &self.cells };
             let mut looks = Vec::new();
             for inspection in &build.inspections {
                 let Some(finished) = results.get(inspection.action) else { continue };
@@ -52,7 +44,7 @@ impl engine::Planner for Plan {
                     looks.push((inspection.action, look));
                 }
             }
-            for run in &build.runs {
+            for run in build.runs() {
                 let Some(finished) = results.get(run.action) else { continue };
                 let is_new = self.looked_at.insert((index, run.action));
                 if is_new && let Some(look) = twins.after_run(run, &finished.outcome(), &mut self.graph) {
@@ -69,25 +61,7 @@ impl engine::Planner for Plan {
     }
 }
 
-/// Plans the twins of one cell.
-struct Twins<'a> {
-    planned: &'a Planned,
-    build: &'a Build,
-    all: &'a [Planned],
-}
-
-impl Twins<'_> {
-    fn plan(&self, variant: Variant, graph: &mut Graph) -> Result<(Arc<Cell>, Product), Findings> {
-        let cell = Arc::new(self.planned.cell.twin(variant));
-        let deps = self.planned.deps.iter().map(|&dep| self.all[dep].product()).collect::<Result<Vec<_>, _>>()?;
-        graph.set_owner(cell.name());
-        let mut product = self.build.toolchain.plan(cell.maker(), &self.planned.materials, &deps, graph)?;
-        if let Some(emulator) = &self.build.emulator {
-            product.prepared = emulator.prepare(&cell, &product, graph);
-        }
-        Ok((cell, product))
-    }
-
+impl Maker<'_> {
     fn after_inspection(
         &self,
         inspection: &PlannedInspection,
@@ -96,7 +70,7 @@ impl Twins<'_> {
     ) -> Option<SecondLook> {
         let cell = &self.planned.cell;
         let findings = inspection.findings(outcome, &[]);
-        let mut twin = |variant| self.plan(variant, graph).ok().map(|(_, product)| product);
+        let mut twin = |variant| self.twin(variant, None, graph).ok().map(|(_, product)| product);
         let action = platform::of(cell).name_culprits(&findings, cell, &self.build.product, &mut twin)?;
         Some(SecondLook::Naming(graph.add(action)))
     }
@@ -106,7 +80,7 @@ impl Twins<'_> {
         if !findings.is_empty() {
             let action = graph.action(run.action).clone();
             for finding in &findings {
-                if let Some(traced) = run.emulator.explain(finding, &self.build.product, &action, graph) {
+                if let Some(traced) = run.emulator.explain(finding, &run.product, &action, graph) {
                     return Some(SecondLook::Naming(traced));
                 }
             }
@@ -115,8 +89,10 @@ impl Twins<'_> {
         if !run.needs_twin(&run.observe(outcome)) {
             return None;
         }
-        let twin = self.plan(Variant::MEASURING, graph).map(|(cell, product)| {
-            PlannedRun::new(&cell, &product, &self.planned.materials, &run.emulator, run.index, &[], graph)
+        let twin = self.twin(Variant::MEASURING, run.subject.program.as_ref(), graph).map(|(cell, product)| {
+            let runnable =
+                Runnable { cell, product: product.into(), emulator: run.emulator.clone(), gates: Vec::new() };
+            runnable.plan(&run.subject, 0, graph).0
         });
         Some(SecondLook::Measurement(twin))
     }

@@ -2,18 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::units::rough_size;
-use crate::model::{Cell, CellReport, Clause, Code, Figures, Finding, Report, Status};
+use super::work::{self, Counts};
+use crate::model::{Budget, Cell, CellReport, Clause, Code, Figure, Figures, Finding, Report, Status};
 
 /// By the cells' names.
 #[derive(serde::Serialize)]
-pub struct Baseline(BTreeMap<String, Figures>);
+pub struct Baseline(BTreeMap<String, (Figures, Counts)>);
 
 impl From<Report> for Baseline {
     fn from(report: Report) -> Self {
         // Those of `fit` and `leaks` have the figures of other bytes.
         let shipped = report.cells.iter().filter(|cell| cell.fit.is_none() && cell.sites.is_none());
-        Self(shipped.map(|cell| (cell.name(), cell.figures())).collect())
+        Self(shipped.map(|cell| (cell.name(), (cell.figures(), work::counts_of(cell)))).collect())
     }
 }
 
@@ -21,14 +21,23 @@ pub fn compare(baseline: Option<&Baseline>, cell: &Cell, report: &mut CellReport
     if cell.variant.is_twin || report.status == Status::Skipped {
         return;
     }
-    report.baseline = baseline.map(|baseline| baseline.0.get(&cell.name()).copied().unwrap_or_default());
+    let known = baseline.and_then(|baseline| baseline.0.get(&cell.name()));
+    report.baseline = baseline.map(|_| known.map(|(figures, _)| *figures).unwrap_or_default());
+
+    let Budget { instructions, increase, .. } = &cell.recipe.budget;
+    if let Some(((_, counts), budget)) = known.zip(instructions.as_ref()) {
+        let findings = work::growth(counts, report, increase.as_ref().map(|increase| increase.value));
+        let place = increase.as_ref().map_or(&budget.place, |increase| &increase.place);
+        report.add(findings.into_iter().map(|finding| cell.review(finding.setting(Clause::BudgetIncrease).at(place))));
+    }
 
     let Some(budget) = &cell.recipe.budget.increase else { return };
     let mut findings = Vec::new();
     if let Some(earlier) = report.baseline {
-        for (name, before, now) in earlier.paired(report.figures()) {
-            let Some(now) = now else { continue };
-            findings.extend(judge_growth(name, before, now, budget.value));
+        // Instructions are compared run by run.
+        let is_judged_here = |figure: &&Figure| figure.name != "instructions" || figure.before.is_none();
+        for figure in earlier.paired(report.figures()).iter().filter(is_judged_here) {
+            findings.extend(judge_growth(figure, budget.value));
         }
     } else {
         findings.push(Finding::note(Code::NotEnforced, "`budget increase` is checked only by `build --baseline`"));
@@ -38,8 +47,8 @@ pub fn compare(baseline: Option<&Baseline>, cell: &Cell, report: &mut CellReport
     );
 }
 
-/// `name` is the figure's, and `budget` is in percent.
-fn judge_growth(name: &str, before: Option<u64>, now: u64, budget: u32) -> Option<Finding> {
+/// `budget` is in percent.
+fn judge_growth(&Figure { name, before, now, in_words }: &Figure, budget: u32) -> Option<Finding> {
     let Some(before) = before else {
         let message = format!("the baseline has no {name} for it, so `budget increase` is not checked");
         return Some(Finding::warning(Code::NotEnforced, message).fix("make a new baseline"));
@@ -49,7 +58,7 @@ fn judge_growth(name: &str, before: Option<u64>, now: u64, budget: u32) -> Optio
         return None;
     }
 
-    let [old, new] = [before, now].map(rough_size);
+    let [old, new] = [before, now].map(in_words);
     let message = format!("its {name} grew from {old} to {new}, by more than the {budget}% of its budget");
     let fix = format!("make it smaller, or write `budget increase=\"{growth}%\"`, or make this the new baseline");
     Some(Finding::error(Code::OverBudget, message).fix(fix))

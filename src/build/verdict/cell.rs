@@ -52,7 +52,7 @@ impl Gathered {
 
     fn limits(&self, session: &Session, index: usize) -> (Vec<Limit>, Vec<(Limit, String)>) {
         let planned = &session.plan.cells[index];
-        let runs = &self.checks[index].runs;
+        let runs: Vec<_> = self.checks[index].runs.iter().filter(|run| !run.is_excused()).collect();
         let cell = &planned.cell;
         if cell.kind != Kind::Program || cell.variant.is_twin || cell.obstacle().is_some() {
             return (Vec::new(), Vec::new());
@@ -60,6 +60,7 @@ impl Gathered {
 
         let mut claimed = inspected_limits(session, planned);
         if let Some(emulator) = planned.build.as_ref().and_then(|build| build.emulator.as_ref())
+            && !runs.is_empty()
             && runs.iter().all(|run| run.was_watched)
         {
             claimed.extend(emulator.holds(cell));
@@ -80,7 +81,7 @@ fn inspected_limits(session: &Session, planned: &Planned) -> Vec<Limit> {
     let mut limits = Vec::new();
     for each in libraries.iter().chain([&planned]) {
         let Some(build) = &each.build else { continue };
-        for inspection in &build.inspections {
+        for inspection in build.all_inspections() {
             let finished = session.results.get(inspection.action);
             if finished.and_then(|finished| Inspection::findings(&finished.outcome())).is_none() {
                 return Vec::new();
@@ -98,9 +99,9 @@ fn inspected_limits(session: &Session, planned: &Planned) -> Vec<Limit> {
 fn sites(session: &Session, build: &Build) -> Vec<Site> {
     let read = |file: &File| session.workspace.read(file, &session.results);
     let mut sites = Vec::new();
-    for run in &build.runs {
+    for run in build.runs() {
         let Some(finished) = session.results.get(run.action) else { continue };
-        let own = run.emulator.sites(&finished.outcome(), &build.product, &read);
+        let own = run.emulator.sites(&finished.outcome(), &run.product, &read);
         sites.extend(own.into_iter().map(|site| Site { run: run.declared().name.clone(), ..site }));
     }
     sites
@@ -143,7 +144,9 @@ fn add_outputs(session: &Session, planned: &Planned, report: &mut CellReport) {
     let Some(build) = &planned.build else { return };
     let Some(Ok(size)) = session.published.get(&session::folder(cell)) else { return };
 
-    report.size = Some(*size);
+    if !build.product.is_only_tests() {
+        report.size = Some(*size);
+    }
     report.packaged = size::resident(session, cell, build);
     report.emulator = build.emulator.as_ref().map(|emulator| emulator.name().into());
     if !session.is_trial {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::evidence::{Checked, Reason};
 use super::run::{self, CheckedRun};
 use super::{advised, finished, how_it_ended, missing, second_findings, size, step};
-use crate::build::plan::{Build, Planned, PlannedInspection, SecondLook};
+use crate::build::plan::{Build, Planned, PlannedInspection, PlannedSuite, SecondLook};
 use crate::build::session::{self, Session};
 use crate::engine::Finished;
 use crate::model::{Cell, Code, Failures, Finding, Gap, Key, Severity, Usage, units};
@@ -19,6 +19,7 @@ pub struct Checks {
     pub runs: Vec<CheckedRun>,
     /// Those that take the runs into account.
     after_runs: Vec<Checked>,
+    has_test_programs: bool,
 }
 
 impl Checks {
@@ -29,18 +30,19 @@ impl Checks {
         let Some(build) = &planned.build else {
             let reason = planned.cell.obstacle().map_or(Reason::Blocked, Reason::Skipped);
             let planning = Checked::incomplete(planned.problems.clone(), reason);
-            return Self { before_runs: vec![planning], runs, after_runs: Vec::new() };
+            return Self { before_runs: vec![planning], runs, after_runs: Vec::new(), has_test_programs: false };
         };
 
         let mut before_runs = vec![building(session, planned, build)];
-        before_runs.extend(build.inspections.iter().map(|inspection| inspecting(session, index, inspection)));
+        before_runs.extend(build.all_inspections().map(|inspection| inspecting(session, index, inspection)));
+        before_runs.extend(build.suite.iter().map(|suite| listing(session, suite)));
         let outputs = if is_selected {
             publishing(session, &planned.cell, build, &runs)
         } else {
             sizing(session, &planned.cell, build)
         };
         let after_runs = vec![Checked::ended(left_open(&planned.cell, build, &runs)), outputs];
-        Self { before_runs, runs, after_runs }
+        Self { before_runs, runs, after_runs, has_test_programs: planned.cell.recipe.builds_tests() }
     }
 
     pub fn all_but_runs(&self) -> impl Iterator<Item = &Checked> {
@@ -49,6 +51,14 @@ impl Checks {
 
     pub fn findings(&self) -> Vec<Finding> {
         let mut findings: Vec<_> = self.before_runs.iter().flat_map(Checked::findings).cloned().collect();
+
+        // Each test's program has the same library in it.
+        let mut seen = HashSet::new();
+        if self.has_test_programs {
+            findings.retain(|each| {
+                each.symbol.is_none() || seen.insert((each.code, each.severity, each.setting, each.symbol.clone()))
+            });
+        }
 
         // A run that dies of a module or a script only repeats what the inspection said of it.
         let of_runs: Vec<_> = self.runs.iter().flat_map(|run| run.checked.findings()).collect();
@@ -69,7 +79,8 @@ impl Checks {
 
 fn building(session: &Session, planned: &Planned, build: &Build) -> Checked {
     let cell = &planned.cell;
-    let producers = build.producers();
+    let mut producers = build.producers();
+    producers.extend(build.suite.iter().flat_map(|suite| &suite.preparations));
     let libraries = planned.deps.iter().filter_map(|&dep| session.plan.cells[dep].build.as_ref());
     let of_libraries: HashSet<_> = finished(session, libraries.flat_map(Build::producers)).map(|(id, _)| id).collect();
 
@@ -93,6 +104,17 @@ fn building(session: &Session, planned: &Planned, build: &Build) -> Checked {
     }
 }
 
+/// Whether it has been found out which tests there are.
+fn listing(session: &Session, suite: &PlannedSuite) -> Checked {
+    let mut findings = suite.problems.clone();
+    for asking in &suite.askings {
+        if let Some(finished) = session.results.get(asking.run.action).filter(|finished| !finished.accepted) {
+            findings.extend(advised(asking.run.findings(&finished.outcome(), &[]), finished));
+        }
+    }
+    if suite.entries.is_some() { Checked::ended(findings) } else { Checked::incomplete(findings, missing(session)) }
+}
+
 fn failed_action(cell: &Cell, label: &str, finished: &Finished) -> Finding {
     let output = format!("{}{}", finished.outcome().stderr, finished.outcome().stdout);
     let finding = match Failures::recognise(platform::of(cell).build_failures(), &output, cell) {
@@ -112,7 +134,7 @@ fn inspecting(session: &Session, index: usize, inspection: &PlannedInspection) -
         _ => Vec::new(),
     };
     let mut findings = advised(inspection.findings(&finished.outcome(), &named), finished);
-    if session.plan.cells[index].build.as_ref().is_some_and(|build| build.runs.is_empty()) {
+    if session.plan.cells[index].build.as_ref().is_some_and(|build| build.runs().next().is_none()) {
         findings.iter_mut().for_each(|finding| insist_without_run(finding, &inspection.cell));
     }
     let unread = findings.iter().find(|finding| finding.gap == Some(Gap::Unread));

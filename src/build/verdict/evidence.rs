@@ -20,12 +20,14 @@ pub enum Reason {
     Blocked,
     /// The cell is whole, but the check was not asked for, could not be made here, or could not be finished.
     Unanswered(String),
+    /// It is a run that was left out, or that does not apply. That matters only where no other has passed.
+    Excused(String),
 }
 
 impl Reason {
     pub fn text(&self) -> &str {
         match self {
-            Self::Skipped(why) | Self::Unanswered(why) => why,
+            Self::Skipped(why) | Self::Unanswered(why) | Self::Excused(why) => why,
             Self::Blocked => "what it needs was not built, or was refused",
         }
     }
@@ -77,7 +79,7 @@ pub struct Verdict {
 
 /// `checks` are all but the runs: building, publishing and the inspections, its libraries' too.
 pub fn fold(checks: &[&Evidence], runs: &[&Evidence]) -> Verdict {
-    let (mut skipped, mut blocked, mut unanswered) = (None, None, None);
+    let (mut skipped, mut blocked, mut unanswered, mut excused) = (None, None, None, None);
     for evidence in checks.iter().chain(runs) {
         match evidence {
             Evidence::Passed => {}
@@ -85,6 +87,7 @@ pub fn fold(checks: &[&Evidence], runs: &[&Evidence]) -> Verdict {
             Evidence::NotRun(reason @ Reason::Skipped(_)) => skipped = skipped.or(Some(reason)),
             Evidence::NotRun(reason @ Reason::Blocked) => blocked = blocked.or(Some(reason)),
             Evidence::NotRun(reason @ Reason::Unanswered(_)) => unanswered = unanswered.or(Some(reason)),
+            Evidence::NotRun(reason @ Reason::Excused(_)) => excused = excused.or(Some(reason)),
         }
     }
 
@@ -93,8 +96,8 @@ pub fn fold(checks: &[&Evidence], runs: &[&Evidence]) -> Verdict {
     } else if blocked.is_some() {
         // Nothing failed and nothing stopped the build, so the work was lost.
         (Status::Failed, blocked)
-    } else if unanswered.is_some() || runs.is_empty() {
-        (Status::Built, unanswered)
+    } else if unanswered.is_some() || !runs.iter().any(|run| matches!(run, Evidence::Passed)) {
+        (Status::Built, unanswered.or(excused))
     } else {
         (Status::Passed, None)
     };
@@ -132,6 +135,10 @@ mod tests {
     fn there_is_no_pass_without_a_run() {
         assert_eq!(fold(&[], &[]).status, Status::Built);
         assert_eq!(fold(&[&Evidence::Passed], &[]).status, Status::Built);
+
+        let excused = Evidence::NotRun(Reason::Excused("skipped".into()));
+        assert_eq!(fold(&[&Evidence::Passed], &[&excused]).status, Status::Built);
+        assert_eq!(fold(&[], &[&excused, &Evidence::Passed]).status, Status::Passed);
     }
 
     #[test]

@@ -10,6 +10,8 @@ mod log;
 mod run;
 mod size;
 mod step;
+mod twin;
+mod work;
 
 use std::collections::HashSet;
 
@@ -18,7 +20,7 @@ pub use baseline::Baseline;
 use super::session::Session;
 use crate::build::plan::Build;
 use crate::engine::{ActionId, Ending, Finished, Outcome};
-use crate::model::{Code, Counts, Finding, Limit, Report};
+use crate::model::{CellReport, Code, Counts, Finding, Limit, Report, unknown};
 use crate::platform::Inspection;
 use cell::Gathered;
 use evidence::Reason;
@@ -47,6 +49,7 @@ pub fn report(session: &Session, judging: &Judging) -> Report {
 
     let mut findings = session.findings.clone();
     findings.extend(unobserved(session));
+    findings.extend(unmatched_runs(session, &cells));
     let mut steps = Vec::new();
     for planned in &plan.steps {
         steps.push(step::report(session, planned, &mut findings));
@@ -59,6 +62,18 @@ pub fn report(session: &Session, judging: &Judging) -> Report {
         report.findings.push(Finding::error(Code::ActionFailed, format!("{why}, and its work is not finished")));
     }
     report
+}
+
+/// An error for each `--run` that matches nothing, where all that it could match is known.
+fn unmatched_runs(session: &Session, cells: &[CellReport]) -> Vec<Finding> {
+    let is_known = |build: &Build| build.suite.as_ref().is_none_or(|suite| suite.entries.is_some());
+    let planned = session.plan.selected.iter().map(|&index| &session.plan.cells[index]);
+    if !planned.filter_map(|planned| planned.build.as_ref()).all(is_known) {
+        return Vec::new();
+    }
+    let names = || cells.iter().flat_map(|cell| &cell.runs).map(|run| run.name.as_str());
+    let unmatched = session.plan.choice.patterns.iter().filter(|pattern| !names().any(|name| pattern.is_match(name)));
+    unmatched.flat_map(|pattern| unknown("run or test", pattern.glob().glob(), names()).into_bad_input()).collect()
 }
 
 /// A note, if some results rest on depfiles alone.

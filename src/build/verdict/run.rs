@@ -1,15 +1,21 @@
-//! The evidence of one run, with that of the twin that it needs.
+//! The evidence of each of a cell's runs and tests.
 
 use super::evidence::{Checked, Evidence, Reason};
-use super::{how_it_ended, missing, second_findings};
-use crate::build::plan::{Planned, PlannedRun, SecondLook};
+use super::twin::ask_about_doubts;
+use super::{missing, second_findings, work};
+use crate::build::plan::{Entry, PlannedRun, SecondLook};
 use crate::build::session::{self, Session};
 use crate::engine::{Ending, Outcome};
-use crate::model::{Cell, Finding, Gap, Key, Limit, Run, RunReport, RunStatus, Screenshot, Usage, listing};
-use crate::platform::emulator::{self, Doubts, Observation};
+use crate::model::{Code, Finding, RunReport, RunStatus, Screenshot, Usage};
+use crate::platform::emulator;
+use crate::platform::suite::Obstacle;
+
+/// The name of the entry that stands for a suite whose tests are not known.
+const UNLISTED: &str = "tests";
 
 pub struct CheckedRun {
     pub name: String,
+    is_test: bool,
     pub checked: Checked,
     /// What it used, if it came to an end.
     pub usage: Option<Usage>,
@@ -21,15 +27,20 @@ pub struct CheckedRun {
 }
 
 impl CheckedRun {
-    fn not_run(run: &Run, reason: Reason) -> Self {
+    fn not_run(name: &str, is_test: bool, reason: Reason) -> Self {
         Self {
-            name: run.label().into(),
+            name: name.into(),
+            is_test,
             checked: Checked::not_run(reason),
             usage: None,
             was_watched: false,
             gaps: Vec::new(),
             screenshots: Vec::new(),
         }
+    }
+
+    pub fn is_excused(&self) -> bool {
+        matches!(self.checked.evidence, Evidence::NotRun(Reason::Excused(_)))
     }
 
     pub fn report(&self) -> RunReport {
@@ -42,6 +53,8 @@ impl CheckedRun {
             name: self.name.clone(),
             status,
             reason,
+            is_test: self.is_test,
+            is_excused: self.is_excused(),
             usage: self.usage.clone(),
             screenshots: self.screenshots.clone(),
         }
@@ -54,26 +67,63 @@ pub fn all(session: &Session, index: usize) -> Vec<CheckedRun> {
     if planned.cell.variant.is_wrapped {
         return Vec::new();
     }
-    match &planned.build {
-        Some(build) if !build.runs.is_empty() => build.runs.iter().map(|run| check(session, index, run)).collect(),
-        _ => planned.cell.recipe.runs.iter().map(|run| CheckedRun::not_run(run, unplanned(planned))).collect(),
+    let Some(build) = &planned.build else {
+        let reason = planned.cell.obstacle().map_or(Reason::Blocked, Reason::Skipped);
+        let runs = planned.cell.recipe.runs_beside_tests().map(|(_, run)| (run.label(), false));
+        let names = runs.chain(planned.cell.recipe.tests.as_ref().map(|_| (UNLISTED, true)));
+        return names.map(|(name, is_test)| CheckedRun::not_run(name, is_test, reason.clone())).collect();
+    };
+
+    let tests = build.suite.iter().flat_map(|suite| suite.entries.iter().flatten());
+    let mut runs: Vec<_> = build.entries.iter().chain(tests).map(|entry| check_entry(session, index, entry)).collect();
+    if build.suite.as_ref().is_some_and(|suite| suite.entries.is_none()) {
+        runs.push(CheckedRun::not_run(UNLISTED, true, missing(session)));
+    }
+    runs
+}
+
+fn check_entry(session: &Session, index: usize, entry: &Entry) -> CheckedRun {
+    match &entry.fate {
+        Ok(times) => over_all_times(times.iter().map(|run| check(session, index, run)).collect(), &times[0]),
+        Err(Obstacle { reason, is_excused }) => {
+            let reason = if *is_excused { Reason::Excused(reason.clone()) } else { Reason::Unanswered(reason.clone()) };
+            CheckedRun::not_run(&entry.name, entry.is_test, reason)
+        }
     }
 }
 
-fn unplanned(planned: &Planned) -> Reason {
-    let Some(build) = &planned.build else { return planned.cell.obstacle().map_or(Reason::Blocked, Reason::Skipped) };
-    let unasked = if build.emulator.is_some() { "this command gives no verdict" } else { "`--no-validate` was given" };
-    Reason::Unanswered(build.why_not_run.unwrap_or(unasked).into())
+/// The worst of a run's times stands for them all.
+fn over_all_times(times: Vec<CheckedRun>, run: &PlannedRun) -> CheckedRun {
+    let rank = |time: &CheckedRun| match time.checked.evidence {
+        Evidence::Failed(_) => 0,
+        Evidence::NotRun(Reason::Excused(_)) => 3,
+        Evidence::NotRun(_) => 1,
+        Evidence::Passed => 2,
+    };
+    let failed = times.iter().filter(|time| matches!(time.checked.evidence, Evidence::Failed(_))).count();
+    let passed = times.iter().filter(|time| matches!(time.checked.evidence, Evidence::Passed)).count();
+    let gaps: Vec<_> = times.iter().flat_map(|time| time.gaps.clone()).collect();
+    let mut worst = CheckedRun { gaps, ..times.into_iter().min_by_key(rank).expect("it runs at least once") };
+
+    if failed > 0 && passed > 0 {
+        let declared = run.declared();
+        let message = format!("{} failed {failed} of {} times", declared.title(), failed + passed);
+        let flaky = Finding::error(Code::Flaky, message).fix("look for a race, or a use of the time or of chance");
+        let flaky = run.cell.review(Finding { run: Some(declared.label().into()), ..flaky.at(&declared.place) });
+        worst.checked = Checked::ended([flaky].into_iter().chain(worst.checked.findings().cloned()).collect());
+    }
+    worst
 }
 
 fn check(session: &Session, index: usize, run: &PlannedRun) -> CheckedRun {
+    let (name, is_test) = (run.declared().label(), run.declared().test.is_some());
     let Some(finished) = session.results.get(run.action) else {
-        return CheckedRun::not_run(run.declared(), missing(session));
+        return CheckedRun::not_run(name, is_test, missing(session));
     };
     let outcome = &*finished.outcome();
-    let seen = run.observe(outcome);
+    let mut seen = run.observe(outcome);
     if seen.reached_for_page && session.stopped.is_some() {
-        return CheckedRun::not_run(run.declared(), missing(session));
+        return CheckedRun::not_run(name, is_test, missing(session));
     }
     let mut gaps: Vec<_> = seen.causes.iter().filter(|cause| cause.gap.is_some()).cloned().collect();
 
@@ -94,6 +144,15 @@ fn check(session: &Session, index: usize, run: &PlannedRun) -> CheckedRun {
     if let (Some(why), Evidence::Passed) = (&seen.not_run, &checked.evidence) {
         checked.evidence = Evidence::NotRun(Reason::Unanswered(why.headline().into()));
     }
+    if matches!(checked.evidence, Evidence::Passed) && emulator::was_skipped(outcome, &seen, run.declared()) {
+        return CheckedRun::not_run(name, is_test, Reason::Excused("it has skipped itself".into()));
+    }
+    if let Some(counted) = &mut seen.usage.instructions {
+        run.emulator.name_functions(counted, &run.product, &|file| session.workspace.read(file, &session.results));
+    }
+    if run.cell.counts_instructions() && matches!(checked.evidence, Evidence::Passed) {
+        checked = work::within_budget(checked, seen.usage.instructions.as_ref(), &run.cell, run.declared());
+    }
     // A twin may fail a cell, but never pass one.
     if run.cell.variant.is_twin
         && let Evidence::Passed = checked.evidence
@@ -105,7 +164,7 @@ fn check(session: &Session, index: usize, run: &PlannedRun) -> CheckedRun {
     let usage = if seen.not_run.is_some() { None } else { Some(seen.usage) };
     let was_watched = usage.is_some() && !seen.is_blind && !matches!(outcome.ending, Ending::Error(_));
     let screenshots = published_screenshots(session, run, outcome);
-    CheckedRun { name: run.declared().label().into(), checked, usage, was_watched, gaps, screenshots }
+    CheckedRun { name: name.into(), is_test, checked, usage, was_watched, gaps, screenshots }
 }
 
 fn published_screenshots(session: &Session, run: &PlannedRun, outcome: &Outcome) -> Vec<Screenshot> {
@@ -116,127 +175,4 @@ fn published_screenshots(session: &Session, run: &PlannedRun, outcome: &Outcome)
     let folder = session.workspace.out().join(&folder);
     let pictures = run.screenshots(&session.plan.graph, outcome).into_iter();
     pictures.map(|(file, screenshot)| Screenshot { path: folder.join(&file.name), ..screenshot }).collect()
-}
-
-/// Why a twin has not said whether a run kept to its limits.
-struct NoAnswer {
-    /// It follows "its twin".
-    what: String,
-    printed: String,
-    /// Whether the whole build stopped, and the twin is not to blame.
-    was_stopped: bool,
-}
-
-impl NoAnswer {
-    fn new(what: String, printed: &str) -> Self {
-        Self { what, printed: printed.into(), was_stopped: false }
-    }
-
-    fn unfinished(session: &Session) -> Self {
-        match session.stopped {
-            Some(why) => Self { was_stopped: true, ..Self::new(why.into(), "") },
-            None => Self::new("did not finish".into(), ""),
-        }
-    }
-
-    /// One for each limit that is left in doubt.
-    fn warnings(&self, cell: &Cell, run: &Run, doubts: Doubts) -> Vec<Finding> {
-        let mut limits = Vec::new();
-        if doubts.heap {
-            limits.push((Limit::Heap, cell.settings.cap_key()));
-        }
-        if doubts.stack {
-            limits.push((Limit::Stack, Key::Stack));
-        }
-
-        let keys = listing(limits.iter().map(|(_, key)| format!("`{key}`")));
-        let message = format!(
-            "only a twin with its limits lifted can show whether {} kept to {keys}, and its twin {}",
-            run.title(),
-            self.what
-        );
-        let warning = |(limit, key)| {
-            let warning = Finding::not_enforced(Gap::Escaped(limit), &message).setting(key).quoting(&self.printed);
-            let warning = warning.fix("`handheld fit -v` builds and runs the same twin, and gives its commands");
-            cell.locate(Finding { run: Some(run.label().into()), ..warning })
-        };
-        limits.into_iter().map(warning).collect()
-    }
-
-    /// What becomes of a run with these findings of its own.
-    fn leaves(self, mut findings: Vec<Finding>, warnings: Vec<Finding>) -> Checked {
-        if self.was_stopped {
-            return Checked::incomplete(findings, Reason::Skipped(self.what));
-        }
-        // A run that has failed needs no twin to say so.
-        if !findings.iter().any(Finding::is_error) {
-            findings.extend(warnings.into_iter().take(1));
-        }
-        Checked::incomplete(findings, Reason::Unanswered(format!("its twin {}", self.what)))
-    }
-}
-
-/// Returns the limits that a twin saw broken, of those that the run left in doubt.
-fn ask_about_doubts(
-    session: &Session,
-    run: &PlannedRun,
-    look: Option<&SecondLook>,
-    seen: &Observation,
-) -> Result<Vec<Finding>, NoAnswer> {
-    if !run.needs_twin(seen) {
-        return Ok(Vec::new());
-    }
-    match look {
-        Some(SecondLook::Measurement(Ok(twin))) => ask_twin(session, twin, seen),
-        Some(SecondLook::Measurement(Err(error))) => {
-            Err(NoAnswer::new(format!("could not be planned: {}", error.message()), ""))
-        }
-        Some(SecondLook::Naming(_)) | None => Err(NoAnswer::unfinished(session)),
-    }
-}
-
-fn ask_twin(session: &Session, twin: &PlannedRun, run: &Observation) -> Result<Vec<Finding>, NoAnswer> {
-    let Some(finished) = session.results.get(twin.action) else { return Err(why_not_run(session, twin)) };
-    let cell = &twin.cell;
-    let seen = twin.observe(&finished.outcome());
-
-    let mut breaches = Vec::new();
-    if run.doubts.stack {
-        breaches.extend(seen.usage.over_stack(cell).or_else(|| seen.usage.over_thread_stack(cell)));
-    }
-    if run.doubts.heap {
-        breaches.extend(seen.usage.over_cap(cell));
-    }
-
-    if breaches.is_empty() && !went_the_same_way(&finished.outcome(), &seen, run, cell) {
-        let what = match &seen.ending {
-            ending @ (Ending::TimedOut | Ending::Error(_)) => ending.to_string(),
-            _ if seen.is_blind => "was not watched to its end".into(),
-            ending if *ending == run.ending => "did not stop where the run did".into(),
-            ending => format!("{ending}, unlike the run"),
-        };
-        return Err(NoAnswer::new(what, &emulator::printed(&finished.outcome())));
-    }
-    Ok(breaches)
-}
-
-/// A twin that ended otherwise than the run has not measured all that the run did.
-fn went_the_same_way(outcome: &Outcome, twin: &Observation, run: &Observation, cell: &Cell) -> bool {
-    if twin.is_blind || matches!(outcome.ending, Ending::TimedOut | Ending::Error(_)) {
-        return false;
-    }
-    // A program that gets by without some memory may well do something else where it gets all.
-    let may_differ = cell.copes_with_refusal() && matches!(twin.ending, Ending::Exit(_));
-    may_differ || (twin.ending == run.ending && twin.stopped == run.stopped)
-}
-
-fn why_not_run(session: &Session, twin: &PlannedRun) -> NoAnswer {
-    let mut inputs = super::finished(session, [twin.action]);
-    if let Some((id, failed)) = inputs.find(|(_, finished)| !finished.accepted) {
-        let label = &session.plan.graph.action(id).label;
-        let outcome = &*failed.outcome();
-        let what = format!("was not built: cannot {label}: {}", how_it_ended(outcome));
-        return NoAnswer::new(what, &format!("{}{}", outcome.stderr, outcome.stdout));
-    }
-    NoAnswer::unfinished(session)
 }

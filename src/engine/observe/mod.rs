@@ -4,6 +4,7 @@
 //! path waits until another thread has noted it. That needs no privileges, and sees static programs too.
 
 mod filter;
+mod inside;
 mod keeper;
 mod listener;
 mod naming;
@@ -19,6 +20,7 @@ use std::thread::{self, JoinHandle};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::process;
+pub use inside::{Inside, OFFERED_LIST, Reader, Readers, Stager};
 use keeper::Keeper;
 pub use keeper::keep;
 use listener::Listener;
@@ -70,12 +72,12 @@ impl Observer {
         Some((result, recorder))
     }
 
-    /// Spares the first command the wait for a channel.
-    pub(super) fn prepare(&self) {
+    /// Spares the next command the wait for a channel, and says whether it can be observed.
+    pub(super) fn prepare(&self) -> bool {
         let mut pool = self.0.lock().unwrap();
-        if let Some(channel) = pool.take() {
-            pool.idle.push(channel);
-        }
+        let Some(channel) = pool.take() else { return false };
+        pool.idle.push(channel);
+        true
     }
 
     /// Ends its threads and its keeper. Another command would start new ones.

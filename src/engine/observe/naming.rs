@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use foldhash::HashSet;
 
 use super::recorder::{FirstLook, Recorder, is_within};
-use crate::engine::fact::{self, Aspect, Glance, LIBRARY_CACHE, State};
+use crate::engine::fact::{self, Aspect, Fact, Glance, LIBRARY_CACHE, State};
 use crate::engine::fingerprint::FileTime;
+use crate::engine::offer::Query;
 
 /// What is known of a path from before the command read it.
 #[derive(Clone, Copy)]
@@ -22,18 +23,25 @@ pub enum Before {
     Anything,
 }
 
+#[derive(Clone)]
 pub struct Sighting {
     pub aspect: Aspect,
     pub path: OsString,
     pub before: Before,
 }
 
+impl From<Fact> for Sighting {
+    fn from(Fact { aspect, path, state }: Fact) -> Self {
+        Self { aspect, path, before: Before::Known(state) }
+    }
+}
+
 /// What a command has read, beside the copies of its declared inputs.
 #[derive(Default)]
 pub struct Reading {
     pub sightings: Vec<Sighting>,
-    /// The names of the offered files among it.
-    pub offered: Vec<String>,
+    /// What it has asked of the files that it was offered.
+    pub offered: Vec<Query>,
     pub is_observed: bool,
 }
 
@@ -51,11 +59,6 @@ pub struct Setting<'a> {
 }
 
 impl Recorder {
-    /// The names below `folder` that the command has read.
-    pub fn names_read_in(&self, folder: &Path) -> impl Iterator<Item = &str> {
-        self.seen_in_scratch.iter().flatten().filter_map(move |path| path.strip_prefix(folder).ok()?.to_str())
-    }
-
     pub fn sightings(&self, setting: &Setting) -> Vec<Sighting> {
         let parts: HashSet<_> = setting.parts.iter().map(|part| part.as_os_str()).collect();
         // These lie elsewhere on other machines, and all that a command learns of them is that they are folders.

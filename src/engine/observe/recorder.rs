@@ -9,11 +9,14 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::filter::{self, Intent, Operand};
+use super::inside::Inside;
 use super::listener::Call;
 use super::program::Program;
 use crate::engine::fact::{self, Aspect, Glance, State, Viewpoint};
 use crate::engine::fingerprint::FileTime;
+use crate::engine::process;
 use crate::engine::room::Room;
+use crate::engine::scratch::{Link, Scratch};
 
 const KERNELS_FOLDERS: [&str; 3] = ["/proc", "/sys", "/dev"];
 /// Scripts are nested no deeper than this.
@@ -40,13 +43,13 @@ pub struct Recorder {
     folder: PathBuf,
     /// The folder that holds the command's copies and temporary files, and another path that leads to it.
     pub(super) scratch: Option<PathBuf>,
-    pub alias: Option<PathBuf>,
+    pub(super) alias: Option<PathBuf>,
     has_moved: bool,
-    has_made_links: bool,
+    pub has_made_links: bool,
 
     pub(super) seen: HashMap<(Aspect, OsString), FirstLook>,
-    /// The paths in the scratch folder that it read, if they are wanted.
-    pub(super) seen_in_scratch: Option<HashSet<PathBuf>>,
+    /// For a command that is offered files.
+    pub inside: Option<Inside>,
     /// It has made these, and so all that is below them.
     pub(super) created: HashSet<OsString>,
     /// It may have changed the contents of these.
@@ -104,7 +107,7 @@ impl Recorder {
             has_moved: false,
             has_made_links: false,
             seen: HashMap::default(),
-            seen_in_scratch: None,
+            inside: None,
             created: HashSet::default(),
             written: HashSet::default(),
             touched: HashSet::default(),
@@ -114,10 +117,23 @@ impl Recorder {
         }
     }
 
-    /// `wants_names` is for a command that is offered files there which it may not read.
-    pub fn with_scratch(self, scratch: &Path, room: &Arc<Room>, wants_names: bool) -> Self {
-        let seen_in_scratch = if wants_names { Some(HashSet::default()) } else { None };
-        Self { scratch: Some(scratch.into()), room: Some(room.clone()), seen_in_scratch, ..self }
+    pub fn with_scratch(
+        self,
+        scratch: &Scratch,
+        link: Option<&Link>,
+        room: &Arc<Room>,
+        inside: Option<Inside>,
+    ) -> Self {
+        let alias = link.and_then(|link| Some(link.outer.parent()?.into()));
+        let has_made_links = scratch.may_have_links;
+        Self {
+            scratch: Some(scratch.temporary().into()),
+            alias,
+            room: Some(room.clone()),
+            inside,
+            has_made_links,
+            ..self
+        }
     }
 
     /// Says whether the call may go on.
@@ -154,6 +170,7 @@ impl Recorder {
         }
 
         let Some(named) = self.name(call, operand)? else { return Ok(()) };
+        self.note_inside(&named.path, operand.intent, call.thread());
         match operand.intent {
             Intent::Open { .. } | Intent::OpenHow { .. } => self.open(&named, flags),
             Intent::Stat { .. } if flags & libc::AT_SYMLINK_NOFOLLOW == 0 => self.see(Aspect::Contents, &named),
@@ -185,6 +202,23 @@ impl Recorder {
         Ok(())
     }
 
+    fn note_inside(&mut self, path: &Path, intent: Intent, thread: u32) {
+        let (Some(inside), Some(scratch)) = (&mut self.inside, &self.scratch) else { return };
+        // In the folder of the other way there lies just the link.
+        let by_alias = self.alias.as_ref().and_then(|alias| path.strip_prefix(alias.join(Link::NAME)).ok());
+        if let Some(rest) = by_alias.or_else(|| path.strip_prefix(scratch).ok()) {
+            inside.note(&rest.to_string_lossy(), intent, thread);
+            if self.has_made_links
+                && let Ok(real) = without_links(path).strip_prefix(scratch)
+            {
+                inside.note(&real.to_string_lossy(), intent, thread);
+            }
+        }
+        if intent == Intent::Execute {
+            inside.forget(thread);
+        }
+    }
+
     fn name(&self, call: &Call, operand: Operand) -> io::Result<Option<Named>> {
         let text = match operand.path {
             Some(index) if call.argument(index) == 0 => return Ok(None),
@@ -198,9 +232,10 @@ impl Recorder {
     fn locate(&self, call: &Call, mut descriptor: i32, mut text: &[u8]) -> io::Result<Option<Named>> {
         if let Some(rest) = text.strip_prefix(b"/proc/self/cwd") {
             (descriptor, text) = (libc::AT_FDCWD, rest);
-        } else if let Some(rest) = text.strip_prefix(b"/proc/self/fd/")
-            && let Some(end) = rest.iter().position(|&byte| byte == b'/')
+        } else if let Some(rest) = text.strip_prefix(b"/proc/self/fd/").or(text.strip_prefix(b"/dev/fd/"))
+            && let end = rest.iter().position(|&byte| byte == b'/').unwrap_or(rest.len())
             && let Ok(number) = String::from_utf8_lossy(&rest[..end]).parse()
+            && (end < rest.len() || number == process::ROOT_DESCRIPTOR)
         {
             (descriptor, text) = (number, &rest[end..]);
         } else if text.starts_with(b"/") {
@@ -235,9 +270,6 @@ impl Recorder {
                 path = &real;
             }
             if self.is_in_scratch(path) {
-                if let Some(seen) = &mut self.seen_in_scratch {
-                    seen.insert(path.clone());
-                }
                 return None;
             }
         }

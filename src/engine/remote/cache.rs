@@ -78,8 +78,8 @@ impl Workspace {
         for fact in &mut here.facts {
             fact.state = self.files.state(fact.aspect, &fact.path);
         }
-        for (name, digest) in &mut here.offered {
-            *digest = ready.offered_digest(name).unwrap_or(*digest);
+        for (query, answer) in &mut here.offered {
+            *answer = ready.answer(query);
         }
         let other = self.fetch_record(server, ready, key, Some(&here))?;
         Ok(other.filter(|other| self.holds(ready, other)))

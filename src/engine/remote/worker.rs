@@ -50,7 +50,9 @@ impl Workspace {
     fn upload_of(&self, input: &Resolved) -> Upload {
         let content = match &input.file.artifact {
             Artifact::Source(path) => Content::File(self.root().join(path)),
-            Artifact::Output(..) | Artifact::Folder(..) => Content::File(self.store.path_of(&input.blob)),
+            Artifact::Output(..) | Artifact::Folder(..) | Artifact::Member(..) => {
+                Content::File(self.store.path_of(&input.blob))
+            }
             Artifact::Embedded(text) => Content::Bytes(text.as_bytes().into()),
         };
         Upload { blob: input.blob, content }
@@ -88,7 +90,7 @@ impl Workspace {
         lacking: &HashSet<PathBuf>,
     ) -> Option<(String, Vec<String>)> {
         let parts = command.tool.parts.iter().map(PathBuf::as_path);
-        let inputs = ready.files().map(|input| Path::new(&*input.file.name));
+        let inputs = ready.inputs.iter().map(|input| Path::new(&*input.file.name));
         let paths: BTreeSet<_> = parts.chain(inputs).filter(|path| path.is_absolute()).collect();
 
         let mut checksums = String::new();
@@ -115,6 +117,9 @@ impl Workspace {
         let remote = self.remote_for(ready).filter(|remote| remote.settings.executor.is_some())?;
         // It needs this machine's registry, phone or whole project.
         if !command.inherited.is_empty() || (command.dir == Dir::Project && command.header_folders.is_none()) {
+            return None;
+        }
+        if command.folder.is_some() || command.tree.is_some() {
             return None;
         }
         // A worker is told each file by name.
@@ -228,7 +233,7 @@ impl Workspace {
             if has_succeeded { self.listed_reading(command, ready, &scratch, seen_as) } else { Ok(Reading::default()) }
         };
         if let Ok(reading) = listed()
-            && let Ok(outcome) = self.collect(command, ready, outcome, &scratch)
+            && let Ok(outcome) = self.collect(command, ready, outcome, &scratch, None)
             && code < FIRST_DOUBTFUL_CODE
             && ready.is_met_by(&outcome)
         {

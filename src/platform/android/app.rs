@@ -58,8 +58,7 @@ impl Installation {
         let command = Command::new(handheld).args(["internal", "android", &request]).arg(Arg::in_scratch(""));
         let contents = format!("{FOLDER}/{CONTENTS}");
         let action = Action::new(format!("unpack {}", self.main), inputs, &[&contents], command.into());
-        let (mut named, folder) =
-            Gather { folder: FilePath::new(FOLDER), patterns: vec!["**".into()] }.add(action, graph);
+        let (mut named, folder) = Gather::matching(FilePath::new(FOLDER), vec!["**".into()]).add(action, graph);
         [named.remove(0), folder.named(FOLDER)]
     }
 

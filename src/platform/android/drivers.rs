@@ -90,7 +90,7 @@ impl Driver {
         let command = command.args(sources.iter().map(|source| source.name.as_argument()));
         let inputs = [sources, jars.clone(), vec![app.clone()]].concat();
         let action = Action::new(format!("compile {}", self.0[0]), inputs, &[], command.into());
-        let (_, classes) = Gather { folder: FilePath::new("classes"), patterns: vec!["**".into()] }.add(action, graph);
+        let (_, classes) = Gather::matching(FilePath::new("classes"), vec!["**".into()]).add(action, graph);
         [vec![classes.named("classes")], jars].concat()
     }
 }

@@ -1,8 +1,8 @@
 //! Holds a run's ending to what the manifest expects, on any emulator.
 
-use super::{Emulator, Observation};
+use super::{Emulator, Observation, test_rules};
 use crate::engine::{Ending, Outcome};
-use crate::model::{Cell, Clause, Code, Finding, Gap, Run, Until, units};
+use crate::model::{Cell, Clause, Code, Finding, Gap, Named, Run, Until, units};
 
 /// These came before any crash, and somewhere else.
 const NOT_OF_THE_CRASH: [Code; 3] = [Code::HeapExhausted, Code::PageAlignment, Code::AbiViolation];
@@ -51,8 +51,8 @@ fn findings_of(
         if finding.is_error() && finding.symbol.is_none() && !NOT_OF_THE_CRASH.contains(&finding.code) {
             finding = seen.backtrace.blame(finding);
         }
-        if let Some(name) = &run.name {
-            finding.message = format!("in run \"{name}\", {}", finding.message);
+        if run.name.is_some() {
+            finding.message = format!("in {}, {}", run.title(), finding.message);
         }
         if finding.is_error() {
             finding = finding.quoting(&emulator.worth_quoting(printed(outcome)));
@@ -94,9 +94,15 @@ fn unmet(emulator: &dyn Emulator, outcome: &Outcome, seen: &Observation, cell: &
 
     if seen.ending == Ending::TimedOut {
         let limit = super::timeout(emulator.default_timeout(), cell, run);
-        let longer = in_a_run(format!("timeout \"{}\"", units::duration(limit * 2)));
+        let mut longer = in_a_run(format!("timeout \"{}\"", units::duration(limit * 2)));
+        if let Some(tests) = &cell.recipe.tests
+            && run.test.is_some()
+        {
+            longer = format!("tests \"{}\" {{ {longer}; }}", tests.framework.value.name());
+        }
         let (awaited, or_stop) = match &run.until {
             Some(until) => (format!(", short of {}", goal(&until.value)), ""),
+            None if run.test.is_some() => (String::new(), ""),
             None => (String::new(), "; if it never exits, stop it with `until`"),
         };
         findings.push(
@@ -110,7 +116,9 @@ fn unmet(emulator: &dyn Emulator, outcome: &Outcome, seen: &Observation, cell: &
         );
     }
 
-    if seen.ending != Ending::Exit(expected) {
+    if let Some(rules) = &run.test {
+        findings.extend(test_rules::unmet(rules, outcome, seen, run));
+    } else if seen.ending != Ending::Exit(expected) {
         let fix = match seen.ending {
             Ending::Exit(code) if run.until.is_none() => {
                 format!("mend the program, or write `{}`", in_a_run(format!("expect exit={code}")))

@@ -2,16 +2,18 @@
 
 mod backtrace;
 mod judge;
+mod test_rules;
 
 use std::time::Duration;
 
 pub use backtrace::Backtrace;
 pub use judge::{judge, printed};
+pub use test_rules::was_skipped;
 
 use super::Product;
 use crate::binary::wasm::Names;
 use crate::engine::{Action, ActionId, Caching, Command, Ending, File, FilePath, Graph, Outcome, Pool};
-use crate::model::{Arch, Cell, Code, Finding, Findings, Gap, Key, Limit, Run, Screenshot, Site, Usage};
+use crate::model::{Arch, Cell, Code, Finding, Findings, Gap, Instructions, Key, Limit, Run, Screenshot, Site, Usage};
 
 pub(super) const TIMEOUT: Duration = Duration::from_secs(2 * 60);
 pub(super) const TIMEOUT_UNDER_QEMU: Duration = Duration::from_secs(5 * 60);
@@ -68,6 +70,9 @@ pub trait Emulator: Send + Sync {
         Vec::new()
     }
 
+    /// Names the functions of a count, if `observe` could only number them.
+    fn name_functions(&self, _counted: &mut Instructions, _product: &Product, _read: Read) {}
+
     /// How to listen to the profiler in a twin that has one, or why it cannot be loaded.
     fn profiling(&self, cell: &Cell, _product: &Product, _read: Read) -> Result<Profiling, Findings> {
         Ok(Profiling { arch: cell.settings.arch(), ..Profiling::default() })
@@ -100,6 +105,8 @@ pub struct Profiling {
 pub struct Observation {
     /// The program's own, where the emulator's is another.
     pub ending: Ending,
+    /// Whether it died of a trap, where that shows only as an exit code.
+    pub has_trapped: bool,
     /// Whether `until` was reached.
     pub stopped: bool,
     /// The limits that the run broke, and other reasons not to believe its exit code. The root cause comes first.
@@ -131,6 +138,7 @@ impl Observation {
     pub(super) fn of(outcome: &Outcome) -> Self {
         Self {
             ending: outcome.ending.clone(),
+            has_trapped: false,
             stopped: false,
             causes: Vec::new(),
             not_run: None,
@@ -158,6 +166,7 @@ impl Observation {
 /// Runs the very files that are published.
 pub fn action(emulator: &dyn Emulator, product: &Product, cell: &Cell, run: &Run, files: &[File]) -> Action {
     let (mut command, inputs) = emulator.command(product, cell, run, files);
+    command.folder = run.folder().cloned();
     command.timeout = Some(timeout(emulator.default_timeout(), cell, run).saturating_add(emulator.grace()));
     let name = run.name.as_ref().map(|name| format!(" \"{name}\"")).unwrap_or_default();
     let label = format!("run {}{name}{}", cell.name(), cell.variant.purpose);

@@ -8,7 +8,7 @@ use signal_hook::consts::SIGILL;
 
 use super::incidents::{lacking_in_qemu, lost_tag, misaligned_access, split_page};
 use super::preloaded::{self, ProcessReport};
-use super::{Runnable, cpu, inspections, ledger, read_back, sigill};
+use super::{Runnable, counter, cpu, inspections, ledger, read_back, sigill};
 
 use crate::binary::instructions::Traps;
 use crate::engine::{Action, ActionId, Arg, Command, Ending, File, Graph, Outcome, Work};
@@ -37,6 +37,8 @@ pub struct Watching {
     pub qemu: Qemu,
     /// What its model has more than the device.
     pub traps: Option<Traps>,
+    /// The command that compiles qemu's plugin, if instructions are counted.
+    pub counter: Option<Command>,
     /// Whether a plugin has built a wasm module into the program.
     pub wraps_module: bool,
 }
@@ -66,11 +68,7 @@ pub fn sysroot(product: &Product) -> &Sysroot {
 }
 
 pub fn in_folder(product: &Product) -> Vec<File> {
-    let place = |file: &File| {
-        let file = product.prepared.iter().find(|own| own.name == file.name).unwrap_or(file);
-        file.named(&format!("{FOLDER}/{}", file.name))
-    };
-    product.files().map(place).collect()
+    product.files().map(|file| product.stand_in(file).named(&format!("{FOLDER}/{}", file.name))).collect()
 }
 
 /// qemu's command up to the program, which finds libraries in `folder`. `preloaded` is the watcher among them.
@@ -169,12 +167,14 @@ impl Emulator for Watching {
     }
 
     fn prepare(&self, _cell: &Cell, product: &Product, graph: &mut Graph) -> Vec<File> {
-        let Some(traps) = &self.traps else { return Vec::new() };
+        let mut prepared = Vec::from_iter(self.counter.as_ref().map(|command| counter::compile(command, graph)));
+        let Some(traps) = &self.traps else { return prepared };
         let with_traps = |file: File| {
             let (label, work) = (format!("set traps in a copy of {}", file.name), Work::Call(Arc::new(traps.clone())));
             graph.produce(Action::new(label, vec![file.clone()], &["_copy"], work)).named(&file.name)
         };
-        inspections::code_files(product).into_iter().map(with_traps).collect()
+        prepared.extend(inspections::code_files(product).into_iter().map(with_traps));
+        prepared
     }
 
     fn command(&self, product: &Product, cell: &Cell, run: &Run, files: &[File]) -> (Command, Vec<File>) {
@@ -182,7 +182,11 @@ impl Emulator for Watching {
         let library =
             product.detail::<Runnable>().and_then(|detail| detail.watcher.as_ref()).expect("a program has a watcher");
 
-        let command = watched_command(&self.qemu, sysroot(product), Some(&library.name), FOLDER, cell, run);
+        let mut command = watched_command(&self.qemu, sysroot(product), Some(&library.name), FOLDER, cell, run);
+        if cell.counts_instructions() {
+            command = command.arg("-plugin").arg(Arg::in_scratch(counter::PLUGIN));
+            own.extend(product.prepared.iter().find(|file| &*file.name == counter::PLUGIN).cloned());
+        }
         let command = command.arg(Arg::in_scratch(&own[0].name)).args(&run.args);
 
         own.push(library.named(&format!("{FOLDER}/{}", library.name)));
@@ -192,6 +196,8 @@ impl Emulator for Watching {
     }
 
     fn observe(&self, outcome: &Outcome, cell: &Cell, run: &Run) -> Observation {
+        let split = if cell.counts_instructions() { counter::split(outcome) } else { None };
+        let outcome = split.as_ref().map_or(outcome, |(plain, _)| plain);
         let mut seen = if let Some(watched) = ProcessReport::of(outcome) {
             observation(&watched, outcome, cell, run)
         } else if outcome.report.as_deref() == Some(read_back::STATIC) {
@@ -210,6 +216,7 @@ impl Emulator for Watching {
             seen.causes.extend(refused_by_module(outcome, cell));
         }
         seen.causes.extend(illegal_instruction(&seen));
+        seen.usage.instructions = split.map(|(_, counted)| counted);
         seen
     }
 

@@ -9,18 +9,6 @@ use crate::engine::File;
 use crate::model::{Cell, Key, Kind, Limit, Settings};
 use crate::platform::{Inspection, Product, is_shared};
 
-/// Those that read any ELF file. A build gives them its objects, so that a finding names its source.
-fn of_code(settings: &Settings) -> Vec<Inspection> {
-    let mut inspections = Vec::new();
-    if let Some(tables) = Tables::required(settings) {
-        inspections.push(Inspection::new("the unwind tables", tables).holding(Limit::Unwind));
-    }
-    if let Some(lacking) = Lacking::on(settings) {
-        inspections.push(Inspection::new("the instructions", lacking));
-    }
-    inspections
-}
-
 /// The one that reads programs and shared libraries.
 pub fn of_segments(settings: &Settings) -> Inspection {
     Inspection::new("the segments", elf::Loadable::on(settings))
@@ -38,14 +26,23 @@ pub fn of_product(cell: &Cell, product: &Product) -> Vec<(Inspection, Vec<File>)
         code.push(product.main.clone());
     }
 
-    let mut inspections = of_code(&cell.settings);
-    inspections.extend(Conventions::of(cell).map(|conventions| Inspection::new("the ABI", conventions)));
+    // They get the objects, so that a finding names its source.
     let mut all = Vec::new();
-    for mut inspection in inspections {
+    if let Some(tables) = Tables::required(&cell.settings) {
+        all.push((Inspection::new("the unwind tables", tables).holding(Limit::Unwind), code.clone()));
+    }
+    if let Some(lacking) = Lacking::on(&cell.settings) {
+        let for_any_cpu = code.iter().filter(|file| !product.compiled.beyond_cpu.contains(&file.name));
+        all.push((Inspection::new("the instructions", lacking), for_any_cpu.cloned().collect()));
+    }
+    if let Some(conventions) = Conventions::of(cell) {
+        all.push((Inspection::new("the ABI", conventions), code));
+    }
+    for (inspection, _) in &mut all {
         // A linked file is judged by what it adds to the objects.
         inspection.judges_each_alone = cell.toolchain.compiles() && cell.recipe.posts.is_empty();
-        all.push((inspection, code.clone()));
     }
+
     let is_emulated = System::of(cell).is_emulated() && cell.settings.get(Key::Runner).is_none();
     if cell.kind == Kind::Program
         && is_emulated

@@ -1,6 +1,7 @@
 //! Machine code in ELF files: the platform `native`. It runs under qemu-user, or on the device's `runner`.
 
 mod conventions;
+mod counter;
 pub mod cpu;
 mod driver;
 mod emulator;
@@ -41,7 +42,7 @@ static SPEC: PlatformSpec = PlatformSpec {
     name: "native",
     toolchain: "native",
     kinds: &[Kind::Program, Kind::Library, Kind::Shared],
-    nodes: &["env", "post", "includes", "link-flags"],
+    nodes: &["tests", "budget instructions", "env", "post", "includes", "link-flags"],
     links: &[],
     loads: &[],
     patterns: Patterns::Nowhere,
@@ -222,7 +223,8 @@ impl Platform for Native {
             let qemu = cpu::find_qemu(cell, finder)?;
             // A profiler takes the watcher's place, and gives the program qemu's own answers about the CPU.
             let traps = if cell.variant.profile.is_some() { None } else { cpu::traps(cell, Some(qemu.model)) };
-            Ok(Arc::new(emulator::Watching { qemu, traps, wraps_module }))
+            let counter = if cell.counts_instructions() { Some(counter::find(&qemu, finder)?) } else { None };
+            Ok(Arc::new(emulator::Watching { qemu, traps, counter, wraps_module }))
         }
     }
 

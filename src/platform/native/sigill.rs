@@ -34,7 +34,9 @@ impl Accept for SameEnding {
 pub fn plan(product: &Product, run: &Action, graph: &mut Graph) -> Option<ActionId> {
     let mut command = run.command()?;
     command.args.splice(..0, ["-d".into(), "strace,page".into(), "-D".into(), Arg::in_scratch(LOG)]);
-    let traced = graph.add(Action::new(format!("trace the {}", run.label), run.inputs.clone(), &[LOG], command.into()));
+    command.gather = None;
+    let traced = Action::new(format!("trace the {}", run.label), run.inputs.clone(), &[LOG], command.into());
+    let traced = graph.add(Action { offered: run.offered.clone(), ..traced });
     graph.require(traced, Arc::new(SameEnding));
     let files = [graph.outputs(traced), product.files().cloned().collect()].concat();
     Some(graph.add(Inspection::new("the trace", Culprit).action("find the illegal instruction".into(), files)))

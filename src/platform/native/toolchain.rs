@@ -173,8 +173,8 @@ impl Cc {
         product.beside.extend(shared_libraries(deps));
 
         // What has been linked leaves nothing for its dependents to link.
-        let Compiled { objects, commands, includes, .. } = product.compiled;
-        let compiled = Compiled { objects, commands, includes, ..Compiled::default() }.linked_with(deps);
+        let Compiled { objects, commands, beyond_cpu, includes, .. } = product.compiled;
+        let compiled = Compiled { objects, commands, beyond_cpu, includes, ..Compiled::default() }.linked_with(deps);
         Product { compiled, ..product }.with_detail(detail)
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::engine::{Action, Arg, Command, Depfile, Dir, File, FilePath, Graph, Listed};
+use crate::engine::{Action, Arg, Command, Depfile, Dir, File, FilePath, Graph, Listed, Offer};
 use crate::model::Cell;
 use crate::platform::{Compiled, Materials, Product};
 
@@ -73,7 +73,7 @@ pub struct InlineHooks {
 struct CompileContext {
     flags: Vec<Arg>,
     inputs: Vec<File>,
-    generated_headers: Vec<File>,
+    generated_headers: Offer,
     header_folders: Vec<FilePath>,
     purpose: &'static str,
 }
@@ -114,7 +114,7 @@ impl CompileContext {
         flags.extend(for_twin);
         inputs.extend(header);
 
-        Self { flags, inputs, generated_headers, header_folders, purpose }
+        Self { flags, inputs, generated_headers: Offer::new(generated_headers), header_folders, purpose }
     }
 
     /// Plans one run of the compiler on `input`, which is `source` or was made from it.
@@ -139,12 +139,12 @@ impl CompileContext {
         let mut offered = self.generated_headers.clone();
         if is_in_project {
             command.header_folders = Some(self.header_folders.clone());
-            if inputs.iter().chain(&offered).any(|file| file.producer().is_some()) {
+            if inputs.iter().chain(offered.files()).any(|file| file.producer().is_some()) {
                 command = command.arg(Arg::Scratch("-ffile-prefix-map=".into(), "/=".into()));
             }
         } else {
             // No depfile will say which of them were read.
-            inputs.append(&mut offered);
+            inputs.extend_from_slice(std::mem::take(&mut offered).files());
         }
 
         let command = command.arg(path).arg("-o").arg(Arg::in_scratch(output));
@@ -226,8 +226,15 @@ impl Compiler {
             let driver = drivers.entry((language, is_cxx(&source.name))).or_insert_with_key(|&(_, is_cxx)| {
                 Arc::new(self.driver(is_cxx).args(context.flags.iter().filter(|flag| language.takes(flag)).cloned()))
             });
-            compiled.objects.push(self.object(source, driver, &context, graph));
-            compiled.commands.push(driver.clone());
+            let mut driver = driver.clone();
+            if let Some(own) = materials.source_flags.get(&source.name) {
+                driver = Arc::new(with_own_flags(&driver, own, language));
+                if own.iter().any(|flag| flag.starts_with("-m")) {
+                    compiled.beyond_cpu.push(source.name.clone());
+                }
+            }
+            compiled.objects.push(self.object(source, &driver, &context, graph));
+            compiled.commands.push(driver);
         }
         compiled
     }
@@ -294,6 +301,16 @@ impl Compiler {
         }
         (command, inputs)
     }
+}
+
+/// gcc warns where `-march` and `-mcpu` disagree, so a source's own choice takes the place of the device's.
+fn with_own_flags(driver: &Command, flags: &[String], language: Language) -> Command {
+    let chooses_cpu = |flag: &str| flag.starts_with("-march=") || flag.starts_with("-mcpu=");
+    let mut driver = driver.clone();
+    if flags.iter().any(|flag| chooses_cpu(flag)) {
+        driver.args.retain(|flag| !chooses_cpu(&flag.to_string()));
+    }
+    driver.args(flags.iter().map(Arg::from).filter(|flag| language.takes(flag)))
 }
 
 /// Starts the compile of an object of ours for a twin. Relocatable code fits every link, whatever flags a script gives it.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::foreign::{self, Foreign, OUTPUT_FOLDER};
 use super::{Context, Toolchain, cfamily};
-use crate::engine::{Action, File, FilePath, Gather, Graph};
+use crate::engine::{Action, Digest, File, FilePath, Gather, Graph, Offer};
 use crate::host::{Finder, Program};
 use crate::manifest::Folder;
 use crate::model::{Cell, Findings, Placeholder, ToolchainSpec};
@@ -93,15 +93,20 @@ impl Toolchain for External {
         inputs.retain(|input| !outputs.contains(&input.name) && !objects.contains(input.name.file_name()));
 
         let label = format!("run the command of {}{}", cell.target.value, cell.variant.purpose);
-        let action =
-            Action { outputs, estimate: Duration::from_secs(4), ..Action::new(label, inputs, &[], command.into()) };
+        let mut offered = Offer::default();
+        if cell.recipe.keeps_tree {
+            command.tree = Some(Digest::of_value(&(cell.folder(), &command)));
+            offered = Offer::new(std::mem::take(&mut inputs));
+        }
+        let estimate = Duration::from_secs(4);
+        let action = Action { offered, outputs, estimate, ..Action::new(label, inputs, &[], command.into()) };
         if patterns.is_empty() {
             let action = graph.add(action);
             return self.foreign.adopt(cell, materials, &graph.outputs(action), deps, graph);
         }
 
         let patterns = patterns.iter().map(|pattern| pattern.seen_from(&top).to_string()).collect();
-        let (named, rest) = Gather { folder: top.clone(), patterns }.add(action, graph);
+        let (named, rest) = Gather::matching(top.clone(), patterns).add(action, graph);
         let main = named[0].named(&named[0].name.seen_from(&top));
         Ok(Product { beside: vec![rest], ..Product::new(main) })
     }

@@ -2,6 +2,7 @@
 
 pub mod cargo;
 pub mod cfamily;
+pub mod cmake;
 mod environment;
 mod external;
 mod foreign;
@@ -12,7 +13,7 @@ pub use environment::BuildEnv;
 pub use foreign::asks_for_compilers;
 
 use super::{Materials, Product};
-use crate::engine::{Arg, Graph};
+use crate::engine::{Arg, File, Graph};
 use crate::host::Finder;
 use crate::manifest::Toolchains;
 use crate::model::{Cell, Findings, ToolchainSpec};
@@ -55,6 +56,18 @@ pub trait Toolchain {
         graph: &mut Graph,
     ) -> Result<Product, Findings>;
 
+    /// Makes a product of one of the programs that its `Product::suite` lists.
+    fn test_program(
+        &self,
+        _cell: &Cell,
+        _materials: &Materials,
+        files: &[File],
+        _deps: &[&Product],
+        _graph: &mut Graph,
+    ) -> Result<Product, Findings> {
+        Ok(Product::new(files[0].clone()).with_files(files.into()))
+    }
+
     /// Why what it makes of a program has nothing to run, if that is so.
     fn why_not_run(&self, _cell: &Cell) -> Option<&'static str> {
         None
@@ -96,12 +109,15 @@ pub fn all() -> Toolchains {
     specs.sort_by_key(|spec| spec.name);
     specs.dedup_by_key(|spec| spec.name);
 
-    Toolchains { platforms, specs, plugins: crate::plugins::names(), for_plugins: &plugin::SPEC }
+    let plugins = [vec![cmake::NAME], crate::plugins::names()].concat();
+    Toolchains { platforms, specs, plugins, for_plugins: &plugin::SPEC }
 }
 
 pub fn find(context: &Context, finder: &mut Finder) -> Result<Box<dyn Toolchain>, Findings> {
     let spec = context.cell.toolchain;
-    let toolchain = if spec.plugin.is_some() {
+    let toolchain = if spec.plugin.as_ref().is_some_and(|plugin| plugin.value == cmake::NAME) {
+        cmake::find(context, finder)
+    } else if spec.plugin.is_some() {
         plugin::find(context, finder)
     } else if let Some((_, find)) = GENERAL.iter().find(|(general, _)| general.name == spec.name) {
         find(context, finder)

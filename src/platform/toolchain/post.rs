@@ -68,6 +68,9 @@ impl Toolchain for WithPosts {
         graph: &mut Graph,
     ) -> Result<Product, Findings> {
         let product = self.toolchain.plan(cell, materials, deps, graph)?;
+        if product.is_only_tests() {
+            return Ok(product);
+        }
         let mut files: Vec<_> = product.files().cloned().collect();
         for (post, program) in cell.recipe.posts.iter().zip(&self.programs) {
             // What only changes a file would take the names out of it.
@@ -76,6 +79,18 @@ impl Toolchain for WithPosts {
             }
         }
         let product = product.with_files(files);
+        Ok(Product { read_back: platform::of(cell).read_back(cell, &product, graph), ..product })
+    }
+
+    fn test_program(
+        &self,
+        cell: &Cell,
+        materials: &Materials,
+        files: &[File],
+        deps: &[&Product],
+        graph: &mut Graph,
+    ) -> Result<Product, Findings> {
+        let product = self.toolchain.test_program(cell, materials, files, deps, graph)?;
         Ok(Product { read_back: platform::of(cell).read_back(cell, &product, graph), ..product })
     }
 

@@ -20,7 +20,7 @@ const WASI_SPEC: PlatformSpec = PlatformSpec {
     name: "wasi",
     toolchain: "wasi",
     kinds: &[Kind::Program, Kind::Library],
-    nodes: &["env", "driver", "post", "includes", "link-flags"],
+    nodes: &["tests", "budget instructions", "env", "driver", "post", "includes", "link-flags"],
     links: &["wasm"],
     loads: &[],
     patterns: Patterns::Nowhere,
@@ -34,7 +34,11 @@ pub const WASI: Standalone =
     Standalone { spec: &WASI_SPEC, abi: Abi::Wasi, rust: |cell| rust_build(cell, &["wasm32-wasip1", "wasm32-wasi"]) };
 
 pub const BARE: Standalone = Standalone {
-    spec: &PlatformSpec { name: "wasm", ..WASI_SPEC },
+    spec: &PlatformSpec {
+        name: "wasm",
+        nodes: &["budget instructions", "env", "driver", "post", "includes", "link-flags"],
+        ..WASI_SPEC
+    },
     abi: Abi::Bare,
     rust: |cell| rust_build(cell, &["wasm32-unknown-unknown"]),
 };

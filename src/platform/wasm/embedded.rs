@@ -11,12 +11,15 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use anyhow::Result;
 use serde::Deserialize;
 use wasmi::errors::{ErrorKind, InstantiationError, LinkerError};
-use wasmi::{Config, Engine, Error, ExternType, Linker, Memory, Module, ResourceLimiter, Store, TrapCode, Val};
+use wasmi::{
+    Config, Engine, Error, ExternType, Instance, Linker, Memory, Module, ResourceLimiter, Store, TrapCode, Val,
+};
 use wasmi_wasi::wasi_common::pipe::WritePipe;
 use wasmi_wasi::{Dir, WasiCtx, WasiCtxBuilder, ambient_authority};
 
-use super::watched::{Gauge, ModuleReport, NULL_ZONE};
-use crate::binary::wasm::Layout;
+use super::watched::{Counted, Gauge, LAST_WORDS, ModuleReport, NULL_ZONE};
+use crate::binary::wasm::{COUNT_OF, Layout};
+use crate::engine::ROOT;
 
 const PAINT: u8 = 0x5a;
 const SERIES_LENGTH: usize = 64;
@@ -34,6 +37,8 @@ struct Options {
     env: BTreeMap<String, String>,
     until_stdout: Option<String>,
     cap: usize,
+    /// It is there for a test that finds the project's files around it.
+    test: Option<serde::de::IgnoredAny>,
 }
 
 struct Host {
@@ -121,6 +126,9 @@ pub fn interpret(options: &str, scratch: &Path) -> Result<u8> {
     let mut wasi = WasiCtxBuilder::new();
     wasi.inherit_stdio().arg(&options.program)?.args(&options.args)?.envs(&Vec::from_iter(options.env))?;
     wasi.preopened_dir(Dir::open_ambient_dir(".", ambient_authority())?, ".")?;
+    if options.test.is_some() {
+        wasi.preopened_dir(Dir::open_ambient_dir(ROOT, ambient_authority())?, ROOT)?;
+    }
     if let Some(text) = options.until_stdout {
         wasi.stdout(Box::new(WritePipe::new(Awaiting {
             text: text.into(),
@@ -129,20 +137,17 @@ pub fn interpret(options: &str, scratch: &Path) -> Result<u8> {
         })));
     }
 
-    let mut config = Config::default();
-    config.set_max_recursion_depth(DEEPEST_CALLS).set_max_stack_height(LARGEST_VALUE_STACK);
-    let mut store = Store::new(
-        &Engine::new(&config),
-        Host { wasi: wasi.build(), growth: Growth { cap: options.cap, ..Growth::default() } },
-    );
-    store.limiter(|host| &mut host.growth);
+    let mut store = store_for(wasi.build(), options.cap);
     let must_stop = stopped.clone();
     store.call_hook(move |_, _| if must_stop.load(Relaxed) { Err(Error::i32_exit(0)) } else { Ok(()) });
 
     let module = fs::read(scratch.join(&options.program))?;
-    let mut memory = None;
-    let exit = run(&module, &layout, &mut store, &mut memory).unwrap_or_else(|error| exit_code_after(&error)) as u8;
+    let (mut memory, mut instance) = (None, None);
+    let exit = run(&module, &layout, &mut store, &mut memory, &mut instance)
+        .unwrap_or_else(|error| exit_code_after(&error)) as u8;
 
+    let was_stopped = stopped.swap(false, Relaxed);
+    let counted = instance.and_then(|instance| counts(instance, &mut store));
     let mut gauge = Gauge { initialised: layout.initialised, ..Gauge::default() };
     if let Some(size) = layout.stack {
         if let Some(memory) = memory {
@@ -164,7 +169,8 @@ pub fn interpret(options: &str, scratch: &Path) -> Result<u8> {
     let report = ModuleReport {
         started: true,
         exit: Some(exit.into()),
-        stopped: stopped.load(Relaxed),
+        stopped: was_stopped,
+        counted,
         memory: final_size,
         grows: sizes.len().saturating_sub(1) as u64,
         asked: *asked,
@@ -175,12 +181,40 @@ pub fn interpret(options: &str, scratch: &Path) -> Result<u8> {
     Ok(exit)
 }
 
+/// Runs a module as a shell would run a program, with all of this machine's files. Returns its exit code.
+pub fn start_module(command: &[String]) -> Result<u8> {
+    let mut wasi = WasiCtxBuilder::new();
+    wasi.inherit_stdio().inherit_env()?.args(command)?;
+    for folder in ["/", "."] {
+        wasi.preopened_dir(Dir::open_ambient_dir(folder, ambient_authority())?, folder)?;
+    }
+    let module = fs::read(&command[0])?;
+    let ended = run(&module, &Layout::read(&module)?, &mut store_for(wasi.build(), usize::MAX), &mut None, &mut None);
+    Ok(ended.unwrap_or_else(|error| exit_code_after(&error)) as u8)
+}
+
+fn store_for(wasi: WasiCtx, cap: usize) -> Store<Host> {
+    let mut config = Config::default();
+    config.set_max_recursion_depth(DEEPEST_CALLS).set_max_stack_height(LARGEST_VALUE_STACK);
+    let mut store = Store::new(&Engine::new(&config), Host { wasi, growth: Growth { cap, ..Growth::default() } });
+    store.limiter(|host| &mut host.growth);
+    store
+}
+
+/// Nothing, unless the module counts its instructions.
+fn counts(instance: Instance, store: &mut Store<Host>) -> Option<Counted> {
+    let count_of = instance.get_typed_func::<u32, f64>(&*store, COUNT_OF).ok()?;
+    let all = (0..)
+        .map_while(|index| Some((index, count_of.call(&mut *store, index).ok().filter(|&count| count >= 0.0)? as u64)));
+    Some(Counted { functions: all.filter(|&(_, count)| count > 0).collect(), frames: Vec::new() })
+}
+
 /// A call of `exit` is an error to wasmi too. Any other error is printed.
 fn exit_code_after(error: &Error) -> i32 {
     if let Some(code) = error.i32_exit_status() {
         return code;
     }
-    eprintln!("exiting due to exception: {}", in_a_browsers_words(error));
+    eprintln!("{LAST_WORDS}{}", in_a_browsers_words(error));
     1
 }
 
@@ -195,8 +229,14 @@ fn painted(memory: &mut [u8], stack: u64) -> &mut [u8] {
     memory.get_mut(NULL_ZONE as usize..stack as usize).unwrap_or_default()
 }
 
-/// Sets `memory` as soon as the module has one that can be seen.
-fn run(bytes: &[u8], layout: &Layout, store: &mut Store<Host>, memory: &mut Option<Memory>) -> Result<i32, Error> {
+/// Sets `memory` as soon as the module has one that can be seen, and `started` once it has started.
+fn run(
+    bytes: &[u8],
+    layout: &Layout,
+    store: &mut Store<Host>,
+    memory: &mut Option<Memory>,
+    started: &mut Option<Instance>,
+) -> Result<i32, Error> {
     let module = Module::new(store.engine(), bytes)?;
     let mut linker = Linker::new(store.engine());
     wasmi_wasi::add_to_linker(&mut linker, |host: &mut Host| &mut host.wasi)
@@ -213,6 +253,7 @@ fn run(bytes: &[u8], layout: &Layout, store: &mut Store<Host>, memory: &mut Opti
     }
 
     let instance = linker.instantiate_and_start(&mut *store, &module)?;
+    *started = Some(instance);
     if memory.is_none() {
         *memory = instance.exports(&*store).find_map(|export| export.into_memory());
     }

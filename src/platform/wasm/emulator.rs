@@ -6,10 +6,10 @@ use std::time::Duration;
 use super::launch::Launcher;
 use super::watched::ModuleReport;
 use super::{Abi, Linked};
-use crate::binary::wasm::Names;
-use crate::engine::{Command, File, FilePath, Outcome};
+use crate::binary::wasm::{Names, counting};
+use crate::engine::{Action, Builtin, Command, Digest, File, FilePath, Graph, Outcome, Work};
 use crate::host::Finder;
-use crate::model::{Cell, Code, Finding, Findings, Gap, Key, Limit, Named, Run, Site};
+use crate::model::{Cell, Code, Finding, Findings, Gap, Instructions, Key, Limit, Named, Run, Site};
 use crate::platform::emulator::{Emulator, Observation, Profiling, Read, TIMEOUT, TIMEOUT_WITHOUT_JIT, not_enforced};
 use crate::platform::page::{self, PageReport};
 use crate::platform::{Product, is_module};
@@ -96,6 +96,15 @@ impl Emulator for WasmEmulator {
         findings
     }
 
+    fn prepare(&self, cell: &Cell, product: &Product, graph: &mut Graph) -> Vec<File> {
+        let (Some(module), true) = (product.files().find(|file| is_module(file)), cell.counts_instructions()) else {
+            return Vec::new();
+        };
+        let label = format!("make a copy of {} that counts its instructions", module.name);
+        let action = Action::new(label, vec![module.clone()], &["_copy"], Work::Call(Arc::new(Counting)));
+        vec![graph.produce(action).named(&module.name)]
+    }
+
     fn command(&self, product: &Product, cell: &Cell, run: &Run, files: &[File]) -> (Command, Vec<File>) {
         self.launcher.launch(self.abi, product, cell, run, files)
     }
@@ -118,6 +127,13 @@ impl Emulator for WasmEmulator {
         self.module_report(outcome).map(|watched| watched.sites(product.main.name.stem())).unwrap_or_default()
     }
 
+    fn name_functions(&self, counted: &mut Instructions, product: &Product, read: Read) {
+        let module = product.files().find(|file| is_module(file));
+        let names = module.and_then(|module| function_names(module, product, read).ok()).unwrap_or_default();
+        let named = counted.functions.iter().filter_map(|(index, &count)| Some((names.of(index.parse().ok()?), count)));
+        counted.functions = Instructions::new(named, Vec::new()).functions;
+    }
+
     fn profiling(&self, _cell: &Cell, product: &Product, read: Read) -> Result<Profiling, Findings> {
         let mut names = None;
         if let Some(module) = product.files().find(|file| is_module(file)) {
@@ -125,6 +141,18 @@ impl Emulator for WasmEmulator {
             names = Some(function_names(module, product, read).map_err(unreadable)?);
         }
         Ok(Profiling { names, stops_at_until: true, ..Profiling::default() })
+    }
+}
+
+struct Counting;
+
+impl Builtin for Counting {
+    fn identity(&self) -> Digest {
+        Digest::of_value(std::any::type_name::<Self>())
+    }
+
+    fn call(&self, inputs: &[(&FilePath, Vec<u8>)]) -> anyhow::Result<Vec<u8>> {
+        counting(&inputs[0].1)
     }
 }
 

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{Abi, Linked};
-use crate::engine::{Arg, Command, File, FilePath, Tool};
+use crate::engine::{Arg, Command, File, FilePath, OFFERED_LIST, ROOT, Tool};
 use crate::host::Finder;
 use crate::model::{Browser, Cell, Findings, Key, Named, Run, SAFARIS_STACK, WasmEngine, wasm_size};
 use crate::platform::Product;
@@ -99,6 +99,10 @@ impl Launcher {
             "args": run.args,
             "env": run.env.iter().cloned().collect::<serde_json::Value>(),
             "files": files.iter().map(|file| &file.name).collect::<Vec<_>>(),
+            "test": run.folder().map(|folder| {
+                let leaves_files = run.test.as_ref().is_some_and(|rules| rules.leaves_files);
+                json!({ "root": ROOT, "folder": folder, "list": OFFERED_LIST, "leavesFiles": leaves_files })
+            }),
             "driver": driver.as_ref().map(|driver| &driver.name),
             "cap": wasm_size(cell.limits().cap),
             "stack": cell.maker().limits().wasm_stack(),
@@ -131,7 +135,7 @@ impl Launcher {
         inputs.extend(scripts);
         inputs.extend(map.cloned());
         inputs.extend(layout.cloned());
-        inputs.extend(product.files().cloned());
+        inputs.extend(product.files().map(|file| product.stand_in(file).clone()));
         (command, inputs)
     }
 
@@ -155,7 +159,18 @@ impl Launcher {
                     command = command.arg("--no-warnings");
                 }
                 let command = command.arg(Arg::in_scratch("_watch.cjs")).arg(options);
-                let script = watcher!("cap", "memory", "clock", "ledger", "profiler", "take-away", "watch", "node");
+                let script = watcher!(
+                    "cap",
+                    "memory",
+                    "clock",
+                    "counter",
+                    "folder",
+                    "ledger",
+                    "profiler",
+                    "take-away",
+                    "watch",
+                    "node"
+                );
                 (command, vec![File::embedded("_watch.cjs", script)])
             }
             Engine::Jsc(tool) => {
@@ -167,11 +182,24 @@ impl Launcher {
                     command = command.arg(format!("--maxPerThreadStackUsage={SAFARIS_STACK}"));
                 }
                 let command = command.arg(Arg::in_scratch("_watch.js")).arg("--").arg(options).arg(Arg::in_scratch(""));
-                let script = watcher!("cap", "memory", "clock", "ledger", "take-away", "watch", "shell", "jsc");
+                let script = watcher!(
+                    "cap",
+                    "memory",
+                    "clock",
+                    "counter",
+                    "folder",
+                    "ledger",
+                    "take-away",
+                    "watch",
+                    "shell",
+                    "jsc"
+                );
                 (command, vec![File::embedded("_watch.js", script)])
             }
             Engine::Page(page) => {
-                let script = watcher!("cap", "memory", "clock", "ledger", "profiler", "watch", "shell", "page");
+                let script = watcher!(
+                    "cap", "memory", "clock", "counter", "folder", "ledger", "profiler", "watch", "shell", "page"
+                );
                 let script = File::embedded("_watch.js", script);
                 let shipped = product.files().map(|file| file.name.clone()).collect();
                 let (command, mut inputs) =

@@ -7,7 +7,7 @@ mod watched;
 
 use anyhow::ensure;
 
-pub use embedded::interpret;
+pub use embedded::{interpret, start_module};
 pub use emulator::WasmEmulator;
 
 use super::{Detail, Inspection, Product, inspection, is_module};

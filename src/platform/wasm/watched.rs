@@ -7,13 +7,16 @@ use crate::binary::wasm::readable;
 use crate::engine::{Ending, Outcome};
 use crate::model::units::{self, WASM_PAGE};
 use crate::model::{
-    Cell, Clause, Code, Failures, Finding, Gap, History, Key, Limit, Parts, Run, Site, Usage, WasmEngine, wasm_size,
+    Cell, Clause, Code, Failures, Finding, Gap, History, Instructions, Key, Limit, Parts, Run, Site, Usage, WasmEngine,
+    wasm_size,
 };
 use crate::platform::emulator::{Doubts, Observation, broken_limits, not_enforced};
 use crate::platform::page::blame_lacking_api;
 
 /// The watcher paints the stack down to here.
 pub const NULL_ZONE: u64 = 1024;
+/// What every watcher prints before the cause of a trap.
+pub const LAST_WORDS: &str = "exiting due to exception: ";
 const USE_THE_FLAGS: &str = "link it with `$LDFLAGS` last, or with what `handheld flags` prints";
 const LINK_IN_PLACE: &str = "remove the flag that moves it, such as `-sMAIN_MODULE` or `-sRELOCATABLE`";
 
@@ -36,10 +39,19 @@ pub struct ModuleReport {
     pub asyncified: bool,
     /// Whether it called a function that needs a page, or died for the lack of one.
     pub reached_for_page: bool,
+    /// If its module counts them.
+    pub counted: Option<Counted>,
     /// There is none if the linker's map does not hold for the run.
     pub gauge: Option<Gauge>,
     #[serde(skip_serializing)]
     pub ledger: Option<Ledger>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Counted {
+    /// The indices of those that ran, each with its instructions.
+    pub functions: Vec<(u32, u64)>,
+    pub frames: Vec<u64>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -120,6 +132,11 @@ impl ModuleReport {
             if !grows_unseen(abi, cell) {
                 usage.grows = Some(self.grows);
             }
+        }
+
+        if let Some(Counted { functions, frames }) = &self.counted {
+            let functions = functions.iter().map(|(index, count)| (index.to_string(), *count));
+            usage.instructions = Some(Instructions::new(functions, frames.clone()));
         }
 
         let Some(gauge) = &self.gauge else { return usage };
@@ -203,6 +220,7 @@ impl ModuleReport {
             causes.push(Finding::error(Code::UnexpectedExit, message).fix(fix));
         }
         Observation {
+            has_trapped: ending != Ending::Exit(0) && outcome.stderr.contains(LAST_WORDS),
             ending,
             stopped: self.stopped,
             is_blind: !self.started,
@@ -222,7 +240,7 @@ impl ModuleReport {
             let message = "`env` cannot reach a program that hides its `ENV`";
             gaps.push(lost(Clause::Env, message, "remove `-sMODULARIZE` or `--closure`"));
         }
-        if self.files_lost && !run.files.is_empty() {
+        if self.files_lost && (!run.files.is_empty() || run.folder().is_some()) {
             let message = "`files` cannot reach a program that hides its `FS`";
             gaps.push(lost(Clause::Files, message, "use `preload`, or remove `-sMODULARIZE` or `--closure`"));
         }

@@ -284,7 +284,7 @@ impl Toolchain for Emcc {
         inputs.extend(instrument);
 
         let mut named_module = None;
-        if cell.variant.is_sampled()
+        if (cell.variant.is_sampled() || cell.counts_instructions())
             && let Some(module) = names.iter().find(|name| name.ends_with(".wasm"))
         {
             let label = format!("link {} with names", names[0]);

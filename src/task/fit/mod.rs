@@ -127,7 +127,9 @@ fn propose_for(cell: &Cell, report: &mut CellReport, options: &Options) {
         }
     }
 
-    let is_measured = report.status == Status::Built && report.runs.iter().all(|run| run.usage.is_some());
+    let is_measured = report.status == Status::Built
+        && has_run
+        && report.runs.iter().all(|run| run.usage.is_some() || run.is_excused);
     if !is_measured {
         return;
     }

@@ -1,6 +1,8 @@
 //! `init`: looks at a folder, and writes a manifest that builds what is there, and a workflow for CI.
 
-mod projects;
+mod cargo;
+mod cmake;
+mod finished;
 mod sources;
 
 use std::collections::BTreeMap;
@@ -10,7 +12,7 @@ use std::path::Path;
 
 use crate::build::Project;
 use crate::host::{Finder, Host};
-use crate::model::{Code, Finding, Findings};
+use crate::model::{Code, Finding, Findings, listing};
 use crate::task::matrix::System;
 
 const HEAD: &str = r#"// `handheld build` builds each target for each device, and runs it under that device's limits.
@@ -21,6 +23,14 @@ device "nexus-5"
 device "pixel-8"
 "#;
 
+/// People ship one binary for each ABI. So it is built for the oldest device that takes it, and validated on them all.
+fn one_build_for_each_abi(platform: &str) -> Vec<String> {
+    let comment = "// As you would ship it: built for the oldest device, and validated on all that can take it.";
+    let node =
+        if platform == "native" { r#"on "arch:arm64" { build-for "iphone-6"; }"# } else { r#"build-for "iphone-6""# };
+    vec![comment.into(), node.into()]
+}
+
 const RUN_HINT: &str = r#"// Without a `run`, it must exit with 0. `handheld fit` measures the memory that the runs need.
     // run "demo" { args "1"; expect stdout="done"; }"#;
 
@@ -29,7 +39,10 @@ struct Target {
     /// Like `toolchain="native"`.
     properties: String,
     nodes: Vec<String>,
-    is_program: bool,
+    /// Whether it is a program with nothing to say how it is run.
+    wants_run: bool,
+    /// Why it is only offered, as a comment.
+    doubt: Option<String>,
 }
 
 /// What a folder holds.
@@ -38,16 +51,28 @@ struct Draft {
     /// Nodes that the targets need.
     preamble: Vec<String>,
     targets: Vec<Target>,
+    /// What the folder has more, each with what to do about it.
+    left_out: Vec<String>,
 }
 
 impl Draft {
-    fn add(&mut self, wanted: &str, properties: &str, kind: Option<&str>, nodes: Vec<String>) {
+    fn add(&mut self, wanted: &str, properties: &str, kind: Option<&str>, nodes: Vec<String>) -> &mut Target {
         let name = self.free_name(&valid_name(wanted));
         let properties = match kind {
             Some(kind) => format!("{properties} kind=\"{kind}\""),
             None => properties.to_owned(),
         };
-        self.targets.push(Target { name, properties, nodes, is_program: kind.is_none() });
+        let wants_run = kind.is_none() && !nodes.iter().any(|node| node.starts_with("tests "));
+        self.targets.push(Target { name, properties, nodes, wants_run, doubt: None });
+        self.targets.last_mut().expect("it was just added")
+    }
+
+    /// Notes names that have no target, if there are any.
+    fn leave_out<'a>(&mut self, what: &str, names: impl IntoIterator<Item = &'a str>, advice: &str) {
+        let names: Vec<_> = names.into_iter().collect();
+        if !names.is_empty() {
+            self.left_out.push(format!("{what} {}: {advice}", listing(names)));
+        }
     }
 
     fn free_name(&self, base: &str) -> String {
@@ -66,9 +91,14 @@ impl Draft {
             text += &format!("\n{node}\n");
         }
 
-        let first_program = self.targets.iter().position(|target| target.is_program);
+        let first_program = self.targets.iter().position(|target| target.wants_run);
         for (index, target) in self.targets.iter().enumerate() {
-            text += &format!("\ntarget \"{}\" {} {{\n", target.name, target.properties);
+            let start = target
+                .doubt
+                .as_ref()
+                .map(|why| format!("// Remove the `/-` to try it, though {why}.\n/-"))
+                .unwrap_or_default();
+            text += &format!("\n{start}target \"{}\" {} {{\n", target.name, target.properties);
             for node in &target.nodes {
                 text += &format!("    {node}\n");
             }
@@ -115,10 +145,15 @@ fn node<'a>(name: &str, values: impl IntoIterator<Item = &'a str>) -> String {
 pub struct Written {
     pub files: Vec<String>,
     pub targets: Vec<String>,
+    pub left_out: Vec<String>,
 }
 
 fn refuse(message: String, fix: &str) -> Findings {
     Finding::error(Code::BadInput, message).fix(fix).into()
+}
+
+fn unreadable(message: &str, error: &dyn std::fmt::Display) -> Finding {
+    Finding::error(Code::BadInput, message).quoting(&error.to_string()).fix("mend what it reports")
 }
 
 /// With a CI system, a manifest that is there is no obstacle.
@@ -146,12 +181,18 @@ pub fn write(project: &Project, system: Option<System>) -> Result<Written, Findi
         Err(error) if error.kind() == ErrorKind::AlreadyExists && is_there(name) => Err(exists(name)),
         Err(error) => Err(refuse(format!("cannot write {name}: {error}"), "check the folder's permissions")),
     };
-    let mut written = Written { files: Vec::new(), targets: Vec::new() };
+    let mut written = Written { files: Vec::new(), targets: Vec::new(), left_out: Vec::new() };
     if needs_manifest {
         let draft = draft(project)?;
         create(manifest, &draft.text())?;
         written.files.push(manifest.into());
-        written.targets = draft.targets.into_iter().map(|target| target.name).collect();
+        written.left_out = draft.left_out;
+        for Target { name, doubt, .. } in draft.targets {
+            match doubt {
+                Some(why) => written.left_out.push(format!("the target {name}, which is there as a comment: {why}")),
+                None => written.targets.push(name),
+            }
+        }
     }
     for &(name, text) in workflow {
         create(name, text)?;
@@ -173,16 +214,19 @@ fn draft(project: &Project) -> Result<Draft, Findings> {
     let host = Host::new(&files, &project.tools);
     let mut finder = Finder::new(&host, &tool_choices);
 
-    let draft = if root.join("Cargo.toml").is_file() {
-        projects::cargo(root, &mut finder).map_err(|error| finder.with_missing(error))?
+    let mut draft = if root.join("Cargo.toml").is_file() {
+        cargo::draft(root, &mut finder).map_err(|error| finder.with_missing(error))?
     } else if root.join("CMakeLists.txt").is_file() {
-        projects::cmake(root, &mut finder)?
+        cmake::draft(root, &mut finder)?
     } else {
         sources::draft(root)
     };
+    if root.join("Cargo.toml").is_file() && root.join("CMakeLists.txt").is_file() {
+        draft.leave_out("the project of", ["CMakeLists.txt"], "Cargo.toml came first; see docs/existing-builds.md");
+    }
+    finished::add(&mut draft, root);
     if draft.targets.is_empty() {
-        let message =
-            "found no C, C++ or C# sources, and no Cargo.toml or CMakeLists.txt that names a program or library";
+        let message = "found no C, C++ or C# sources, no web folder or Android package, and no Cargo.toml or CMakeLists.txt that names a program or library";
         let fix = "run it in the project's folder; docs/existing-builds.md shows how to use a script";
         return Err(refuse(message.into(), fix));
     }

@@ -6,7 +6,7 @@ use std::path::Path;
 use regex::Regex;
 use walkdir::WalkDir;
 
-use super::{Draft, node};
+use super::{Draft, node, one_build_for_each_abi};
 use crate::engine::FilePath;
 use crate::model::regex;
 
@@ -37,7 +37,7 @@ pub fn files(root: &Path) -> Vec<FilePath> {
     entries.filter(|entry| entry.path().is_file()).take(MOST_FILES).filter_map(name).collect()
 }
 
-fn read(root: &Path, path: &FilePath) -> String {
+pub fn read(root: &Path, path: &FilePath) -> String {
     String::from_utf8_lossy(&std::fs::read(root.join(path)).unwrap_or_default()).into_owned()
 }
 
@@ -104,8 +104,9 @@ struct Product<'a> {
 }
 
 /// Makes a program of each file that has a `main`, or else one library of them all.
-fn products<'a>(root: &Path, sources: &[&'a FilePath], main: &Regex) -> Vec<Product<'a>> {
+fn products<'a>(draft: &mut Draft, root: &Path, sources: &[&'a FilePath], main: &Regex) -> Vec<Product<'a>> {
     let (mains, shared): (Vec<_>, Vec<_>) = sources.iter().copied().partition(|path| main.is_match(&read(root, path)));
+    draft.leave_out("the programs of", mains.iter().skip(MOST_PROGRAMS).map(|path| &***path), "give each a target");
     let folder = root.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let program = |&main: &&'a FilePath| Product {
         name: main.stem().into(),
@@ -167,22 +168,56 @@ fn add_c_targets(draft: &mut Draft, root: &Path, all: &[FilePath]) {
     shared_nodes.push(node("flags", ["-O2"]));
 
     let main = regex(r"(?m)^(\s*(int|void|auto)\s+)?main\s*\(");
-    for Product { name, kind, sources } in products(root, &c, &main) {
+    let (tests, plain): (Vec<_>, Vec<_>) = c.into_iter().partition(|path| framework_of(&read(root, path)).is_some());
+    let mut all_products = products(draft, root, &plain, &main);
+    let framework = tests.first().and_then(|path| framework_of(&read(root, path)));
+    if framework.is_some() {
+        let shared = plain.iter().filter(|path| !main.is_match(&read(root, path)));
+        all_products.push(Product {
+            name: "tests".into(),
+            kind: None,
+            sources: tests.iter().chain(shared).copied().collect(),
+        });
+    }
+
+    let last = all_products.len().saturating_sub(1);
+    for (index, Product { name, kind, sources }) in all_products.into_iter().enumerate() {
         let mut nodes = Vec::new();
         nodes.extend(list_node("sources", &patterns(&sources, all)));
         nodes.extend_from_slice(&shared_nodes);
+        let mut needs = Needs::of(root, sources.iter().chain(&assembly).copied());
+        if let Some(framework) = framework
+            && index == last
+        {
+            nodes.push(node("tests", [framework]));
+            if framework == "gtest" {
+                nodes.push(
+                    "// Each architecture needs a GoogleTest of its own: add its sources, or install its package."
+                        .into(),
+                );
+                nodes.push(node("link-flags", ["-lgtest_main", "-lgtest", "-pthread"]));
+            }
+            // Wasm catches no exception unless it is told to, and the frameworks rely on that.
+            needs.system = true;
+        }
 
-        let needs = Needs::of(root, sources.iter().chain(&assembly).copied());
         for (toolchain, suffix) in needs.platforms() {
-            draft.add(&format!("{name}{suffix}"), &format!("toolchain=\"{toolchain}\""), kind, nodes.clone());
+            let nodes = [nodes.clone(), one_build_for_each_abi(toolchain)].concat();
+            draft.add(&format!("{name}{suffix}"), &format!("toolchain=\"{toolchain}\""), kind, nodes);
         }
     }
+}
+
+/// That of the tests in a source, if it has any.
+fn framework_of(source: &str) -> Option<&'static str> {
+    let header = regex(r#"#\s*include\s*[<"][\w/.]*\b(gtest|doctest|catch)\w*\.h"#).captures(source)?.get(1)?.as_str();
+    ["gtest", "doctest", "catch2"].into_iter().find(|name| name.starts_with(header))
 }
 
 fn add_csharp_targets(draft: &mut Draft, root: &Path, all: &[FilePath]) {
     let csharp: Vec<_> = all.iter().filter(|path| path.extension() == "cs").collect();
     let main = regex(r"\bstatic\s[\w\s<>]*\bMain\s*\(");
-    for Product { name, kind, sources } in products(root, &csharp, &main) {
+    for Product { name, kind, sources } in products(draft, root, &csharp, &main) {
         let text: String = sources.iter().map(|path| read(root, path)).collect();
         let used = ASSEMBLIES.iter().filter(|(pattern, _)| regex(pattern).is_match(&text));
         let references: Vec<_> = used.map(|(_, name)| name.to_string()).collect();

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 /* Address space for the report and a ledger after it. */
@@ -96,6 +97,13 @@ static void hide_variables(char **environment) {
     while (kept < end) *++kept = (char *)AT_IGNORE;
 }
 
+/* Where instructions are counted, qemu's plugin sees these arguments. Otherwise the call does nothing. */
+enum event { WORK_STARTS = 1, WORK_ENDS };
+static void tell_counter(enum event event) {
+    const long sign = 0x68616e64;
+    REAL(syscall)(SYS_getppid, sign, sign, (long)event);
+}
+
 /* The native watcher is linked to start before all other libraries, even the one that sets `environ`. */
 __attribute__((constructor)) static void before_main(int count, char **arguments, char **environment) {
     (void)count, (void)arguments;
@@ -107,10 +115,12 @@ __attribute__((constructor)) static void before_main(int count, char **arguments
     hide_variables(environ);
     pthread_atfork(NULL, NULL, leave_report);
     start_stacks();
+    tell_counter(WORK_STARTS);
 }
 
 __attribute__((destructor)) void finish(void) {
     if (!report) return;
+    tell_counter(WORK_ENDS);
     measure();
     report->finished = true;
     pass_output_on();

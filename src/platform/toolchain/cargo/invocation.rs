@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::BufReader;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
-use cargo_metadata::Message;
+use cargo_metadata::{Artifact, Message};
 use serde::{Deserialize, Serialize};
 
-use super::package::relative;
+use super::test_programs::{self, TestBuild};
 use crate::engine::{Digest, FilePath, prerequisites};
 
 /// In the scratch folder.
@@ -31,6 +31,8 @@ pub struct Invocation {
     /// These two decide the last crate's link, and Cargo does not know it.
     pub linker: Option<String>,
     pub inputs: Vec<FilePath>,
+    /// With this, it builds the package's tests in place of its program or library.
+    pub tests: Option<TestBuild>,
 }
 
 /// The sources that the build folder was made from. It only saves time: without it, that folder is made anew.
@@ -80,11 +82,18 @@ pub fn build(invocation: &str, scratch: &Path) -> Result<()> {
     fs::write(&record, serde_json::to_vec(&sources)?)?;
 
     let started = SystemTime::now();
-    let built = run_cargo(&invocation, &root, &target)?;
-    fs::copy(&built, scratch.join(OUTPUT))?;
-
-    let listed = fs::read_to_string(built.with_extension("d")).context("Cargo did not list the files that it read")?;
-    let read = sources_read(&listed, &root, &out);
+    let listed = match &invocation.tests {
+        Some(tests) => {
+            let wrapper = test_programs::write_wrapper(&rustc_flags(&invocation), &folder)?;
+            let mut cargo = cargo_command(&invocation, &["test", "--no-run", "--tests"], &root, &target);
+            test_programs::take(&run_cargo(cargo.env("RUSTC_WORKSPACE_WRAPPER", wrapper))?, tests, &root, scratch)?
+        }
+        None => {
+            let mut cargo = cargo_command(&invocation, &["rustc"], &root, &target);
+            take_output(run_cargo(cargo.arg("--").args(rustc_flags(&invocation)))?, &invocation, scratch)?
+        }
+    };
+    let read = sources_read(listed, &root, &out);
     let escaped = read.iter().map(|path| path.replace(' ', "\\ ").replace('#', "\\#").replace('$', "$$"));
     fs::write(scratch.join(DEPFILE), format!("{OUTPUT}: {}\n", escaped.collect::<Vec<_>>().join(" ")))?;
 
@@ -95,55 +104,67 @@ pub fn build(invocation: &str, scratch: &Path) -> Result<()> {
     Ok(fs::write(record, serde_json::to_vec(&sources)?)?)
 }
 
-/// The paths in Cargo's depfile and all below them, apart from those in the output folder.
-fn sources_read(depfile: &str, root: &Path, out: &Path) -> Vec<FilePath> {
+/// The paths that Cargo has listed and all below them, apart from those in the output folder.
+fn sources_read(all: Vec<String>, root: &Path, out: &Path) -> Vec<FilePath> {
     let mut read = Vec::new();
-    for listed in prerequisites(depfile) {
+    for listed in all {
         // A build script can name a folder, or a file that is not there.
         let below = walkdir::WalkDir::new(&listed).min_depth(1).into_iter();
         for entry in below.filter_entry(|entry| !entry.path().starts_with(out)).flatten() {
-            read.push(relative(root, entry.path()));
+            read.push(FilePath::between(root, entry.path()));
         }
-        read.push(relative(root, Path::new(&listed)));
+        read.push(FilePath::between(root, Path::new(&listed)));
     }
     read.retain(|path| !root.join(path).starts_with(out));
     read
 }
 
-/// Returns the file that it made.
-fn run_cargo(invocation: &Invocation, root: &Path, target: &Path) -> Result<PathBuf> {
+/// For the crates that are linked.
+fn rustc_flags(invocation: &Invocation) -> Vec<String> {
     let unseen = Digest::of_value(&(&invocation.linker, invocation.inputs.iter().map(digest).collect::<Vec<_>>()));
-    let mut cargo = Command::new("cargo")
+    [&[format!("--cfg=handheld_{unseen}")], &invocation.rustc[..]].concat()
+}
+
+fn cargo_command(invocation: &Invocation, words: &[&str], root: &Path, target: &Path) -> Command {
+    let mut cargo = Command::new("cargo");
+    cargo
         .current_dir(root.join(invocation.manifest.parent()))
-        .stdout(Stdio::piped())
-        .args(["rustc", "--quiet", "--message-format=json-render-diagnostics", "--manifest-path"])
+        .args(words)
+        .args(["--quiet", "--message-format=json-render-diagnostics", "--manifest-path"])
         .arg(root.join(&invocation.manifest))
         .args(&invocation.cargo)
         .args(["--target", &invocation.target])
         .arg("--target-dir")
         .arg(target)
-        .args(["--", &format!("--cfg=handheld_{unseen}")])
-        .args(&invocation.rustc)
         // Nothing lies below this, so the paths in its list are absolute, whatever the user's configuration says.
         .env("CARGO_BUILD_DEP_INFO_BASEDIR", target.join("nothing"))
         // Its records of what is fresh must go when that folder does.
-        .env("CARGO_BUILD_BUILD_DIR", target)
-        .spawn()
-        .context("cannot run cargo")?;
+        .env("CARGO_BUILD_BUILD_DIR", target);
+    cargo
+}
 
-    let stdout = cargo.stdout.take().context("it has no output")?;
-    let mut last = None;
-    for message in Message::parse_stream(BufReader::new(stdout)) {
-        let Message::CompilerArtifact(artifact) = message? else { continue };
-        let made = match invocation.extension.as_deref() {
-            Some(extension) => artifact.filenames.into_iter().find(|file| file.extension() == Some(extension)),
-            None => artifact.executable,
-        };
-        if made.is_some() {
-            last = made;
+/// Returns what it has made or found fresh, in order.
+fn run_cargo(command: &mut Command) -> Result<Vec<Artifact>> {
+    let mut cargo = command.stdout(Stdio::piped()).spawn().context("cannot run cargo")?;
+    let mut artifacts = Vec::new();
+    for message in Message::parse_stream(BufReader::new(cargo.stdout.take().context("it has no output")?)) {
+        if let Message::CompilerArtifact(artifact) = message? {
+            artifacts.push(artifact);
         }
     }
-
     ensure!(cargo.wait()?.success(), "Cargo failed");
-    Ok(last.context("Cargo made no file of the kind that was asked for")?.into())
+    Ok(artifacts)
+}
+
+/// Copies the program or library into the scratch folder. Returns the paths that it was made from.
+fn take_output(artifacts: Vec<Artifact>, invocation: &Invocation, scratch: &Path) -> Result<Vec<String>> {
+    let made = |artifact: Artifact| match invocation.extension.as_deref() {
+        Some(extension) => artifact.filenames.into_iter().find(|file| file.extension() == Some(extension)),
+        None => artifact.executable,
+    };
+    let built =
+        artifacts.into_iter().rev().find_map(made).context("Cargo made no file of the kind that was asked for")?;
+    fs::copy(&built, scratch.join(OUTPUT))?;
+    let listed = fs::read_to_string(built.with_extension("d")).context("Cargo did not list the files that it read")?;
+    Ok(prerequisites(&listed))
 }

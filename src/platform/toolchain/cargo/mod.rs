@@ -2,6 +2,7 @@
 
 mod invocation;
 mod package;
+mod test_programs;
 
 use std::time::Duration;
 
@@ -9,12 +10,14 @@ pub use invocation::build;
 
 use self::invocation::Invocation;
 use self::package::Chosen;
+use self::test_programs::TestBuild;
 use super::environment::with_tools;
 use super::foreign::Foreign;
 use super::{BuildEnv, Context, Toolchain};
-use crate::engine::{Action, Arg, Command, Depfile, Dir, File, FilePath, Graph, Listed, Tool};
+use crate::engine::{Action, Arg, Command, Depfile, Dir, File, FilePath, Gather, Graph, Listed, Tool};
 use crate::host::{CARGO_VARIABLES, Finder, Rust};
 use crate::model::{Cell, Findings, Kind, Package, Placeholder, ToolchainSpec, for_shell};
+use crate::platform::suite::{LISTING, Suite};
 use crate::platform::{self, Materials, Product, each_once};
 
 pub static SPEC: ToolchainSpec = ToolchainSpec {
@@ -55,6 +58,9 @@ struct Cargo {
     target: String,
     chosen: Chosen,
     out: FilePath,
+    root: String,
+    /// What its tests find around them, if it has any.
+    sources: Vec<File>,
 }
 
 pub fn find(context: &Context, finder: &mut Finder) -> Result<Box<dyn Toolchain>, Findings> {
@@ -74,7 +80,14 @@ pub fn find(context: &Context, finder: &mut Finder) -> Result<Box<dyn Toolchain>
     let workspace = rust.workspace(host, package, &target)?;
     let chosen = package::choose(cell, build.module_extension.is_some(), package, &workspace, host.files)?;
     let tool = with_tools(&finder.handheld()?, [&rust.tool, &host.tool(&rust.rustc, &[])].into_iter());
-    Ok(Box::new(Cargo { foreign: foreign?, tool, target, chosen, out: host.files.out().clone() }))
+    let mut paths = Vec::new();
+    if cell.recipe.builds_tests() {
+        let top = if chosen.workspace.levels_up() == 0 { &chosen.workspace } else { &chosen.folder };
+        package::add_tree(host.files, top, &mut paths);
+    }
+    let sources = paths.iter().filter(|path| host.files.is_file(path)).map(File::source).collect();
+    let (out, root) = (host.files.out().clone(), host.project().to_string_lossy().into());
+    Ok(Box::new(Cargo { foreign: foreign?, tool, target, chosen, out, root, sources }))
 }
 
 impl Cargo {
@@ -93,12 +106,15 @@ impl Cargo {
         flags
     }
 
-    fn cargo_arguments(&self, cell: &Cell) -> Vec<String> {
+    fn cargo_arguments(&self, cell: &Cell, is_for_tests: bool) -> Vec<String> {
         let package = package_of(cell);
         let mut args = vec![format!("--package={}", self.chosen.id), format!("--profile={}", package.profile)];
         args.extend(package.features.iter().map(|features| format!("--features={features}")));
         if !package.default_features {
             args.push("--no-default-features".into());
+        }
+        if is_for_tests {
+            return args;
         }
         args.extend(match &self.chosen.bin {
             Some(bin) => vec![format!("--bin={bin}")],
@@ -118,14 +134,10 @@ fn file_name(cell: &Cell, build: &RustBuild) -> String {
     }
 }
 
-impl Toolchain for Cargo {
-    fn plan(
-        &self,
-        cell: &Cell,
-        materials: &Materials,
-        _deps: &[&Product],
-        graph: &mut Graph,
-    ) -> Result<Product, Findings> {
+impl Cargo {
+    /// With `tests`, it builds those in place of the program or library.
+    fn action(&self, cell: &Cell, materials: &Materials, tests: Option<TestBuild>, graph: &mut Graph) -> Action {
+        let is_for_tests = tests.is_some();
         let build = describe(cell);
         let name = file_name(cell, &build);
         let env = self.foreign.build_env(cell, &[], graph);
@@ -137,7 +149,8 @@ impl Toolchain for Cargo {
             manifest: package_of(cell).manifest.clone(),
             out: self.out.clone(),
             target: self.target.clone(),
-            cargo: self.cargo_arguments(cell),
+            cargo: self.cargo_arguments(cell, is_for_tests),
+            tests,
             rustc: self.rustc_flags(cell, &build, &env),
             extension: if is_native_program { None } else { Some(FilePath::new(&name).extension().into()) },
             linker: env.cc.as_ref().map(|cc| cc.tool.identity.to_string()),
@@ -157,23 +170,72 @@ impl Toolchain for Cargo {
             }
         }
         let depfiles = vec![Depfile { name: FilePath::new(invocation::DEPFILE), lists: Listed::Paths }];
-        let command = Command { dir: Dir::Project, shares_jobs: true, is_observed: false, depfiles, ..command };
+        let listing = FilePath::new(test_programs::FOLDER).join(LISTING);
+        let (what, output, report) = if is_for_tests {
+            (format!("the tests of {}", cell.target.value), listing.clone(), Some(listing))
+        } else {
+            (name, FilePath::new(invocation::OUTPUT), None)
+        };
+        let command = Command { dir: Dir::Project, shares_jobs: true, is_observed: false, depfiles, report, ..command };
 
         let inputs = self.chosen.files.iter().map(File::source).chain(materials.inputs.iter().cloned()).collect();
-        let label = format!("build {name} with Cargo{}", cell.variant.purpose);
-        let action = Action::new(label, each_once(inputs), &[invocation::OUTPUT], command.into());
-        let file = graph.produce(Action { estimate: Duration::from_secs(4), ..action }).named(&name);
+        let label = format!("build {what} with Cargo{}", cell.variant.purpose);
+        Action { estimate: Duration::from_secs(4), ..Action::new(label, each_once(inputs), &[&output], command.into()) }
+    }
 
+    fn suite(&self, cell: &Cell, materials: &Materials, graph: &mut Graph) -> Suite {
+        let tests = TestBuild {
+            package: self.chosen.folder.clone(),
+            workspace: self.chosen.workspace.clone(),
+            root: self.root.clone(),
+        };
+        let action = self.action(cell, materials, Some(tests), graph);
+        let (named, programs) =
+            Gather::matching(FilePath::new(test_programs::FOLDER), vec!["*".into()]).add(action, graph);
+        let files = self.sources.iter().chain(&materials.inputs).cloned().collect();
+        Suite { action: programs.producer().expect("an action gathers it"), listing: named[0].named(LISTING), files }
+    }
+}
+
+impl Toolchain for Cargo {
+    fn plan(
+        &self,
+        cell: &Cell,
+        materials: &Materials,
+        _deps: &[&Product],
+        graph: &mut Graph,
+    ) -> Result<Product, Findings> {
+        let suite = if cell.recipe.builds_tests() { Some(self.suite(cell, materials, graph)) } else { None };
+        if let Some(listing) = suite.as_ref().map(|suite| suite.listing.clone())
+            && cell.recipe.has_only_tests()
+        {
+            return Ok(Product { suite, ..Product::new(listing) });
+        }
+
+        let build = describe(cell);
+        let action = self.action(cell, materials, None, graph);
+        let file = graph.produce(action).named(&file_name(cell, &build));
         let mut product = self.foreign.adopt(cell, materials, &[file], &[], graph)?;
         if cell.kind == Kind::Library {
             product.compiled.link_flags.extend(build.system_libraries.iter().map(|&flag| flag.into()));
         }
-        Ok(product)
+        Ok(Product { suite, ..product })
+    }
+
+    fn test_program(
+        &self,
+        cell: &Cell,
+        materials: &Materials,
+        files: &[File],
+        _deps: &[&Product],
+        graph: &mut Graph,
+    ) -> Result<Product, Findings> {
+        self.foreign.adopt(cell, materials, files, &[], graph)
     }
 
     fn why_not_run(&self, cell: &Cell) -> Option<&'static str> {
         let has_own_runs = cell.recipe.runs.iter().any(|run| run.name.is_some());
-        if self.chosen.bin.is_some() || has_own_runs {
+        if self.chosen.bin.is_some() || has_own_runs || cell.recipe.builds_tests() {
             return None;
         }
         Some("the package is a library, and no `run` has a `driver`")

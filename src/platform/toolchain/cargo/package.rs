@@ -1,7 +1,5 @@
 //! Which of a workspace's crates a target means, and the files that decide how Cargo builds it.
 
-use std::path::Path;
-
 use cargo_metadata::{Metadata, Target};
 
 use crate::engine::{FilePath, Files};
@@ -14,6 +12,9 @@ pub struct Chosen {
     pub bin: Option<String>,
     /// Those that Cargo's list of what it read leaves out.
     pub files: Vec<FilePath>,
+    /// The package's folder, and its workspace's.
+    pub folder: FilePath,
+    pub workspace: FilePath,
 }
 
 /// `is_module` says that a program is a module, which a library can be too.
@@ -34,9 +35,9 @@ pub fn choose(
     let local = workspace.packages.iter().filter(|each| each.source.is_none());
     let top = workspace.workspace_root.as_std_path();
     let mut decisive: Vec<_> =
-        ["Cargo.toml", "Cargo.lock"].iter().map(|name| relative(root, &top.join(name))).collect();
+        ["Cargo.toml", "Cargo.lock"].iter().map(|name| FilePath::between(root, &top.join(name))).collect();
     for each in local {
-        let manifest = relative(root, each.manifest_path.as_std_path());
+        let manifest = FilePath::between(root, each.manifest_path.as_std_path());
         let folder = manifest.parent();
         // Cargo finds crates and members by looking into these, so `files` has to note their state.
         for inner in [".", "..", "src", "src/bin"] {
@@ -52,8 +53,10 @@ pub fn choose(
 
     Ok(Chosen {
         id: format!("{}@{}", own.name, own.version),
-        bin: bin(cell, is_module, package, own)?,
+        bin: if cell.recipe.has_only_tests() { None } else { bin(cell, is_module, package, own)? },
         files: decisive,
+        folder: FilePath::between(root, own.manifest_path.as_std_path()).parent(),
+        workspace: FilePath::between(root, top),
     })
 }
 
@@ -103,13 +106,7 @@ fn bin(
     }
 }
 
-/// From the project's folder, so that checkouts share their results.
-pub fn relative(root: &Path, path: &Path) -> FilePath {
-    let text = |path: &Path| FilePath::new(path.to_string_lossy().trim_start_matches('/'));
-    text(path).seen_from(&text(root))
-}
-
-fn add_tree(files: &Files, folder: &FilePath, found: &mut Vec<FilePath>) {
+pub fn add_tree(files: &Files, folder: &FilePath, found: &mut Vec<FilePath>) {
     let listing = files.list(folder);
     let mut entries: Vec<_> = listing.iter().filter(|(name, _)| !name.starts_with('.')).collect();
     entries.sort();

@@ -93,18 +93,22 @@ pub fn find(context: &Context, finder: &mut Finder) -> Result<Box<dyn Toolchain>
     Ok(Box::new(Plugin { foreign: foreign?, actions, product, dep_folders }))
 }
 
-/// The mistakes in the target. A node that the plugin does not know explains any other.
-fn objections(reply: &Reply, cell: &Cell) -> Vec<Finding> {
-    let nodes = &cell.recipe.plugin_nodes;
+pub(super) fn unknown_nodes(cell: &Cell, known: &[&str]) -> Vec<Finding> {
     let what = format!("`{}` node", cell.toolchain.name);
-
     let mut findings = Vec::new();
-    for name in nodes.iter().map(|node| &node.name) {
-        if !reply.nodes.contains(&name.value) {
-            let known = reply.nodes.iter().map(String::as_str).chain(crate::manifest::common_nodes());
+    for name in cell.recipe.plugin_nodes.iter().map(|node| &node.name) {
+        if !known.contains(&&*name.value) {
+            let known = known.iter().copied().chain(crate::manifest::common_nodes());
             findings.extend(unknown(&what, &name.value, known).at(&name.place));
         }
     }
+    findings
+}
+
+/// The mistakes in the target. A node that the plugin does not know explains any other.
+fn objections(reply: &Reply, cell: &Cell) -> Vec<Finding> {
+    let nodes = &cell.recipe.plugin_nodes;
+    let mut findings = unknown_nodes(cell, &Vec::from_iter(reply.nodes.iter().map(String::as_str)));
     if !findings.is_empty() {
         return findings;
     }

@@ -41,7 +41,8 @@
   const makeWasi = () => {
     const { WASI } = require('node:wasi');
     const [args, env] = [[options.program, ...options.args], options.env];
-    const settings = { version: 'preview1', args, env, preopens: { '.': '.' } };
+    const preopens = { '.': '.', ...(options.test && { [options.test.root]: __dirname }) };
+    const settings = { version: 'preview1', args, env, preopens };
     const wasi = new WASI(settings);
     return Object.assign(wasi, { wasiImport: { ...wasi.wasiImport, proc_exit: process.exit } });
   };
@@ -50,6 +51,10 @@
     {
       readText: (name) => fs.readFileSync(locate(name), 'utf8'),
       readBytes: (name) => fs.readFileSync(locate(name)),
+      writeBytes(name, bytes) {
+        fs.mkdirSync(path.dirname(locate(name)), { recursive: true });
+        fs.writeFileSync(locate(name), bytes);
+      },
       evaluate: (source, name) => vm.runInThisContext(source, { filename: path.basename(name) }),
       addressOf: (name) => pathToFileURL(asNodeTakesIt(name)).href,
       print: (line) => log('%s', line),

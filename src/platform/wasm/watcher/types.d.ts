@@ -11,6 +11,8 @@ interface Options {
   env: Record<string, string>;
   /** Their contents are in `_files/0` and so on, as jsc cannot open every name. */
   files: string[];
+  /** For a test that finds the project's files around it. */
+  test: TestOptions | null;
   driver: string | null;
   /** In bytes, and a whole number of pages. */
   cap: number;
@@ -30,6 +32,16 @@ interface Options {
   isPlayed: boolean;
 }
 
+interface TestOptions {
+  /** The path under which it finds them, and the folder below that in which it starts. */
+  root: string;
+  folder: string;
+  /** The file that lists their names, as JSON. */
+  list: string;
+  /** Whether other tests get the files that it writes. */
+  leavesFiles: boolean;
+}
+
 /** A name as the tables in toolchains/javascript have it, and any other by which the browser has the same thing. */
 type Lacking = [name: string, alias: string | null];
 
@@ -37,6 +49,8 @@ type Lacking = [name: string, alias: string | null];
 interface Host {
   readText(name: string): string;
   readBytes(name: string): Uint8Array;
+  /** Only node can. */
+  writeBytes?(name: string, bytes: Uint8Array): void;
   /** Runs it as a global script, which is how a browser does. */
   evaluate(source: string, name: string): void;
   /** What `import` takes for it. */

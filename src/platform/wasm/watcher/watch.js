@@ -1,6 +1,6 @@
 // Runs Emscripten's output or a bare module, unchanged, and reports what it saw. It is the same on every engine.
 // It goes on after the device's missing built-ins are gone, so by then it uses none newer than `Object.entries`.
-/* global Cap, Clock, Gauge, Ledger, takeAway */
+/* global Cap, Clock, Counter, Gauge, Ledger, takeAway, TestFolder */
 /* exported isModuleSource, Watcher */
 
 /** @type {Loose} */
@@ -59,6 +59,10 @@ class Watcher {
   pending = 0;
   /** @type {Clock | undefined} */
   clock;
+  /** @type {Counter | undefined} */
+  counter;
+  /** @type {TestFolder | undefined} */
+  testFolder;
   /** @type {Loose | undefined} What the program exports, if it is an ES module. */
   namespace;
 
@@ -258,7 +262,8 @@ class Watcher {
     this.report.started = true;
     this.report.asyncified = 'Asyncify' in globals || 'asyncify_start_unwind' in instance.exports;
     this.gauge.start();
-    if (this.report.filesLost && globals.FS && this.options.files.length > 0) {
+    this.counter = Counter.of(instance.exports);
+    if (this.report.filesLost && globals.FS && (this.options.files.length > 0 || this.options.test !== null)) {
       const earlier = /** @type {unknown[]} */ ([]).concat(globals.Module.preRun ?? []);
       globals.Module.preRun = [...earlier, () => this.writeFiles()];
     }
@@ -267,11 +272,16 @@ class Watcher {
   }
 
   writeFiles() {
-    for (const [index, name] of this.options.files.entries()) {
-      globals.FS.mkdirTree(`/${name}`.replace(/[^/]*$/, ''));
-      globals.FS.writeFile(`/${name}`, this.host.readBytes(`_files/${index}`));
-    }
+    const { files, test } = this.options;
     this.report.filesLost = false;
+    // With this, the test has node's own file system, in which its files are already.
+    if (test && 'NODERAWFS' in globals) return;
+    if (test) this.testFolder = new TestFolder(this.host, test, globals.FS);
+    for (const [index, name] of files.entries()) {
+      const path = `${test?.root ?? ''}/${name}`;
+      globals.FS.mkdirTree(path.replace(/[^/]*$/, ''));
+      globals.FS.writeFile(path, this.host.readBytes(`_files/${index}`));
+    }
   }
 
   /** @param {string} line */
@@ -285,8 +295,11 @@ class Watcher {
       // Without a main loop of Emscripten's, every timer is a frame.
       const isMainLoop = /mainloop_runner/i.test(callback.name);
       if (isMainLoop) this.ledger?.noteFrame();
-      if (this.report.started && isMainLoop === this.hasMainLoop) this.report.frames++;
-      this.guard(() => callback(...args));
+      const isFrame = this.report.started && isMainLoop === this.hasMainLoop;
+      if (isFrame) this.report.frames++;
+      const run = () => this.guard(() => callback(...args));
+      if (isFrame && this.counter && this.options.untilFrames !== null) this.counter.countFrame(run);
+      else run();
       this.gauge.look();
       // A main loop goes on after `exit`, and might never get as far as `until`.
       const hasFailed = this.exitSoFar() || (this.report.asked > 0 && !this.options.copes);
@@ -334,7 +347,9 @@ class Watcher {
     this.hasEnded = true;
     const [memory, gauge, ledger] = [this.gauge.size, this.gauge.read(), this.ledger?.read()];
     const code = exit === undefined ? null : exit & 0xff;
-    this.host.end(JSON.stringify({ ...this.report, exit: code, memory, gauge, ledger }), code ?? 0);
+    if (this.options.test?.leavesFiles) this.testFolder?.leaveFiles();
+    const counted = this.counter?.read();
+    this.host.end(JSON.stringify({ ...this.report, exit: code, memory, gauge, ledger, counted }), code ?? 0);
   }
 
   takeAway() {

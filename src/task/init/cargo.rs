@@ -1,16 +1,12 @@
-//! Targets for a project that has a build system already.
+//! Targets for a Cargo package or workspace.
 
-use std::fs;
 use std::path::Path;
-use std::process::{Command, Stdio};
 
 use cargo_metadata::{MetadataCommand, Package, Target};
-use serde::Deserialize;
 
-use super::sources::{self, Needs};
-use super::{Draft, node, quoted};
+use super::{Draft, node, one_build_for_each_abi, quoted, sources, unreadable};
 use crate::host::{Finder, Rust};
-use crate::model::{Code, Finding, Findings};
+use crate::model::{Findings, regex};
 
 /// More would make a long manifest, and are most often tests and examples.
 const MOST_PROGRAMS: usize = 3;
@@ -25,11 +21,7 @@ device "simulator" { arch "x86_64"; memory-limit "645MiB"; }"#;
 const CARGO_NATIVE: &str = r#"toolchain="cargo" platform="native""#;
 const CARGO_WASM: &str = r#"toolchain="cargo" platform="wasm""#;
 
-fn unreadable(message: &str, error: &dyn std::fmt::Display) -> Finding {
-    Finding::error(Code::BadInput, message).quoting(&error.to_string()).fix("mend what it reports")
-}
-
-pub fn cargo(root: &Path, finder: &mut Finder) -> Result<Draft, Findings> {
+pub fn draft(root: &Path, finder: &mut Finder) -> Result<Draft, Findings> {
     let rust = Rust::find(finder, root)?;
     let read =
         MetadataCommand::new().cargo_path(&rust.cargo).env("RUSTC", &rust.rustc).current_dir(root).no_deps().exec();
@@ -57,12 +49,36 @@ pub fn cargo(root: &Path, finder: &mut Finder) -> Result<Draft, Findings> {
         devices.push(node("devices", selectors));
     }
 
+    devices.extend(one_build_for_each_abi("native"));
+
     let packages = workspace.workspace_default_packages();
     add_cargo_programs(&mut draft, &packages, &devices);
     if draft.targets.is_empty() {
         add_cargo_libraries(&mut draft, &packages, &devices, has_wasm);
     }
+    add_tests(&mut draft, &packages, &devices);
     Ok(draft)
+}
+
+fn has_tests(package: &Package) -> bool {
+    let folder = package.manifest_path.with_file_name("src").into_std_path_buf();
+    let is_test = regex(r"#\[(\w+::)?test\b");
+    let has_unit_tests = || {
+        sources::files(&folder)
+            .iter()
+            .any(|path| path.extension() == "rs" && is_test.is_match(&sources::read(&folder, path)))
+    };
+    package.targets.iter().any(|target| target.is_test() && target.required_features.is_empty()) || has_unit_tests()
+}
+
+fn add_tests(draft: &mut Draft, packages: &[&Package], devices: &[String]) {
+    let tested: Vec<_> = packages.iter().filter(|package| has_tests(package)).collect();
+    for package in tested.iter().take(MOST_PROGRAMS) {
+        let nodes = [&[node("package", [&**package.name]), node("tests", ["cargo"])], devices].concat();
+        draft.add(&format!("{}-tests", package.name), CARGO_NATIVE, None, nodes);
+    }
+    let others = tested.iter().skip(MOST_PROGRAMS).map(|package| &**package.name);
+    draft.leave_out("the tests of", others, "give each a target with `tests \"cargo\"`");
 }
 
 /// `devices` are the lines that keep a native target to the devices that this Rust can build for.
@@ -76,6 +92,11 @@ fn add_cargo_programs(draft: &mut Draft, packages: &[&Package], devices: &[Strin
         }
     }
 
+    draft.leave_out(
+        "the programs",
+        programs.iter().skip(MOST_PROGRAMS).map(|(_, bin)| &*bin.name),
+        "give each a target",
+    );
     for (package, bin) in programs.into_iter().take(MOST_PROGRAMS) {
         let mut nodes = vec![format!("{} bin={}", node("package", [&**package.name]), quoted(&bin.name))];
         nodes.extend_from_slice(devices);
@@ -87,78 +108,21 @@ fn add_cargo_libraries(draft: &mut Draft, packages: &[&Package], devices: &[Stri
     let is_library =
         |target: &Target| target.is_lib() || target.is_rlib() || target.is_cdylib() || target.is_staticlib();
     let libraries = packages.iter().filter(|package| package.targets.iter().any(is_library));
+    draft.leave_out(
+        "the libraries",
+        libraries.clone().skip(MOST_PROGRAMS).map(|package| &**package.name),
+        "give each a target",
+    );
     for package in libraries.take(MOST_PROGRAMS) {
         let mut nodes = vec![node("package", [&**package.name])];
         if has_wasm && package.targets.iter().any(Target::is_cdylib) {
             nodes.push("// Rust's library needs wasm features that this one's browser lacks.".into());
             nodes.push(node("devices", ["!iphone-6"]));
+            nodes.push(node("build-for", ["nexus-5"]));
             draft.add(&package.name, CARGO_WASM, None, nodes);
         } else {
             nodes.extend_from_slice(devices);
             draft.add(&package.name, CARGO_NATIVE, Some("library"), nodes);
         }
     }
-}
-
-/// What CMake's file API says of a target.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct CmakeTarget {
-    name: String,
-    #[serde(rename = "type")]
-    kind: String,
-    name_on_disk: Option<String>,
-}
-
-/// Configures the project for this machine, in a temporary folder.
-fn cmake_targets(cmake: &Path, root: &Path) -> anyhow::Result<Vec<CmakeTarget>> {
-    let build = tempfile::tempdir()?;
-    let api = build.path().join(".cmake/api/v1");
-    fs::create_dir_all(api.join("query"))?;
-    fs::write(api.join("query/codemodel-v2"), "")?;
-
-    let output = Command::new(cmake).arg("-S").arg(root).arg("-B").arg(build.path()).stdin(Stdio::null()).output()?;
-    anyhow::ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-
-    let mut targets = Vec::new();
-    for reply in fs::read_dir(api.join("reply"))?.flatten() {
-        if reply.file_name().as_encoded_bytes().starts_with(b"target-") {
-            targets.push(serde_json::from_slice(&fs::read(reply.path())?)?);
-        }
-    }
-    Ok(targets)
-}
-
-pub fn cmake(root: &Path, finder: &mut Finder) -> Result<Draft, Findings> {
-    let cmake = finder.program("cmake")?;
-    let mut targets =
-        cmake_targets(&cmake, root).map_err(|error| unreadable("CMake cannot configure the project", &error))?;
-    let is_auxiliary =
-        |name: &str| ["test", "example", "bench", "demo"].iter().any(|word| name.to_lowercase().contains(word));
-    targets.retain(|target| target.name_on_disk.is_some() && target.kind != "MODULE_LIBRARY");
-    targets.sort_by_key(|target| (target.kind != "EXECUTABLE", is_auxiliary(&target.name), target.name.clone()));
-
-    let mut draft = Draft { preamble: vec![node("plugin", ["cmake"])], targets: Vec::new() };
-    let Some((first, others)) = targets.split_first() else { return Ok(draft) };
-    let kind = match first.kind.as_str() {
-        "STATIC_LIBRARY" => Some("library"),
-        "SHARED_LIBRARY" => Some("shared"),
-        _ => None,
-    };
-    let mut built = vec![first];
-    built.extend(others.iter().filter(|other| other.kind == "SHARED_LIBRARY"));
-    let nodes = vec![
-        node("project", ["."]),
-        node("targets", built.iter().map(|target| &*target.name)),
-        node("output", built.iter().filter_map(|target| target.name_on_disk.as_deref())),
-    ];
-
-    let all = sources::files(root);
-    let mut needs = Needs::of(root, all.iter().filter(|path| sources::is_c(path)));
-    needs.system |= built.iter().any(|target| target.kind == "SHARED_LIBRARY");
-    for (platform, suffix) in needs.platforms() {
-        let properties = format!(r#"toolchain="cmake" platform="{platform}""#);
-        draft.add(&format!("{}{suffix}", first.name), &properties, kind, nodes.clone());
-    }
-    Ok(draft)
 }
