@@ -53,6 +53,21 @@ fn an_interrupt_ends_every_child_and_still_reports() {
 }
 
 #[test]
+fn a_command_goes_on_even_if_handheld_dies_while_it_answers_a_call() {
+    for _ in 0..8 {
+        let project = held_step();
+        let [started, done] = ["started", "done"].map(|name| project.beside(name).display().to_string());
+        let calls = "for n in $(seq 20000); do [ -e /etc/none/$n ]; done";
+        project.write("hold.sh", format!("echo > {started}; {calls}; touch {done}"));
+        let mut child = start(&project);
+        std::thread::sleep(std::time::Duration::from_millis(30));
+        child.kill().unwrap();
+        child.wait().unwrap();
+        wait_until(|| project.beside("done").exists());
+    }
+}
+
+#[test]
 fn a_second_build_in_the_folder_waits_and_says_so() {
     let project = held_step();
     let first = start(&project);

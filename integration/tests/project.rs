@@ -226,6 +226,12 @@ impl Report {
         cells.iter().map(|cell| format!("{} {}", cell.name(), cell.text("status"))).collect::<Vec<_>>().join(", ")
     }
 
+    /// A cell's runs, like "a passed, b not-run".
+    pub fn results(&self) -> String {
+        let runs = self.list("runs");
+        runs.iter().map(|run| format!("{} {}", run.text("name"), run.text("status"))).collect::<Vec<_>>().join(", ")
+    }
+
     pub fn ran(&self) -> u64 {
         self["actions"]["ran"].as_u64().unwrap()
     }

@@ -83,7 +83,12 @@ fn the_page_on_aot_goes_as_shown() {
 
 #[test]
 fn the_pages_with_files_of_their_own_go_as_shown() {
-    let pages = [EXISTING_BUILDS, include_str!("../../docs/plugins.md"), include_str!("../../docs/ci.md")];
+    let pages = [
+        EXISTING_BUILDS,
+        include_str!("../../docs/plugins.md"),
+        include_str!("../../docs/ci.md"),
+        include_str!("../../docs/tests.md"),
+    ];
     let mut shown = 0;
     for section in pages.iter().flat_map(|page| page.split("\n## ")) {
         let mut project = Project::new("").with_rust();
@@ -100,7 +105,7 @@ fn the_pages_with_files_of_their_own_go_as_shown() {
         *path = format!("{}:{}", project.root.with_file_name("bin").display(), path.display()).into();
         shown += follow(section, &project);
     }
-    assert_eq!(shown, 12);
+    assert_eq!(shown, 16);
 }
 
 fn manifest_in(page: &str) -> &str {

@@ -238,7 +238,8 @@ pub fn fold_groups(findings: impl IntoIterator<Item = Finding>) -> Vec<Finding> 
     folded.into_iter().map(|(finding, _)| finding).collect()
 }
 
-/// The start and end of some output: compilers say what matters first, and programs last.
+/// The start and end of some output: compilers say what matters first, and programs last. Where warnings would hide a
+/// compiler's first error, it starts there.
 pub fn excerpt(output: &str, each_end: usize) -> String {
     const WIDTH: usize = 300;
     let lines: Vec<_> = output.trim_matches(['\n', '\r']).lines().collect();
@@ -246,10 +247,17 @@ pub fn excerpt(output: &str, each_end: usize) -> String {
         Some((end, _)) => format!("{}…", &line[..end]),
         None => line.to_string(),
     };
+    let is_hidden = |index: &usize| (each_end..lines.len().saturating_sub(each_end)).contains(index);
+    let start = lines.iter().position(|line| line.contains(": error: ")).filter(is_hidden).unwrap_or(0);
+    let lines = &lines[start..];
     let hidden = lines.len().saturating_sub(2 * each_end);
     let (head, rest) = lines.split_at(lines.len().min(each_end));
 
-    let mut shown: Vec<_> = head.iter().map(shorten).collect();
+    let mut shown = Vec::new();
+    if start > 0 {
+        shown.push(format!("[{start} more lines]"));
+    }
+    shown.extend(head.iter().map(shorten));
     if hidden > 0 {
         shown.push(format!("[{hidden} more lines]"));
     }
@@ -268,6 +276,12 @@ mod tests {
         findings[0].allow(None);
         let messages: Vec<_> = fold_groups(findings).into_iter().map(|finding| finding.message).collect();
         assert_eq!(messages, ["`a` is bad (allowed)", "`b` is bad; likewise `c`, `d`, `e` and 2 more"]);
+    }
+
+    #[test]
+    fn an_excerpt_has_the_first_error() {
+        assert_eq!(excerpt("a\nb\nc\nd", 1), "a\n[2 more lines]\nd");
+        assert_eq!(excerpt("a\nb\nx.c:1: error: c\nd\ne", 1), "[2 more lines]\nx.c:1: error: c\n[1 more lines]\ne");
     }
 
     #[test]

@@ -5,7 +5,7 @@
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
@@ -32,8 +32,8 @@ impl Keeper {
     }
 
     pub fn entrust(&self, listener: &Listener) -> io::Result<()> {
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-        let (mut extra, descriptors) = (SendAncillaryBuffer::new(&mut space), [listener.as_fd()]);
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+        let (mut extra, descriptors) = (SendAncillaryBuffer::new(&mut space), listener.parts());
         extra.push(SendAncillaryMessage::ScmRights(&descriptors));
         net::sendmsg(&self.socket, &[IoSlice::new(&[0])], &mut extra, net::SendFlags::NOSIGNAL)?;
         Ok(())
@@ -50,15 +50,17 @@ impl Keeper {
 pub fn keep() -> io::Result<()> {
     let mut listeners = Vec::new();
     while has_message()? {
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
         let mut extra = RecvAncillaryBuffer::new(&mut space);
         if net::recvmsg(io::stdin(), &mut [IoSliceMut::new(&mut [0])], &mut extra, net::RecvFlags::empty())?.bytes == 0
         {
             break;
         }
         for message in extra.drain() {
-            if let RecvAncillaryMessage::ScmRights(descriptors) = message {
-                listeners.extend(descriptors.map(Listener::new));
+            if let RecvAncillaryMessage::ScmRights(descriptors) = message
+                && let Ok(parts) = Vec::from_iter(descriptors).try_into()
+            {
+                listeners.push(Listener::from_parts(parts)?);
             }
         }
     }
@@ -86,6 +88,7 @@ fn has_message() -> io::Result<bool> {
 }
 
 fn serve(listener: &Listener) {
+    let _ = listener.let_through(&listener.latest());
     loop {
         let mut waits = [PollFd::new(listener, PollFlags::IN)];
         if rustix::io::retry_on_intr(|| poll(&mut waits, None)).is_err() || waits[0].revents().contains(PollFlags::HUP)

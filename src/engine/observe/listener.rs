@@ -2,6 +2,10 @@
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+
+use rustix::fs::{MemfdFlags, ftruncate, memfd_create};
 
 const SET_FLAGS: libc::Ioctl = 0x4008_2104;
 const SYNC_WAKE_UP: libc::c_ulong = 1;
@@ -9,26 +13,61 @@ const SMALLEST_PAGE: u64 = 4096;
 /// Most paths are shorter.
 const PIECE: u64 = 256;
 
-pub struct Listener(OwnedFd);
+const CALL_SIZE: usize = size_of::<libc::seccomp_notif>();
+
+/// One thread at a time may receive from it.
+pub struct Listener {
+    descriptor: OwnedFd,
+    /// The kernel hands out each call only once. So it writes the call into memory that the keeper shares, who can then
+    /// answer one that handheld has died with.
+    memory: OwnedFd,
+    latest: AtomicPtr<libc::seccomp_notif>,
+}
 
 /// A system call that is waiting.
 pub struct Call(libc::seccomp_notif);
 
 impl Listener {
-    pub fn new(descriptor: OwnedFd) -> Self {
+    /// `install` puts the filter on this thread. From then on, each of its calls on files would wait for an answer.
+    pub fn new(install: impl FnOnce() -> io::Result<OwnedFd>) -> io::Result<Self> {
+        let memory = memfd_create("call", MemfdFlags::CLOEXEC)?;
+        ftruncate(&memory, CALL_SIZE as u64)?;
+        let descriptor = install()?;
         // From Linux 6.6 on, the caller and the listener then take turns on one core, which halves the cost.
         // SAFETY: this request takes its flags by value.
         unsafe { libc::ioctl(descriptor.as_raw_fd(), SET_FLAGS, SYNC_WAKE_UP) };
-        Self(descriptor)
+        Self::from_parts([descriptor, memory])
+    }
+
+    /// What another process needs to take over.
+    pub fn parts(&self) -> [BorrowedFd<'_>; 2] {
+        [self.descriptor.as_fd(), self.memory.as_fd()]
+    }
+
+    pub fn from_parts([descriptor, memory]: [OwnedFd; 2]) -> io::Result<Self> {
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        // SAFETY: it makes a new mapping, and touches no other.
+        let latest = unsafe { libc::mmap(null_mut(), CALL_SIZE, access, libc::MAP_SHARED, memory.as_raw_fd(), 0) };
+        if latest == libc::MAP_FAILED {
+            return Err(io::Error::last_os_error());
+        }
+        Ok(Self { descriptor, memory, latest: AtomicPtr::new(latest.cast()) })
+    }
+
+    /// The last call that any process has received. It may have been answered.
+    pub fn latest(&self) -> Call {
+        // SAFETY: the mapping lives as long as `self`, and the structure holds only numbers.
+        Call(unsafe { self.latest.load(Relaxed).read_volatile() })
     }
 
     /// Waits for a call. It fails with `NotFound` if a signal has taken that back.
     pub fn receive(&self) -> io::Result<Call> {
-        // SAFETY: the structure holds only numbers, and the kernel wants it zeroed.
-        let mut call: libc::seccomp_notif = unsafe { std::mem::zeroed() };
+        let latest = self.latest.load(Relaxed);
+        // SAFETY: it is the mapping, which no other thread uses. The kernel wants it zeroed.
+        unsafe { latest.write_bytes(0, 1) };
         // SAFETY: the kernel fills that very structure.
-        check(unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call) })?;
-        Ok(Call(call))
+        check(unsafe { libc::ioctl(self.descriptor.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, latest) })?;
+        Ok(self.latest())
     }
 
     /// It fails as `receive` does.
@@ -43,13 +82,20 @@ impl Listener {
     fn answer(&self, call: &Call, error: i32, flags: u32) -> io::Result<()> {
         let answer = libc::seccomp_notif_resp { id: call.0.id, val: 0, error, flags };
         // SAFETY: the kernel only reads that structure.
-        check(unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &answer) })
+        check(unsafe { libc::ioctl(self.descriptor.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &answer) })
     }
 }
 
 impl AsFd for Listener {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+        self.descriptor.as_fd()
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        // SAFETY: nothing else points into the mapping.
+        unsafe { libc::munmap(self.latest.load(Relaxed).cast(), CALL_SIZE) };
     }
 }
 

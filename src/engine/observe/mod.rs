@@ -141,7 +141,7 @@ impl Channel {
         let (report_start, started) = mpsc::channel();
         let (report_filter, filtered) = mpsc::channel();
         let starter = thread::Builder::new().spawn(move || {
-            let listener = filter::install().map(Listener::new);
+            let listener = Listener::new(filter::install);
             let shared = listener
                 .map(|listener| Arc::new(Shared { listener, recorder: Mutex::default(), is_closing: false.into() }));
             let own = shared.as_ref().ok().cloned();

@@ -105,7 +105,8 @@ fn doctest(group: &Test, stdout: &str, code: i32) -> Reply {
     }
     let test = |(name, number): (&str, usize)| {
         let args = [&*format!("--first={number}"), &format!("--last={number}"), "--no-colors"];
-        one(group, name, &args, r"test cases: +1 \| +1 passed", None)
+        // Its summary counts those outside the range as passed too.
+        one(group, name, &args, r"test cases: +[1-9]\d* \| +\d+ passed \| +0 failed", None)
     };
     Reply::Tests(lines.take_while(|line| !line.starts_with("=====")).zip(1..).map(test).collect())
 }

@@ -125,10 +125,12 @@ fn needs_configuring(invocation: &Invocation, places: &Places, stamp: &Path) -> 
         || list_files.iter().any(|path| modified(path).is_none_or(|time| time > configured)))
 }
 
-/// From an empty cache. The objects stay, and are compiled again only if their flags change.
+/// From an empty cache. Only the objects stay, and are compiled again only if their flags change.
 fn configure(invocation: &Invocation, places: &Places, stamp: &Path) -> Result<()> {
-    let before = file_api::artifacts(&places.build)?;
-    let _ = fs::remove_file(places.build.join("CMakeCache.txt"));
+    // CMake leaves behind what the project no longer makes: programs, headers and lists of tests.
+    for path in built_files(places)? {
+        fs::remove_file(path)?;
+    }
     file_api::ask_for_targets(&places.build)?;
     let search = Search::new(&places.here, &places.outer, invocation.is_cross, &invocation.options);
     let starter =
@@ -158,12 +160,6 @@ fn configure(invocation: &Invocation, places: &Places, stamp: &Path) -> Result<(
         bail!("{}", said.lines().filter(is_news).collect::<Vec<_>>().join("\n"));
     }
 
-    // What the project no longer builds must not pass for an output.
-    let now = file_api::artifacts(&places.build)?;
-    for gone in before.iter().filter(|path| !now.contains(path)) {
-        let _ = fs::remove_file(gone);
-        let _ = fs::remove_file(gone.with_extension("wasm"));
-    }
     Ok(fs::write(stamp, serde_json::to_vec(&(variables, starter))?)?)
 }
 

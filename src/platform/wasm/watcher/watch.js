@@ -262,7 +262,9 @@ class Watcher {
     this.report.started = true;
     this.report.asyncified = 'Asyncify' in globals || 'asyncify_start_unwind' in instance.exports;
     this.gauge.start();
-    this.counter = Counter.of(instance.exports);
+    // Each thread has counts of its own, and those of this one would pass for all.
+    const isShared = this.gauge.memory && !(this.gauge.memory.buffer instanceof ArrayBuffer);
+    if (!isShared) this.counter = Counter.of(instance.exports);
     if (this.report.filesLost && globals.FS && (this.options.files.length > 0 || this.options.test !== null)) {
       const earlier = /** @type {unknown[]} */ ([]).concat(globals.Module.preRun ?? []);
       globals.Module.preRun = [...earlier, () => this.writeFiles()];
