@@ -150,7 +150,7 @@ impl Record {
 }
 
 enum Attempt {
-    Done(Outcome, Reading),
+    Done(Box<Outcome>, Reading),
     /// It has not given what it would have in an empty tree.
     Outdated,
     /// Being observed may have been what went wrong.
@@ -190,7 +190,7 @@ impl Workspace {
         let mut record = if is_trusted { tree.usable_record() } else { None };
         loop {
             match tree.attempt(record.take())? {
-                Attempt::Done(outcome, reading) => return Ok(Some((outcome, reading))),
+                Attempt::Done(outcome, reading) => return Ok(Some((*outcome, reading))),
                 Attempt::Hindered => return Ok(None),
                 Attempt::Outdated => {}
             }
@@ -278,7 +278,7 @@ impl Tree<'_> {
             // Failing to save costs only time.
             let _ = codec::save(&self.folder.join(RECORD), &record);
         }
-        Ok(Attempt::Done(outcome, reading))
+        Ok(Attempt::Done(outcome.into(), reading))
     }
 
     /// Copies in what is new, with this time, and takes out what has gone.

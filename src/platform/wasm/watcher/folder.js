@@ -45,7 +45,10 @@ class TestFolder {
     };
     for (const key of ['contents', 'usedBytes']) {
       const get = () => read()[key];
-      Object.defineProperty(node, key, { get, set: (value) => void (read()[key] = value), configurable: true });
+      const set = (/** @type {unknown} */ value) => {
+        read()[key] = value;
+      };
+      Object.defineProperty(node, key, { get, set, configurable: true });
     }
   }
 
