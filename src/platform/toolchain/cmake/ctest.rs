@@ -201,8 +201,9 @@ impl Lister<'_> {
             return Ok(Test { obstacle: Some(Obstacle::counting("CTest cannot find its program")), ..test });
         };
         let path: PathBuf = folder.as_ref().unwrap_or(&self.places.build).join(first).components().collect();
+        let is_disabled = declared.property("DISABLED") == true;
         match self.program(&path)? {
-            _ if declared.property("DISABLED") == true => test.obstacle = Some(Obstacle::excusing("it is disabled")),
+            _ if is_disabled => test.obstacle = Some(Obstacle::excusing("it is disabled")),
             Some(index) => test.program = index,
             None if path.starts_with(&self.places.build) && !path.exists() => {
                 test.obstacle = Some(Obstacle::counting("its program was not built"));
