@@ -243,6 +243,13 @@ impl Workspace {
         Some(shell::pasteable(&process::isolated(command, self.root(), &scratch, None), &command.inherited, root))
     }
 
+    fn stage_uncached(&self, action: &Action, results: &Results) -> Result<(Command, Scratch<'_>)> {
+        let Some(command) = action.command() else { bail!("{} is not a command", action.label) };
+        let (space, inputs) = (self.scratch_space()?, self.resolve_all(&action.inputs, results)?);
+        let scratch = self.stage_files(space, &command, &action.outputs, &inputs)?;
+        Ok((command, scratch))
+    }
+
     /// Makes ready a command whose inputs are built, for `supervise` to run. Nothing is cached.
     pub fn run_supervised(
         &self,
@@ -250,30 +257,18 @@ impl Workspace {
         results: &Results,
         supervise: impl FnOnce(&mut std::process::Command) -> std::io::Result<Outcome>,
     ) -> Result<Outcome> {
-        let Some(command) = &action.command() else { bail!("{} is not a command", action.label) };
-        let scratch = self.stage_files(
-            self.scratch_space()?,
-            command,
-            &action.outputs,
-            &self.resolve_all(&action.inputs, results)?,
-        )?;
-        let outcome = process::run(command, self.root(), &scratch, None, None, supervise)
+        let (command, scratch) = &self.stage_uncached(action, results)?;
+        let outcome = process::run(command, self.root(), scratch, None, None, supervise)
             .with_context(|| format!("cannot run {}", command.tool.name))?;
-        Ok(Outcome { report: read_report(command, &scratch), ..outcome })
+        Ok(Outcome { report: read_report(command, scratch), ..outcome })
     }
 
     /// Runs a command whose inputs are built, on this process's terminal. Nothing is cached or captured.
     pub fn run_attached(&self, action: &Action, results: &Results) -> Result<Outcome> {
-        let Some(command) = &action.command() else { bail!("{} is not a command", action.label) };
-        let scratch = self.stage_files(
-            self.scratch_space()?,
-            command,
-            &action.outputs,
-            &self.resolve_all(&action.inputs, results)?,
-        )?;
+        let (command, scratch) = &self.stage_uncached(action, results)?;
         let ending =
-            process::run_attached(command, &scratch).with_context(|| format!("cannot run {}", command.tool.name))?;
-        Ok(Outcome { report: read_report(command, &scratch), ..Outcome::new(ending) })
+            process::run_attached(command, scratch).with_context(|| format!("cannot run {}", command.tool.name))?;
+        Ok(Outcome { report: read_report(command, scratch), ..Outcome::new(ending) })
     }
 }
 
