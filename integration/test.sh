@@ -43,6 +43,7 @@ if ! rustup target add "${on_conda[@]}" "${not_on_conda[@]}" 2> /dev/null; then
     from_conda rust {rust,rust-src}=1.93.1 "${on_conda[@]/#/rust-std-}"
     integration/rust-libraries.sh "$kept/rust" "${not_on_conda[@]}"
 fi
+from_conda dotnet dotnet-sdk=10
 npm ci --prefix integration --no-audit --no-fund
 
 if $is_all; then

@@ -47,12 +47,31 @@ fn msbuild_and_unity_get_their_own_names() {
         assert_has(&msbuild, line);
     }
     let (unity, _) = project.run("flags -d d --format unity --set heap.step=4MiB", 0);
-    for line in [
-        "WebGL.maximumMemorySize = 48;",
-        "WebGLMemoryGrowthMode.Linear;",
-        "linearMemoryGrowthStep = 4;",
-        "nimt-trampolines=77",
-    ] {
+    for line in ["WebGL.maximumMemorySize = 48;", "WebGLMemoryGrowthMode.Linear;", "linearMemoryGrowthStep = 4;"] {
         assert_has(&unity, line);
     }
+    assert!(!unity.contains("trampolines"), "{unity}");
+    assert_has(&project.run("flags -d d --format unity --set runtime=il2cpp", 0).0, "ScriptingImplementation.IL2CPP");
+}
+
+#[test]
+fn msbuild_reads_its_format_for_each_system_and_version() {
+    let project = project().with_dotnet();
+    project.write("a.proj", r#"<Project><Import Project="Directory.Build.targets" /></Project>"#);
+    let property = |settings: &str, framework: &str, name: &str| {
+        project.write("Directory.Build.targets", project.run(&format!("flags -d d --format msbuild {settings}"), 0).0);
+        let version = framework.trim_start_matches("net").split('-').next().unwrap();
+        let properties = format!("-p:TargetFramework={framework} -p:TargetFrameworkVersion=v{version}");
+        project
+            .sh(&format!("dotnet msbuild a.proj -nodeReuse:false {properties} -getProperty:{name}"))
+            .trim()
+            .to_owned()
+    };
+    let safari = "--set 'browser=safari 16.4'";
+    assert_eq!(property(safari, "net10.0-browser", "WasmEnableExceptionHandling"), "true");
+    assert_eq!(property(safari, "net11.0-browser", "WasmEnableExceptionHandling"), "false");
+    assert_has(&property("", "net10.0-ios", "AppBundleExtraOptions"), "nimt-trampolines=77");
+    assert_eq!(property("", "net11.0-android", "UseMonoRuntime"), "true");
+    assert_eq!(property("", "net10.0-ios", "EmccStackSize"), "");
+    assert_eq!(property("--set runtime=nativeaot", "net10.0-ios", "PublishAot"), "true");
 }

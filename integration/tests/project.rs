@@ -81,6 +81,15 @@ impl Project {
         self.with_tools(&["rust"])
     }
 
+    /// The SDK that integration/test.sh has installed, with a folder of its own for NuGet's settings and packages.
+    pub fn with_dotnet(mut self) -> Self {
+        self.env.push(("PATH", format!("{KEPT}/dotnet/lib/dotnet:{}", std::env::var("PATH").unwrap()).into()));
+        self.env.push(("HOME", self.beside("home").into()));
+        self.env.extend(["DOTNET_CLI_TELEMETRY_OPTOUT", "DOTNET_NOLOGO"].map(|name| (name, "1".into())));
+        fs::create_dir_all(self.beside("home")).unwrap();
+        self
+    }
+
     pub fn manifest(&self, text: &str) {
         self.write("mobile.kdl", text);
         for program in fs::read_dir(Path::new(CHECKOUT).join("integration/programs")).unwrap().map(Result::unwrap) {

@@ -1,5 +1,6 @@
-//! A tree of files, in a folder or a zip. Each reader takes the entries that are its own.
+//! A tree of files, in a folder, a zip or a gzipped tar. Each reader takes the entries that are its own.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::{Cursor, Read};
 use std::path::{Path, PathBuf};
@@ -65,6 +66,7 @@ impl Entry {
 enum Source {
     Folder(Vec<PathBuf>),
     Zip(ZipArchive<Cursor<Vec<u8>>>),
+    Unpacked(Vec<Vec<u8>>),
 }
 
 pub struct Package {
@@ -81,6 +83,16 @@ fn first_bytes(reader: impl Read) -> std::io::Result<Vec<u8>> {
     let mut start = Vec::new();
     reader.take(8).read_to_end(&mut start)?;
     Ok(start)
+}
+
+/// Unity keeps each file as `ID/asset`, and its name in the first line of `ID/pathname`.
+fn by_unitys_names(mut files: BTreeMap<FilePath, Vec<u8>>) -> BTreeMap<FilePath, Vec<u8>> {
+    let names: Vec<_> = files.extract_if(.., |path, _| path.file_name() == "pathname").collect();
+    let named = |(path, name): (FilePath, Vec<u8>)| {
+        let contents = files.remove(&path.parent().join("asset"))?;
+        Some((FilePath::new(String::from_utf8_lossy(&name).lines().next()?), contents))
+    };
+    names.into_iter().filter_map(named).collect()
 }
 
 impl Package {
@@ -109,6 +121,41 @@ impl Package {
             entries.push(Entry { path, format, stored_at, size, index, is_taken: false });
         }
         Self::new(name, file_name, entries, Source::Zip(zip))
+    }
+
+    /// Whether a file has the name of one of Unity's or npm's packages.
+    pub fn is_tarball(path: &FilePath) -> bool {
+        [".tgz", ".tar.gz", ".unitypackage"].iter().any(|ending| path.ends_with(ending))
+    }
+
+    pub fn from_tarball(name: &str, file_name: &str, bytes: &[u8]) -> Result<Self> {
+        let mut files = BTreeMap::new();
+        let mut total: u64 = 0;
+        for member in tar::Archive::new(flate2::read::MultiGzDecoder::new(bytes)).entries()? {
+            let mut member = member?;
+            total = total.saturating_add(member.size());
+            ensure!(total <= LARGEST_FILE, "it unpacks to over {}", units::size(LARGEST_FILE));
+            ensure!(files.len() < archive::MOST_MEMBERS, "it has over {} members", archive::MOST_MEMBERS);
+            if member.header().entry_type().is_file() {
+                let mut contents = Vec::new();
+                member.read_to_end(&mut contents)?;
+                files.insert(FilePath::new(&String::from_utf8_lossy(&member.path_bytes())), contents);
+            }
+        }
+        if file_name.ends_with(".unitypackage") {
+            files = by_unitys_names(files);
+        }
+
+        let entry = |(index, (path, contents)): (usize, (&FilePath, &Vec<u8>))| Entry {
+            path: path.clone(),
+            format: Format::of(&contents[..contents.len().min(8)]),
+            stored_at: None,
+            size: contents.len() as u64,
+            index,
+            is_taken: false,
+        };
+        let entries = files.iter().enumerate().map(entry).collect();
+        Self::new(name, file_name, entries, Source::Unpacked(files.into_values().collect()))
     }
 
     /// Leaves hidden files out.
@@ -179,7 +226,7 @@ impl Package {
         match self.source {
             _ if &**path == "." => self.name.clone(),
             Source::Folder(_) => format!("{}/{path}", self.name),
-            Source::Zip(_) => format!("{}({path})", self.name),
+            Source::Zip(_) | Source::Unpacked(_) => format!("{}({path})", self.name),
         }
     }
 
@@ -195,6 +242,7 @@ impl Package {
                 fs::File::open(&paths[entry.index])?.take(entry.size + 1).read_to_end(&mut bytes)?
             }
             Source::Zip(zip) => zip.by_index(entry.index)?.take(entry.size + 1).read_to_end(&mut bytes)?,
+            Source::Unpacked(files) => files[entry.index].as_slice().read_to_end(&mut bytes)?,
         };
         ensure!(bytes.len() as u64 == entry.size, "it does not have the size that is stated for it");
         Ok(bytes)

@@ -131,10 +131,15 @@ impl<'a> Finder<'a> {
         Findings::check(all).err().unwrap_or(error)
     }
 
+    /// The `version` in the manifest's `toolchain` block.
+    pub fn wanted_version(&self) -> Option<&'a Located<String>> {
+        self.blocks.get(self.block)?.version.as_ref()
+    }
+
     /// Holds a toolchain's main program to the manifest's `version`, in which "3.1" admits 3.1.6.
     pub fn version(&mut self, program: &Path) -> Result<String, Findings> {
         let version = self.host.version(program);
-        let Some(wanted) = self.blocks.get(self.block).and_then(|block| block.version.as_ref()) else {
+        let Some(wanted) = self.wanted_version() else {
             return Ok(version.unwrap_or_default());
         };
 

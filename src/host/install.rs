@@ -1,4 +1,4 @@
-//! `--install-missing`: apt for packages, and a private apt for the runtimes of other architectures.
+//! `--install-missing`: apt for packages, a private apt for the runtimes of other architectures, and micromamba.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Remedy, java, mono};
+use super::{Remedy, conda, java, mono};
 use crate::model::{Arch, Named, listing};
 
 fn has_apt() -> bool {
@@ -76,7 +76,9 @@ impl<'a> Installer<'a> {
     pub fn install<'m>(&mut self, remedies: impl Iterator<Item = &'m Remedy>) -> Result<bool> {
         let mut new = BTreeSet::new();
         for remedy in remedies {
-            if self.tried.insert(remedy.clone()) {
+            // Without micromamba, the tool's own finding says what to do.
+            let is_possible = !matches!(remedy, Remedy::Conda(..)) || conda::is_available();
+            if is_possible && self.tried.insert(remedy.clone()) {
                 new.insert(remedy);
             }
         }
@@ -84,7 +86,8 @@ impl<'a> Installer<'a> {
             return Ok(false);
         }
 
-        ensure!(has_apt(), "`--install-missing` works only on Debian and Ubuntu");
+        let needs_apt = new.iter().any(|remedy| !matches!(remedy, Remedy::Conda(..)));
+        ensure!(has_apt() || !needs_apt, "`--install-missing` works only on Debian and Ubuntu");
         let packages: Vec<_> = new.iter().filter_map(|remedy| remedy.package()).collect();
         if !packages.is_empty() {
             self.install_packages(&packages)?;
@@ -92,6 +95,7 @@ impl<'a> Installer<'a> {
         for remedy in new {
             match remedy {
                 Remedy::Package(_) => {}
+                Remedy::Conda(package, version) => self.install_from_conda(package, version)?,
                 Remedy::MonoRuntime(arch, version) => {
                     self.unpack_mono(*arch, version)
                         .with_context(|| format!("cannot unpack Mono for {}", arch.name()))?;
@@ -113,6 +117,25 @@ impl<'a> Installer<'a> {
         // One source that cannot be reached fails the update, though the others may have all that is needed.
         let _ = self.run([&apt[..], &["update"]].concat());
         self.run([&apt[..], &["install", "-y", "--no-install-recommends"], packages].concat())
+    }
+
+    fn install_from_conda(&self, package: &str, version: &str) -> Result<()> {
+        let root = conda::root(self.unpacked, package, version);
+        crate::engine::create_folders(self.unpacked)?;
+        // Another build may be at it too.
+        let lock = fs::File::open(self.unpacked)?;
+        lock.lock()?;
+        if root.join(conda::COMPLETE).exists() {
+            return Ok(());
+        }
+        if root.exists() {
+            fs::remove_dir_all(&root).with_context(|| format!("cannot remove {}", root.display()))?;
+        }
+
+        let (prefix, wanted) = (root.to_string_lossy(), format!("{package}={version}"));
+        let options = ["--yes", "--quiet", "--override-channels", "--channel", "conda-forge"];
+        self.run([&["micromamba", "create", "--prefix", &prefix][..], &options, &[&wanted]].concat())?;
+        Ok(fs::write(root.join(conda::COMPLETE), "")?)
     }
 
     fn unpack_mono(&self, arch: Arch, version: &str) -> Result<()> {

@@ -1,5 +1,7 @@
 //! The programs on this machine: finding them, telling one from another, and installing those that are missing.
 
+mod conda;
+mod dotnet;
 mod emscripten;
 mod finder;
 mod install;
@@ -20,6 +22,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
+pub use dotnet::{Dotnet, NUGET_VARIABLES};
 pub use emscripten::emscripten_configuration;
 pub use finder::{Finder, Found, Missing, Program};
 pub use install::Installer;
@@ -56,6 +59,7 @@ pub fn environment() -> Vec<(&'static str, String)> {
         .chain(emscripten_configuration())
         .chain(rust::configuration())
         .chain(ndk::configuration())
+        .chain(dotnet::configuration())
         .collect()
 }
 

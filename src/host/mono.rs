@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use super::{Finder, Qemu, Remedy, Sysroot};
-use crate::engine::{Command, Tool};
+use crate::engine::{Command, FilePath, Tool};
 use crate::model::{Arch, Code, Finding, Findings, Named};
 
 pub struct Mono {
     pub version: String,
     /// This machine's class library, which serves every architecture.
-    pub framework: PathBuf,
+    pub framework: FilePath,
     /// This machine's runtime, which runs the C# compiler.
     pub on_host: Tool,
     program: PathBuf,
@@ -45,7 +45,7 @@ impl Mono {
             system_root.join(format!("lib/{}/libc.so.6", arch.triple())),
         ];
         let system = Sysroot { libraries: finder.host.tool(&program, &parts), path: root };
-        let framework = prefix.join("lib/mono/4.5");
+        let framework = FilePath::new(&prefix.join("lib/mono/4.5").to_string_lossy());
         Ok(Self { version, framework, on_host: finder.host.tool(&on_host, &[]), program, system })
     }
 

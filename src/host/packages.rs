@@ -27,6 +27,8 @@ pub enum Remedy {
     MonoRuntime(Arch, String),
     /// The same for OpenJDK.
     JavaRuntime(Arch),
+    /// A package of conda-forge, and the start of its version.
+    Conda(&'static str, String),
 }
 
 impl Remedy {

@@ -1,9 +1,13 @@
-//! The nodes of a target that hand work to other programs: `command`, `package`, `post` and those of a plugin.
+//! The nodes of a target that hand work to other programs: `command`, `package`, `project`, `post` and those of a plugin.
+
+use std::io::Read;
+use std::path::Path;
 
 use super::node::{self, Args, Node, Word};
 use super::step::output_name;
 use super::target::Reader;
-use crate::model::{Input, Package, Placeholder, PluginNode, Post, Template, Words, mistake};
+use crate::engine::{FilePath, Files};
+use crate::model::{CsharpProject, Input, Package, Placeholder, PluginNode, Post, Template, Words, mistake, regex};
 
 impl Reader<'_> {
     fn words(&mut self, words: &[Word], known: &[Placeholder]) -> Words {
@@ -52,6 +56,24 @@ impl Reader<'_> {
         })
     }
 
+    pub fn project(&mut self, node: &Node) -> Option<CsharpProject> {
+        let word = node.leaf(Args::One, &["configuration", "framework"], self.problems).first()?;
+        let path = self.problems.read(word, |text| self.folder.file(text))?;
+        if path.value.extension() != "csproj" {
+            let fix = "name one project's .csproj; `handheld init` writes a target for each of a solution's";
+            self.problems.add(&word.place, mistake(format!("{} is no C# project", path.value), fix));
+            return None;
+        }
+        let mut name = |property| Some(self.problems.read(node.property(property)?, node::name)?.value);
+        Some(CsharpProject {
+            configuration: name("configuration").unwrap_or("Release".into()),
+            framework: name("framework"),
+            looks_like_program: looks_like_program(&path.value, self.folder.files),
+            gives_kind: false,
+            path,
+        })
+    }
+
     /// A plugin reads no folders, so `sources` reaches it with its patterns expanded.
     pub fn plugin_node(&mut self, node: &Node) -> PluginNode {
         if node.name() == "sources" {
@@ -70,4 +92,28 @@ impl Reader<'_> {
             properties: node.properties.iter().map(|(name, word)| (name.clone(), word.value.clone())).collect(),
         }
     }
+}
+
+/// The text of one of MSBuild's files, without its comments.
+pub fn msbuild_text(path: &FilePath, files: &Files) -> String {
+    let mut text = String::new();
+    if files.is_file(path)
+        && let Ok(file) = std::fs::File::open(files.root().join(path))
+    {
+        // MSBuild says what is wrong with a file that cannot be read.
+        let _ = encoding_rs_io::DecodeReaderBytes::new(file).read_to_string(&mut text);
+    }
+    regex("(?s)<!--.*?-->").replace_all(&text, "").into()
+}
+
+/// Goes by the first `OutputType` in a project, or else in a `Directory.Build.props` above it.
+pub fn looks_like_program(project: &FilePath, files: &Files) -> bool {
+    let folders = Path::new(&**project).ancestors().skip(1);
+    let shared = folders.map(|folder| FilePath::new(&folder.join("Directory.Build.props").to_string_lossy()));
+    for path in [project.clone()].into_iter().chain(shared) {
+        if let Some(found) = regex(r"(?i)<OutputType\b[^>]*>\s*(\w*)").captures(&msbuild_text(&path, files)) {
+            return found[1].to_lowercase().ends_with("exe");
+        }
+    }
+    false
 }

@@ -23,6 +23,7 @@ mod verify;
 use std::collections::BTreeMap;
 
 pub use device::catalogue;
+pub use foreign::{looks_like_program, msbuild_text};
 pub use paths::Folder;
 pub use select::{Selected, Selection};
 pub use step::output_name;

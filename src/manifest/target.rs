@@ -26,7 +26,7 @@ const LISTS: [&str; 13] = [
     "run",
     "allow",
 ];
-const SINGLES: [&str; 5] = ["budget", "build-for", "command", "package", "tests"];
+const SINGLES: [&str; 6] = ["budget", "build-for", "command", "package", "project", "tests"];
 /// Those of them that every toolchain takes.
 const COMMON: [&str; 7] = ["inputs", "post", "run", "tests", "allow", "budget", "build-for"];
 
@@ -119,7 +119,23 @@ pub fn read(
             _ => reader.read(child, &mut own),
         }
     }
-    Some(Target { name: name?, toolchain: toolchain?, platform: platform?, kind: kind?, devices, own, on })
+    let mut target = Target { name: name?, toolchain: toolchain?, platform: platform?, kind: kind?, devices, own, on };
+    if node.property("kind").is_none() {
+        take_kind_from_project(&mut target);
+    }
+    Some(target)
+}
+
+/// A project that makes a library gives its target that kind, unless the target has a run for a driver.
+fn take_kind_from_project(target: &mut Target) {
+    let has_runs = target.blocks().any(|block| !block.recipe.runs.is_empty());
+    if let Some(project) = &mut target.own.recipe.project
+        && !project.looks_like_program
+        && !has_runs
+    {
+        project.gives_kind = true;
+        target.kind = Kind::Library;
+    }
 }
 
 fn read_toolchain(
@@ -262,7 +278,7 @@ impl Reader<'_> {
             return;
         }
 
-        block.has_sources |= ["sources", "output", "package"].contains(&node.name());
+        block.has_sources |= ["sources", "output", "package", "project"].contains(&node.name());
         let recipe = &mut block.recipe;
         match node.name() {
             "sources" => self.sources(node, recipe),
@@ -292,6 +308,7 @@ impl Reader<'_> {
             }
             "output" => recipe.outputs.extend(self.list(node, |text| Ok(FilePath::new(text)))),
             "package" => recipe.package = self.package(node),
+            "project" => recipe.project = self.project(node),
             "post" => recipe.posts.push(self.post(node)),
             "build-for" => recipe.build_for = node.leaf(Args::One, &[], self.problems).first().cloned(),
             "preload" => recipe.preloads.extend(self.preload(node, &mut recipe.steps)),

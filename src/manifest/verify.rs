@@ -178,7 +178,7 @@ fn verify_sources(cell: &Cell, target: &Target, device: &Device, overrides: &Lay
 impl Target {
     /// The node that says what it is made from. A plugin speaks for itself.
     fn made_from(&self) -> Option<&'static str> {
-        ["sources", "output", "package"].into_iter().find(|node| self.toolchain.nodes.contains(node))
+        ["sources", "output", "package", "project"].into_iter().find(|node| self.toolchain.nodes.contains(node))
     }
 
     fn is_c(&self) -> bool {

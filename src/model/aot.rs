@@ -1,4 +1,4 @@
-//! The limits of Mono: its least heap, its pools of trampolines, and what full AOT cannot do.
+//! The limits of Mono: its least heap, and its pools of trampolines.
 
 use serde::{Deserialize, Serialize};
 
@@ -51,6 +51,28 @@ pub const POOLS: [Pool; 4] = [
     },
 ];
 
+/// A pool that only a core library with the interpreter has. No setting governs it.
+pub struct InterpreterPool {
+    pub name: &'static str,
+    pub used_by: &'static str,
+    pub remedy: &'static str,
+}
+
+/// The runtime's numbers for these follow those of `POOLS`.
+pub const INTERPRETER_POOLS: [InterpreterPool; 2] = [
+    InterpreterPool {
+        name: "ftnptr-arg",
+        used_by: "interpreted methods that compiled or native code calls",
+        remedy: "make fewer such methods, or give your app's AOT compiler a larger `nftnptr-arg-trampolines=`",
+    },
+    // Mono 6.8 and 6.12 read any value of its option as 0.
+    InterpreterPool {
+        name: "unbox-arbitrary",
+        used_by: "interpreted methods of structures that are called through an interface or `object`",
+        remedy: "make those structures classes, or declare them in the source so that they are compiled",
+    },
+];
+
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct PoolUse {
     pub used: u64,
@@ -63,50 +85,6 @@ impl PoolUse {
     /// A pool that is fuller gets a warning, and only such a pool is raised.
     pub fn has_room(used: u64, limit: u64) -> bool {
         used * 10 <= limit * 9
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum JitCause {
-    Emit,
-    Callback,
-    FunctionPointer,
-    Other,
-}
-
-impl JitCause {
-    /// From the runtime's name for the method that it could not compile.
-    pub fn of(method: &str) -> Self {
-        if method.contains("dynamic-method") {
-            Self::Emit
-        } else if method.contains("native-to-managed") {
-            Self::Callback
-        } else if method.contains("wrapper_aot_native") {
-            Self::FunctionPointer
-        } else {
-            Self::Other
-        }
-    }
-
-    pub fn can_be_interpreted(self) -> bool {
-        self != Self::FunctionPointer
-    }
-
-    pub fn remedy(self) -> &'static str {
-        match self {
-            Self::Emit => {
-                "generate that code before the build, or use plain reflection; or write `aot-only #true interpreter=#true`"
-            }
-            Self::Callback => {
-                "make the callback a static method, and mark it `[MonoPInvokeCallback(typeof(ITS_DELEGATE))]`"
-            }
-            Self::FunctionPointer => {
-                "mark the delegate's type `[UnmanagedFunctionPointer(CallingConvention.Cdecl)]`, or use `[DllImport]`"
-            }
-            Self::Other => {
-                "call it with these types somewhere in the source, or write `aot-only #true interpreter=#true`"
-            }
-        }
     }
 }
 

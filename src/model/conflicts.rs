@@ -1,7 +1,8 @@
 //! Settings that contradict each other or have no effect, and which of them is to blame.
 
 use super::{
-    Arch, Code, Cpu, Finding, Findings, Key, Named, Origin, Settings, Unwind, Value, WasmEngine, mistake, units,
+    Arch, Code, Cpu, Finding, Findings, Key, Named, Origin, POOLS, Runtime, Settings, Unwind, Value, WasmEngine,
+    mistake, units,
 };
 
 impl Settings {
@@ -121,6 +122,13 @@ impl Checker<'_> {
         {
             let message = "`interpreter` has no effect without `aot-only`";
             self.warn([Key::Interpreter, Key::AotOnly], message, "write `aot-only #true interpreter=#true`");
+        }
+
+        for key in POOLS.iter().map(|pool| pool.key).chain([Key::Interpreter]) {
+            if settings.runtime() != Runtime::Mono && is_no_earlier(key, Key::Runtime) {
+                let message = format!("`{key}` has no effect under {}", settings.runtime().title());
+                self.warn([key, Key::Runtime], &message, "remove it");
+            }
         }
 
         if settings.flag(Key::Annotate)

@@ -44,6 +44,7 @@ pub enum Key {
     Jit,
     Triple,
     Runner,
+    Runtime,
 }
 
 impl Key {
@@ -85,6 +86,7 @@ impl Key {
             Self::Jit => ("emulator.jit", Type::Flag, Some(Value::Flag(true))),
             Self::Triple => ("triple", Type::Triple, None),
             Self::Runner => ("runner", Type::Command, None),
+            Self::Runtime => ("runtime", Type::Runtime, None),
         }
     }
 

@@ -19,6 +19,7 @@ mod platform;
 mod play;
 mod recipe;
 mod report;
+mod runtime;
 mod settings;
 mod step;
 mod suite;
@@ -30,7 +31,7 @@ mod value;
 mod variant;
 mod words;
 
-pub use aot::{JitCause, LEAST_MONO_HEAP, POOLS, Pool, PoolUse, managed_name};
+pub use aot::{INTERPRETER_POOLS, LEAST_MONO_HEAP, POOLS, Pool, PoolUse, managed_name};
 pub use browser::{Browser, SAFARIS_STACK, Version, WasmEngine, wasm_features};
 pub use built_in::{regex, table};
 pub use cell::{Cell, Device, Kind};
@@ -47,13 +48,14 @@ pub use place::{CATALOGUE, Located, Place};
 pub use platform::{Patterns, PlatformSpec};
 pub use play::{Keystroke, Move, Point, Screen};
 pub use recipe::{
-    Allow, Budget, DEFAULT_RUN, Package, PluginNode, Post, Preload, Recipe, Reference, Run, RunFiles, SourceFlags,
-    Until, Words,
+    Allow, Budget, CsharpProject, DEFAULT_RUN, Package, PluginNode, Post, Preload, Recipe, Reference, Run, RunFiles,
+    SourceFlags, Until, Words,
 };
 pub use report::{
     Activity, CellReport, Counts, Figure, Figures, Logged, Report, RunReport, RunStatus, Screenshot, Span, Status,
     StepReport,
 };
+pub use runtime::{AotRules, JitCause, Runtime};
 pub use settings::{Layer, Origin, Settings};
 pub use step::{Input, Pattern, Step};
 pub use suite::{Framework, TestRules, Tests};

@@ -33,6 +33,19 @@ pub struct Package {
     pub bin: Option<Located<String>>,
 }
 
+/// What MSBuild is to describe.
+#[derive(Clone, Debug)]
+pub struct CsharpProject {
+    pub path: Located<FilePath>,
+    pub configuration: String,
+    /// One of its `TargetFrameworks`.
+    pub framework: Option<String>,
+    /// Whether its text gives it the `OutputType` of a program. Only MSBuild knows for sure.
+    pub looks_like_program: bool,
+    /// Whether the target has its kind from that.
+    pub gives_kind: bool,
+}
+
 /// A node that only the target's plugin knows.
 #[derive(Clone, Debug)]
 pub struct PluginNode {
@@ -194,6 +207,7 @@ pub struct Recipe {
     /// takes patterns, all but the first may be one.
     pub outputs: Vec<Located<FilePath>>,
     pub package: Option<Package>,
+    pub project: Option<CsharpProject>,
     pub plugin_nodes: Vec<PluginNode>,
     pub posts: Vec<Post>,
     pub build_for: Option<Located<String>>,
@@ -269,6 +283,7 @@ impl Recipe {
         }
         self.tests = other.tests.or(self.tests.take());
         self.package = other.package.or(self.package.take());
+        self.project = other.project.or(self.project.take());
         self.build_for = other.build_for.or(self.build_for.take());
         self.budget.size = other.budget.size.or(self.budget.size.take());
         self.budget.download = other.budget.download.or(self.budget.download.take());

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::units::{self, KIB, MIB};
 use super::{
-    Abi, Arch, Browser, Cpu, CpuFeatures, Finding, Findings, Key, Named, Os, Place, Screen, Unwind, Value, Version,
-    WasmEngine, mistake, wasm_features,
+    Abi, AotRules, Arch, Browser, Cpu, CpuFeatures, Finding, Findings, Key, Named, Os, Place, Runtime, Screen, Unwind,
+    Value, Version, WasmEngine, mistake, wasm_features,
 };
 
 /// Each setting that another spells out. Whoever writes the first anew does not mean to inherit the second.
@@ -309,8 +309,33 @@ impl Settings {
         }
     }
 
+    pub fn runtime(&self) -> Runtime {
+        match self.get(Key::Runtime) {
+            Some(Value::Runtime(runtime)) => *runtime,
+            _ => Runtime::Mono,
+        }
+    }
+
+    /// Whether C# runs on Mono with no JIT, and so with pools of trampolines.
+    pub fn is_full_aot(&self) -> bool {
+        self.runtime() == Runtime::Mono && self.flag(Key::AotOnly)
+    }
+
     pub fn has_interpreter(&self) -> bool {
-        self.flag(Key::AotOnly) && self.flag(Key::Interpreter)
+        self.is_full_aot() && self.flag(Key::Interpreter)
+    }
+
+    /// Nothing, where C# has a JIT. Only Mono ever has one.
+    pub fn aot_rules(&self) -> Option<AotRules> {
+        if self.runtime() == Runtime::Mono && !self.flag(Key::AotOnly) {
+            return None;
+        }
+        Some(AotRules { runtime: self.runtime(), has_interpreter: self.has_interpreter() })
+    }
+
+    /// The setting that takes C#'s JIT away.
+    pub fn aot_key(&self) -> Key {
+        if self.runtime() == Runtime::Mono { Key::AotOnly } else { Key::Runtime }
     }
 
     pub fn wasm_engine(&self) -> WasmEngine {

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::units::{self, KIB, MIB};
 use super::{
-    Abi, Arch, Browser, Cpu, FeatureChange, Findings, Key, Named, Os, Placeholder, Template, Version, WasmEngine,
-    mistake, unknown, wasm_features,
+    Abi, Arch, Browser, Cpu, FeatureChange, Findings, Key, Named, Os, Placeholder, Runtime, Template, Version,
+    WasmEngine, mistake, unknown, wasm_features,
 };
 
 const EXAMPLE_TRIPLE: &str = "aarch64-linux-android21";
@@ -47,6 +47,7 @@ pub enum Value {
     Features(Vec<&'static str>),
     Unwind(Unwind),
     Emulator(WasmEngine),
+    Runtime(Runtime),
     Triple(String),
     Command(Vec<String>),
 }
@@ -72,6 +73,7 @@ impl fmt::Display for Value {
             Self::Features(features) => f.write_str(&features.join(",")),
             Self::Unwind(unwind) => f.write_str(unwind.name()),
             Self::Emulator(engine) => f.write_str(engine.name()),
+            Self::Runtime(runtime) => f.write_str(runtime.name()),
             Self::Triple(triple) => f.write_str(triple),
             Self::Command(words) => f.write_str(&crate::engine::shell::joined(words.iter())),
         }
@@ -98,6 +100,7 @@ pub(super) enum Type {
     Features,
     Unwind,
     Emulator,
+    Runtime,
     Triple,
     Command,
 }
@@ -143,6 +146,7 @@ impl Type {
             Self::Features => parse_features(words),
             Self::Unwind => Unwind::parse(single(Value::Unwind(Unwind::Auto))?).map(Value::Unwind),
             Self::Emulator => WasmEngine::parse(single(Value::Emulator(WasmEngine::Jsc))?).map(Value::Emulator),
+            Self::Runtime => Runtime::parse(single(Value::Runtime(Runtime::Il2cpp))?).map(Value::Runtime),
             Self::Triple => parse_triple(single(Value::Triple(EXAMPLE_TRIPLE.into()))?),
             Self::Command => parse_runner(words),
         }

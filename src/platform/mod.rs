@@ -43,7 +43,7 @@ pub const ALL: &[&dyn Platform] =
 
 /// What reads files that were built elsewhere. Where two would take a file, the earlier one does.
 pub const READERS: &[&dyn shipped::Reader] =
-    &[&android::AndroidFiles, &ios::AppleFiles, &shipped::elf::LinuxFiles, &web::WebFiles];
+    &[&android::AndroidFiles, &ios::AppleFiles, &shipped::elf::LinuxFiles, &dotnet::AssemblyFiles, &web::WebFiles];
 
 /// What systems print that nothing here runs. Only `diagnose` reads these, before the platforms' own tables.
 pub const LOG_TABLES: &[&str] = &[
@@ -72,6 +72,11 @@ pub trait Platform: Sync {
 
     /// The one that `PlatformSpec::toolchain` names.
     fn toolchain(&self) -> &'static ToolchainSpec;
+
+    /// One more that builds for this platform alone.
+    fn second_toolchain(&self) -> Option<(&'static ToolchainSpec, toolchain::Find)> {
+        None
+    }
 
     /// Finds that toolchain's programs for one cell.
     fn find_sdk(&self, context: &Context, finder: &mut Finder) -> Result<Box<dyn Sdk>, Findings>;

@@ -4,8 +4,9 @@ use std::any::Any;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::emulator::Emulator;
 use super::suite::Suite;
-use crate::engine::{Arg, Command, File, FilePath};
+use crate::engine::{ActionId, Arg, Command, File, FilePath};
 
 #[derive(Clone, Debug)]
 pub struct HeaderFolder {
@@ -30,6 +31,8 @@ pub struct Materials {
     pub run_files: Vec<Vec<File>>,
     /// The same for each of its tests.
     pub test_files: Vec<File>,
+    /// The reports of the actions that `Toolchain::questions` has named so far.
+    pub answers: HashMap<ActionId, Vec<u8>>,
 }
 
 #[derive(Clone)]
@@ -45,6 +48,8 @@ pub struct Product {
     pub compiled: Compiled,
     pub detail: Option<Arc<dyn Detail>>,
     pub suite: Option<Suite>,
+    /// For files that the platform's own emulator cannot take: the one that can, or why none does.
+    pub emulator: Option<Result<Arc<dyn Emulator>, &'static str>>,
 }
 
 /// What C and its kin leave to inspections, editors and dependents, on any platform.
@@ -84,6 +89,7 @@ impl Product {
             compiled: Compiled::default(),
             detail: None,
             suite: None,
+            emulator: None,
         }
     }
 

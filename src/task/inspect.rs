@@ -16,7 +16,7 @@ use crate::platform::READERS;
 use crate::platform::shipped::{Audit, Coverage, Needs, Outcome};
 
 /// Packages that are looked into where they lie in a folder or a zip.
-const NESTED: [&str; 6] = ["apk", "aab", "aar", "ipa", "whl", "zip"];
+const NESTED: [&str; 7] = ["apk", "aab", "aar", "ipa", "nupkg", "whl", "zip"];
 /// Such as an `.aar` in a zip in a folder.
 const DEEPEST: usize = 2;
 
@@ -147,9 +147,15 @@ fn read_file(name: &str, path: &FilePath, bytes: Vec<u8>, depth: usize, audit: &
         return read_package(Package::from_zip(name, path.file_name(), bytes)?, depth, audit);
     }
 
+    if Package::is_tarball(path) {
+        return read_package(Package::from_tarball(name, path.file_name(), &bytes)?, depth, audit);
+    }
+
     match READERS.iter().find_map(|reader| reader.file(name, path, &bytes, audit)) {
         Some(result) => result,
-        None => bail!("it is of no kind that is known: not ELF, Mach-O, wasm, a script, a page, an archive or a zip"),
+        None => bail!(
+            "it is of no kind that is known: not ELF, Mach-O, wasm, a .NET assembly, a script, a page, an archive or a zip"
+        ),
     }
 }
 

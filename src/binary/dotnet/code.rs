@@ -1,76 +1,116 @@
-//! The types and methods of an assembly by their names, and what each method's IL refers to (ECMA-335, II.23 and III).
+//! The types and members of an assembly by their names, and what each method's IL refers to.
 
 use std::collections::HashMap;
 
+use anyhow::Result;
+
+use super::il::{self, Body};
 use super::metadata::{
-    CUSTOM_ATTRIBUTE, FIELD, MEMBER_REF, METHOD_DEF, METHOD_SPEC, Metadata, NESTED_CLASS, TYPE_DEF, TYPE_REF,
-    TYPE_SPEC, Token, compressed, number,
+    ASSEMBLY, CUSTOM_ATTRIBUTE, EXPORTED_TYPE, FIELD, MEMBER_REF, METHOD_DEF, METHOD_SPEC, Metadata, NESTED_CLASS,
+    STANDALONE_SIG, TYPE_DEF, TYPE_REF, TYPE_SPEC, Token, USER_STRING,
 };
+use super::signature::{Reader, Signature, Type};
 
 /// A damaged file may nest a type in itself.
 const DEEPEST_NESTING: usize = 16;
 
+/// A method or a field.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Method {
-    /// Like `Game.Rules.Duel`, with the types that it is nested in, and without any type arguments.
-    pub owner: String,
+pub struct Member {
+    pub owner: Type,
     pub name: String,
-    /// The classes and structures among its own type arguments.
-    pub arguments: Vec<String>,
+    /// Its own type arguments.
+    pub arguments: Vec<Type>,
+    pub signature: Signature,
 }
 
-impl Method {
+impl Member {
+    /// Like `Game.Rules.Duel.Start`, with the types that its own is nested in, and without any type arguments.
     pub fn full_name(&self) -> String {
-        format!("{}.{}", self.owner, self.name)
+        format!("{}.{}", self.owner.name(), self.name)
+    }
+
+    /// Whether a parameter is of the type with this name.
+    pub fn takes(&self, name: &str) -> bool {
+        self.signature.parameters.iter().any(|parameter| parameter.name() == name)
     }
 }
 
 pub enum Use {
     /// Also of a constructor.
-    Call(Method),
-    AddressOf(Method),
+    Call(Member),
+    AddressOf(Member),
     /// `typeof`.
-    TypeOf(String),
+    TypeOf(Type),
+    Text(String),
+    Null,
 }
 
 pub struct Assembly<'a> {
-    metadata: Metadata<'a>,
+    pub metadata: Metadata<'a>,
     /// For each type: its first field and its first method.
     members: Vec<[usize; 2]>,
     enclosing: HashMap<Token, Token>,
 }
 
 impl<'a> Assembly<'a> {
-    pub fn of(metadata: Metadata<'a>) -> Self {
+    pub fn read(bytes: &'a [u8]) -> Result<Self> {
+        let metadata = Metadata::read(bytes)?;
         let first_members = |row| [4, 5].map(|column| metadata.link(row, column).map_or(0, |member| member.row));
         let nesting = |row| metadata.link(row, 0).zip(metadata.link(row, 1));
         let members = metadata.rows(TYPE_DEF).map(first_members).collect();
-        Self { members, enclosing: metadata.rows(NESTED_CLASS).filter_map(nesting).collect(), metadata }
+        Ok(Self { members, enclosing: metadata.rows(NESTED_CLASS).filter_map(nesting).collect(), metadata })
+    }
+
+    pub fn name(&self) -> Option<&'a str> {
+        self.metadata.text(self.metadata.rows(ASSEMBLY).next()?, 2)
     }
 
     pub fn methods(&self) -> impl Iterator<Item = Token> + use<> {
         self.metadata.rows(METHOD_DEF)
     }
 
-    pub fn type_name(&self, mut token: Token) -> Option<String> {
-        if token.table == TYPE_SPEC {
-            token = *self.types_in(self.metadata.blob(token, 0)?).first()?;
-        }
+    /// The fields or the methods of a type that it defines, by their table.
+    pub fn members_of(&self, owner: Token, table: u8) -> impl Iterator<Item = Token> + use<> {
+        let column = usize::from(table == METHOD_DEF);
+        let count = self.metadata.rows(table).count();
+        let first = |index: usize| self.members.get(index).map_or(count + 1, |first| first[column].min(count + 1));
+        (first(owner.row.wrapping_sub(1))..first(owner.row)).map(move |row| Token { table, row })
+    }
 
+    /// That of a type which is defined, referred to or forwarded, and the row in which its outermost type is found.
+    pub fn name_and_scope(&self, mut token: Token) -> Option<(String, Option<Token>)> {
         let mut parts = Vec::new();
-        while [TYPE_DEF, TYPE_REF].contains(&token.table) && parts.len() < DEEPEST_NESTING {
-            parts.extend([self.metadata.text(token, 1)?, self.metadata.text(token, 2)?]);
+        for _ in 0..DEEPEST_NESTING {
             let outer = match token.table {
+                TYPE_DEF => self.enclosing.get(&token).copied(),
                 TYPE_REF => self.metadata.link(token, 0),
-                _ => self.enclosing.get(&token).copied(),
+                EXPORTED_TYPE => self.metadata.link(token, 3),
+                _ => return None,
             };
-            let Some(outer) = outer else { break };
-            token = outer;
+            parts.extend([self.metadata.text(token, 1)?, self.metadata.text(token, 2)?]);
+            match outer {
+                Some(outer) if outer.table == token.table => token = outer,
+                scope => {
+                    parts.retain(|part| !part.is_empty());
+                    parts.reverse();
+                    return Some((parts.join("."), scope));
+                }
+            }
         }
+        None
+    }
 
-        parts.retain(|part| !part.is_empty());
-        parts.reverse();
-        Some(parts.join("."))
+    pub fn plain_name(&self, token: Token) -> Option<String> {
+        Some(self.name_and_scope(token)?.0)
+    }
+
+    /// A type with no arguments is given as a class, whatever it is.
+    pub fn type_of(&self, token: Token) -> Option<Type> {
+        if token.table == TYPE_SPEC {
+            return Reader::new(self, self.metadata.blob(token, 0)?).one_type();
+        }
+        Some(Type::named(&self.plain_name(token)?, false))
     }
 
     fn owner(&self, member: Token) -> Token {
@@ -78,40 +118,43 @@ impl<'a> Assembly<'a> {
         Token { table: TYPE_DEF, row: self.members.partition_point(|first| first[column] <= member.row) }
     }
 
-    pub fn method(&self, token: Token) -> Option<Method> {
+    pub fn member(&self, token: Token) -> Option<Member> {
         let (token, arguments) = match token.table {
-            METHOD_SPEC => (self.metadata.link(token, 0)?, self.names_in(self.metadata.blob(token, 1)?.get(2..)?)),
+            METHOD_SPEC => (self.metadata.link(token, 0)?, Reader::new(self, self.metadata.blob(token, 1)?).list()?),
             _ => (token, Vec::new()),
         };
         let owner = match token.table {
-            METHOD_DEF => self.owner(token),
+            METHOD_DEF | FIELD => self.owner(token),
             MEMBER_REF => self.metadata.link(token, 0)?,
             _ => return None,
         };
-        Some(Method { owner: self.type_name(owner)?, name: self.metadata.text(token, 1)?.into(), arguments })
+        // In all three tables, the name and the signature are the second and third columns.
+        let signature = self.metadata.blob(token, 2).and_then(|bytes| Reader::new(self, bytes).signature());
+        Some(Member {
+            owner: self.type_of(owner)?,
+            name: self.metadata.text(token, 1)?.into(),
+            arguments,
+            signature: signature.unwrap_or_default(),
+        })
     }
 
-    /// For a P/Invoke: the classes and structures among its parameters.
-    pub fn native_parameters(&self, method: Token) -> Option<Vec<String>> {
-        const IS_PINVOKE: u64 = 0x2000 << 48;
-        if self.metadata.cell(method, 0)? & IS_PINVOKE == 0 {
-            return None;
-        }
-        Some(self.names_in(self.metadata.blob(method, 2)?.get(2..)?))
+    fn has_flag(&self, method: Token, flag: u64) -> bool {
+        self.metadata.cell(method, 0).is_some_and(|cell| cell >> 48 & flag != 0)
     }
 
-    /// Each type, with that of one of its instances' fields.
-    pub fn fields(&self) -> impl Iterator<Item = (String, String)> {
-        self.metadata.rows(FIELD).filter_map(|field| self.instance_field(field))
+    pub fn is_pinvoke(&self, method: Token) -> bool {
+        self.has_flag(method, 0x2000)
     }
 
-    fn instance_field(&self, field: Token) -> Option<(String, String)> {
+    pub fn is_virtual(&self, method: Token) -> bool {
+        self.has_flag(method, 0x40)
+    }
+
+    /// Those that each instance of their type has.
+    pub fn instance_fields(&self) -> impl Iterator<Item = Member> {
         const IS_STATIC: u64 = 0x10;
-        if self.metadata.cell(field, 0)? & IS_STATIC != 0 {
-            return None;
-        }
-        let held = self.names_in(self.metadata.blob(field, 2)?.get(1..)?).into_iter().next()?;
-        Some((self.type_name(self.owner(field))?, held))
+        let is_static = |field: &Token| self.metadata.cell(*field, 0).is_none_or(|flags| flags & IS_STATIC != 0);
+        self.metadata.rows(FIELD).filter(move |field| !is_static(field)).filter_map(|field| self.member(field))
     }
 
     /// The full names of the methods and types that have an attribute of this name, from any namespace.
@@ -120,81 +163,36 @@ impl<'a> Assembly<'a> {
     }
 
     fn attribute_target(&self, row: Token, attribute: &str) -> Option<String> {
-        let constructor = self.method(self.metadata.link(row, 1)?)?;
-        if constructor.owner.rsplit('.').next() != Some(attribute) {
+        let constructor = self.member(self.metadata.link(row, 1)?)?;
+        if constructor.owner.name().rsplit('.').next() != Some(attribute) {
             return None;
         }
         let target = self.metadata.link(row, 0)?;
-        if target.table == METHOD_DEF { Some(self.method(target)?.full_name()) } else { self.type_name(target) }
+        if target.table == METHOD_DEF { Some(self.member(target)?.full_name()) } else { self.plain_name(target) }
     }
 
-    fn names_in(&self, types: &[u8]) -> Vec<String> {
-        self.types_in(types).into_iter().filter_map(|token| self.type_name(token)).collect()
+    /// Empty for a method that has none.
+    pub fn body(&self, method: Token) -> Body<'a> {
+        let address = self.metadata.cell(method, 0).map_or(0, |cell| cell as u32);
+        self.metadata.at_address(address).and_then(Body::read).unwrap_or_default()
     }
 
-    /// The classes and structures in a run of encoded types. Its counts are too small to be taken for either.
-    fn types_in(&self, mut bytes: &[u8]) -> Vec<Token> {
-        let mut found = Vec::new();
-        while let Some(&element) = bytes.split_off_first() {
-            match element {
-                0x11 | 0x12 => {
-                    if let Some(coded) = compressed(&mut bytes)
-                        && let Some(&table) = [TYPE_DEF, TYPE_REF].get(coded & 3)
-                    {
-                        found.push(Token { table, row: coded >> 2 });
-                    }
-                }
-                // Type parameters and modifiers carry a number, which must not be read as an element.
-                0x13 | 0x1e..=0x20 => {
-                    compressed(&mut bytes);
-                }
-                _ => {}
-            }
-        }
-        found
+    pub fn locals(&self, body: &Body) -> Vec<Type> {
+        let bytes =
+            body.locals.filter(|token| token.table == STANDALONE_SIG).and_then(|token| self.metadata.blob(token, 0));
+        bytes.and_then(|bytes| Reader::new(self, bytes).list()).unwrap_or_default()
     }
 
     /// In the order of its instructions.
     pub fn uses(&self, method: Token) -> Vec<Use> {
-        let mut il = self.body(method).unwrap_or_default();
-        let mut uses = Vec::new();
-        while let Some((opcode, operand)) = take_instruction(&mut il) {
-            let Some(token) = number(operand, 0, 4) else { continue };
-            let token = Token { table: (token >> 24) as u8, row: token as usize & 0xff_ffff };
-            let used = match opcode {
-                0x28 | 0x6f | 0x73 => self.method(token).map(Use::Call),
-                0xfe06 | 0xfe07 => self.method(token).map(Use::AddressOf),
-                0xd0 => self.type_name(token).map(Use::TypeOf),
-                _ => None,
-            };
-            uses.extend(used);
-        }
-        uses
+        let used = |(opcode, token): (u16, Option<Token>)| match (opcode, token) {
+            (il::CALL | il::CALLVIRT | il::NEWOBJ, Some(token)) => self.member(token).map(Use::Call),
+            (il::LDFTN | il::LDVIRTFTN, Some(token)) => self.member(token).map(Use::AddressOf),
+            (il::LDTOKEN, Some(token)) => self.type_of(token).map(Use::TypeOf),
+            (il::LDSTR, Some(Token { table: USER_STRING, row })) => self.metadata.user_string(row).map(Use::Text),
+            (il::LDNULL, _) => Some(Use::Null),
+            _ => None,
+        };
+        self.body(method).instructions().filter_map(used).collect()
     }
-
-    fn body(&self, method: Token) -> Option<&'a [u8]> {
-        let start = self.metadata.at_address(self.metadata.cell(method, 0)? as u32)?;
-        match start.first()? {
-            tiny if tiny & 3 == 2 => start.get(1..=usize::from(tiny >> 2)),
-            _ => start.get(12..)?.get(..number(start, 4, 4)? as usize),
-        }
-    }
-}
-
-fn take_instruction<'a>(il: &mut &'a [u8]) -> Option<(u16, &'a [u8])> {
-    let opcode = match *il.split_off_first()? {
-        0xfe => 0xfe00 | u16::from(*il.split_off_first()?),
-        opcode => opcode.into(),
-    };
-    let length = match opcode {
-        0x0e..=0x13 | 0x1f | 0x2b..=0x37 | 0xde | 0xfe12 | 0xfe19 => 1,
-        0xfe09..=0xfe0e => 2,
-        0x20 | 0x22 | 0x27..=0x29 | 0x38..=0x44 | 0x6f..=0x75 | 0x79 | 0x7b..=0x81 | 0x8c | 0x8d | 0x8f => 4,
-        0xa3..=0xa5 | 0xc2 | 0xc6 | 0xd0 | 0xdd | 0xfe06 | 0xfe07 | 0xfe15 | 0xfe16 | 0xfe1c => 4,
-        0x21 | 0x23 => 8,
-        // `switch` and its targets.
-        0x45 => 4 + 4 * number(il, 0, 4)? as usize,
-        _ => 0,
-    };
-    Some((opcode, il.split_off(..length)?))
 }

@@ -1,6 +1,6 @@
 //! The tables and heaps of an assembly's metadata (ECMA-335, II.22 and II.24).
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use object::pe::{IMAGE_DIRECTORY_ENTRY_COM_DESCRIPTOR, ImageCor20Header};
 use object::read::pe::{ImageNtHeaders, PeFile, PeFile32, PeFile64, SectionTable};
 use object::{FileKind, LittleEndian, ReadRef};
@@ -31,13 +31,18 @@ pub const TYPE_REF: u8 = 0x01;
 pub const TYPE_DEF: u8 = 0x02;
 pub const FIELD: u8 = 0x04;
 pub const METHOD_DEF: u8 = 0x06;
+pub const INTERFACE_IMPL: u8 = 0x09;
 pub const MEMBER_REF: u8 = 0x0a;
 pub const CUSTOM_ATTRIBUTE: u8 = 0x0c;
+pub const STANDALONE_SIG: u8 = 0x11;
 pub const TYPE_SPEC: u8 = 0x1b;
 pub const ASSEMBLY: u8 = 0x20;
 pub const ASSEMBLY_REF: u8 = 0x23;
+pub const EXPORTED_TYPE: u8 = 0x27;
 pub const NESTED_CLASS: u8 = 0x29;
 pub const METHOD_SPEC: u8 = 0x2b;
+/// No table: its "rows" are offsets among the texts that code loads.
+pub const USER_STRING: u8 = 0x70;
 
 /// Tables follow each other with no index, so finding one takes the width of all before it.
 const TABLES: [&[Column]; METHOD_SPEC as usize + 1] = [
@@ -94,6 +99,12 @@ pub struct Token {
     pub row: usize,
 }
 
+impl Token {
+    pub fn from_operand(operand: u64) -> Self {
+        Self { table: (operand >> 24) as u8, row: operand as usize & 0xff_ffff }
+    }
+}
+
 struct Table<'a> {
     bytes: &'a [u8],
     row_count: usize,
@@ -107,16 +118,12 @@ pub struct Metadata<'a> {
     tables: Vec<Table<'a>>,
     strings: &'a [u8],
     blobs: &'a [u8],
+    user_strings: &'a [u8],
 }
 
 impl<'a> Metadata<'a> {
     pub fn read(file: &'a [u8]) -> Result<Self> {
-        let found = match FileKind::parse(file) {
-            Ok(FileKind::Pe32) => locate(&PeFile32::parse(file)?),
-            Ok(FileKind::Pe64) => locate(&PeFile64::parse(file)?),
-            _ => bail!("it is not a .NET assembly"),
-        };
-        let (root, sections) = found.context("it is not a .NET assembly")?;
+        let (root, sections) = find_root(file).context("it is not a .NET assembly")?;
         Self::from_root(file, sections, root).context("its metadata is damaged")
     }
 
@@ -127,6 +134,7 @@ impl<'a> Metadata<'a> {
             tables: tables(stream(root, &["#~", "#-"])?)?,
             strings: stream(root, &["#Strings"])?,
             blobs: stream(root, &["#Blob"]).unwrap_or_default(),
+            user_strings: stream(root, &["#US"]).unwrap_or_default(),
         })
     }
 
@@ -140,6 +148,12 @@ impl<'a> Metadata<'a> {
         number(bytes, token.row.checked_sub(1)? * offsets.last()? + start, end - start)
     }
 
+    /// Where a row starts in the file.
+    pub fn offset_of(&self, token: Token) -> Option<usize> {
+        let Table { bytes, offsets, .. } = self.tables.get(usize::from(token.table))?;
+        Some(bytes.as_ptr().addr() - self.file.as_ptr().addr() + token.row.checked_sub(1)? * offsets.last()?)
+    }
+
     pub fn text(&self, token: Token, column: usize) -> Option<&'a str> {
         text(self.strings, self.cell(token, column)? as usize)
     }
@@ -148,6 +162,13 @@ impl<'a> Metadata<'a> {
         let mut bytes = self.blobs.get(self.cell(token, column)? as usize..)?;
         let length = compressed(&mut bytes)?;
         bytes.get(..length)
+    }
+
+    pub fn user_string(&self, offset: usize) -> Option<String> {
+        let mut bytes = self.user_strings.get(offset..)?;
+        let length = compressed(&mut bytes)?;
+        let units: Vec<_> = bytes.get(..length)?.as_chunks().0.iter().map(|&unit| u16::from_le_bytes(unit)).collect();
+        Some(String::from_utf16_lossy(&units))
     }
 
     /// The row that a column refers to.
@@ -160,6 +181,19 @@ impl<'a> Metadata<'a> {
 
     pub fn at_address(&self, address: u32) -> Option<&'a [u8]> {
         self.sections.pe_data_at(self.file, address)
+    }
+}
+
+/// Whether it is meant to be one, though it may be damaged. A native library for Windows is not.
+pub fn is_assembly(file: &[u8]) -> bool {
+    find_root(file).is_some()
+}
+
+fn find_root(file: &[u8]) -> Option<(&[u8], SectionTable<'_>)> {
+    match FileKind::parse(file).ok()? {
+        FileKind::Pe32 => locate(&PeFile32::parse(file).ok()?),
+        FileKind::Pe64 => locate(&PeFile64::parse(file).ok()?),
+        _ => None,
     }
 }
 

@@ -1,6 +1,7 @@
 use super::metadata::{MEMBER_REF, METHOD_DEF, TYPE_DEF, TYPE_REF, compressed};
 use super::*;
 use crate::binary::testing::{damaged, inspect, put};
+use crate::model::{AotRules, Runtime};
 
 /// The one section has this address, and the same offset in the file.
 const SECTION: usize = 0x160;
@@ -68,16 +69,20 @@ fn portable_executable(section: &[u8]) -> Vec<u8> {
     file
 }
 
+fn on_mono(has_interpreter: bool) -> NeedsJit {
+    NeedsJit { rules: AotRules { runtime: Runtime::Mono, has_interpreter }, interprets_trees: false }
+}
+
 #[test]
 fn an_assembly_gives_its_name_and_references() {
     let identity = identify(&assembly("Label")).unwrap();
     assert_eq!(identity.name, "Game");
-    assert_eq!(identity.refers_to, ["mscorlib"]);
+    assert_eq!(Vec::from_iter(identity.imports.keys()), ["mscorlib"]);
 }
 
 #[test]
 fn emitting_code_needs_a_jit_unless_there_is_an_interpreter() {
-    let check = |has_interpreter, constructed| inspect(&NeedsJit { has_interpreter }, &assembly(constructed)).unwrap();
+    let check = |has_interpreter, constructed| inspect(&on_mono(has_interpreter), &assembly(constructed)).unwrap();
     let findings = check(false, "DynamicMethod");
     assert_eq!(findings.len(), 1);
     assert_eq!(findings[0].message, "`Game.Rules.Run` in input makes code with Reflection.Emit, which needs a JIT");
@@ -113,6 +118,10 @@ fn damaged_metadata_is_told_from_another_kind_of_file() {
 fn damage_gives_no_panic() {
     for bytes in damaged(&assembly("DynamicMethod")) {
         let _ = identify(&bytes);
-        let _ = inspect(&NeedsJit { has_interpreter: false }, &bytes);
+        let _ = inspect(&on_mono(false), &bytes);
+        let _ =
+            read_imports(&bytes).map(|identity| identity.imports.values().map(|types| look_up(&bytes, types)).count());
+        let _ = deny_dynamic_code(&bytes);
+        let _ = Assembly::read(&bytes).map(|assembly| generics::instantiated(&[assembly]));
     }
 }

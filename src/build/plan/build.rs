@@ -1,5 +1,6 @@
 //! What is planned for a cell that can be built.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use super::check::{PlannedInspection, PlannedRun, Runnable};
@@ -12,7 +13,7 @@ use crate::platform::emulator::Emulator;
 use crate::platform::toolchain::Toolchain;
 
 pub struct Build {
-    pub toolchain: Box<dyn Toolchain>,
+    pub toolchain: Rc<dyn Toolchain>,
     pub product: Arc<Product>,
     pub emulator: Option<Arc<dyn Emulator>>,
     /// For a program that nothing can run.

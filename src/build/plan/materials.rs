@@ -28,6 +28,7 @@ pub fn of(cell: &Cell, plan: &Plan) -> Materials {
         preloaded: recipe.preloads.iter().flat_map(|preload| steps.preloaded(preload)).collect(),
         run_files: recipe.runs.iter().map(|run| steps.run_files(run)).collect(),
         test_files: recipe.tests.iter().flat_map(|tests| steps.run_files(&tests.common)).collect(),
+        answers: HashMap::new(),
     }
 }
 

@@ -4,6 +4,7 @@ mod abi;
 mod arrangement;
 mod build;
 mod check;
+mod completion;
 mod maker;
 mod materials;
 mod rounds;
@@ -27,10 +28,9 @@ use crate::engine::{ActionId, FilePath, Graph, Results};
 use crate::host::{Finder, Found, Host, Missing, Remedy};
 use crate::manifest::{Folder, Manifest, Selected};
 use crate::model::{Cell, Code, Finding, Findings, Kind, Layer, extend_unique};
-use crate::platform::suite::Obstacle;
 use crate::platform::toolchain::{self, Context, Dependency};
 use crate::platform::{self, Materials, Product};
-use check::Subject;
+use completion::{Deferred, Tools};
 use size::{MOST_ACTIONS, too_many_actions};
 
 #[derive(Clone, Copy, PartialEq, serde::Serialize)]
@@ -74,12 +74,22 @@ pub struct Planned {
     /// Indices of its libraries at any depth, each before those that it needs.
     pub deps: Vec<usize>,
     pub materials: Materials,
-    /// Nothing, if the device cannot take it, or if it or a library has `problems`.
+    /// Nothing, if the device cannot take it, if it or a library has `problems`, or while it waits for answers.
     pub build: Option<Build>,
+    deferred: Option<Deferred>,
     pub problems: Vec<Finding>,
 }
 
 impl Planned {
+    fn new(cell: Arc<Cell>, deps: Vec<usize>, materials: Materials) -> Self {
+        Self { cell, deps, materials, build: None, deferred: None, problems: Vec::new() }
+    }
+
+    /// The actions that its toolchain has asked for, to learn what to plan.
+    pub fn questions(&self) -> &[ActionId] {
+        self.deferred.as_ref().map_or(&[], |deferred| &deferred.questions)
+    }
+
     /// Or why a dependent cannot have it.
     fn product(&self) -> Result<&Product, Findings> {
         if let Some(build) = &self.build {
@@ -168,8 +178,8 @@ impl Planner<'_> {
 
     fn add_cell(&self, cell: Arc<Cell>, deps: Vec<usize>, plan: &mut Plan) -> usize {
         let cell = self.with_abi(cell, plan);
-        let problems = self.errors_in(&cell);
-        let mut planned = Planned { cell: cell.clone(), deps, materials: Materials::default(), build: None, problems };
+        let mut planned = Planned::new(cell.clone(), deps, Materials::default());
+        planned.problems = self.errors_in(&cell);
         if plan.graph.len() + cell.recipe.sources.len() > MOST_ACTIONS {
             planned.problems.push(too_many_actions().at(&cell.target.place));
         } else if cell.obstacle().is_none() {
@@ -185,9 +195,9 @@ impl Planner<'_> {
 
     fn add_build(&self, planned: &mut Planned, plan: &mut Plan) {
         let mut finder = Finder::new(self.host, &self.manifest.tools);
-        match self.build(planned, plan, &mut finder) {
-            Ok(build) => planned.build = Some(build),
-            Err(error) => planned.problems.extend(finder.with_missing(error)),
+        let started = self.find_tools(planned, plan, &mut finder).and_then(|tools| plan.start(planned, tools));
+        if let Err(error) = started {
+            planned.problems.extend(finder.with_missing(error));
         }
         plan.take_tools(finder);
     }
@@ -198,8 +208,7 @@ impl Planner<'_> {
         for &index in cells {
             let known = &mut plan.cells[index];
             let (deps, materials) = (known.deps.clone(), std::mem::take(&mut known.materials));
-            let mut planned =
-                Planned { cell: known.cell.in_page().into(), deps, materials, build: None, problems: Vec::new() };
+            let mut planned = Planned::new(known.cell.in_page().into(), deps, materials);
             self.add_build(&mut planned, plan);
             plan.cells[index] = planned;
         }
@@ -234,7 +243,7 @@ impl Planner<'_> {
         }
     }
 
-    fn build(&self, planned: &Planned, plan: &mut Plan, finder: &mut Finder) -> Result<Build, Findings> {
+    fn find_tools(&self, planned: &Planned, plan: &Plan, finder: &mut Finder) -> Result<Tools, Findings> {
         let Planned { cell, materials, .. } = planned;
         let dependency = |&index: &usize| {
             let dep = &plan.cells[index];
@@ -255,52 +264,7 @@ impl Planner<'_> {
                 emulator = Some(platform.find_emulator(&context, finder));
             }
         }
-        let toolchain = toolchain?;
-        let emulator = emulator.transpose()?;
-
-        let products = context.deps.into_iter().map(|dep| dep.product).collect::<Result<Vec<_>, _>>()?;
-        let graph = &mut plan.graph;
-        graph.set_owner(cell.name());
-        let product = toolchain.plan(cell.maker(), materials, &products, graph);
-        let mut product = product.map_err(|error| error.map(|finding| cell.locate(finding)))?;
-        if product.is_only_tests() && self.goal == Goal::Launch {
-            why_not_run = Some("it has only tests, which `handheld build --run NAME` runs");
-        } else if let Some(emulator) = &emulator
-            && !product.is_only_tests()
-        {
-            product.prepared = emulator.prepare(cell, &product, graph);
-        }
-
-        let gives_verdict = self.goal != Goal::Launch;
-        let inspections = if gives_verdict { PlannedInspection::all(cell, &product, graph) } else { Vec::new() };
-        let has_suite = gives_verdict && cell.recipe.tests.is_some() && !cell.variant.is_wrapped;
-        let suite = if has_suite { Some(PlannedSuite::default()) } else { None };
-        let product = Arc::new(product);
-        let mut build = Build { toolchain, product, emulator, why_not_run, inspections, entries: Vec::new(), suite };
-        if !cell.variant.is_wrapped {
-            build.entries = self.own_runs(planned, &build, graph)?;
-        }
-        Ok(build)
-    }
-
-    fn own_runs(&self, planned: &Planned, build: &Build, graph: &mut Graph) -> Result<Vec<Entry>, Findings> {
-        let Planned { cell, materials, .. } = planned;
-        let runnable = if self.goal == Goal::Launch { None } else { build.runnable(cell) };
-        let mut entries = Vec::new();
-        for (index, run) in cell.recipe.runs_beside_tests() {
-            if graph.len() > MOST_ACTIONS {
-                return Err(too_many_actions().at(&run.place).into());
-            }
-            let not_run = |obstacle| Entry { name: run.label().into(), is_test: false, fate: Err(obstacle) };
-            entries.push(match (self.choice.leaves_out(run.label()), &runnable) {
-                (Some(obstacle), _) => not_run(obstacle),
-                (None, None) => not_run(Obstacle::counting(build.why_not_asked())),
-                (None, Some(runnable)) => {
-                    self.choice.plan(runnable, Subject::new(run.clone(), materials.run_files[index].clone()), graph).0
-                }
-            });
-        }
-        Ok(entries)
+        Ok(Tools { toolchain: toolchain?.into(), emulator: emulator.transpose()?, why_not_run, goal: self.goal })
     }
 }
 
@@ -322,7 +286,8 @@ fn link_order(direct: impl Iterator<Item = usize>, plan: &Plan) -> Vec<usize> {
 impl Plan {
     fn roots(&self) -> impl Iterator<Item = ActionId> {
         let of_cells = self.cells.iter().filter_map(|planned| planned.build.as_ref()).flat_map(Build::roots);
-        of_cells.chain(self.steps.iter().flat_map(|step| step.actions.iter().copied()))
+        let questions = self.cells.iter().flat_map(Planned::questions).copied();
+        of_cells.chain(questions).chain(self.steps.iter().flat_map(|step| step.actions.iter().copied()))
     }
 
     /// The indices of the cells for `Planner::hand_over`.

@@ -1,4 +1,4 @@
-//! The rounds of a build: what the manifest says, then the tests that turn out to be there, then second looks.
+//! The rounds of a build: what the manifest says, then what its toolchains and suites have learnt, then second looks.
 
 use super::Plan;
 use super::maker::Maker;
@@ -13,6 +13,7 @@ impl engine::Planner for Plan {
     fn first_round(&mut self) -> Vec<ActionId> {
         self.second_looks.clear();
         self.looked_at.clear();
+        self.ask_again();
         for build in self.cells.iter_mut().filter_map(|planned| planned.build.as_mut()) {
             build.suite.iter_mut().for_each(|suite| *suite = PlannedSuite::default());
         }
@@ -20,7 +21,7 @@ impl engine::Planner for Plan {
     }
 
     fn next_round(&mut self, results: &Results) -> NextRound {
-        let mut actions = Vec::new();
+        let mut actions = self.take_answers(results);
         for index in 0..self.cells.len() {
             actions.extend(self.advance_suite(index, results));
         }

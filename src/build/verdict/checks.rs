@@ -28,8 +28,7 @@ impl Checks {
         let planned = &session.plan.cells[index];
         let runs = run::all(session, index);
         let Some(build) = &planned.build else {
-            let reason = planned.cell.obstacle().map_or(Reason::Blocked, Reason::Skipped);
-            let planning = Checked::incomplete(planned.problems.clone(), reason);
+            let planning = unplanned(session, planned);
             return Self { before_runs: vec![planning], runs, after_runs: Vec::new(), has_test_programs: false };
         };
 
@@ -75,6 +74,21 @@ impl Checks {
         findings.extend(self.after_runs.iter().flat_map(Checked::findings).cloned());
         findings
     }
+}
+
+/// Why a cell has no build.
+fn unplanned(session: &Session, planned: &Planned) -> Checked {
+    let cell = &planned.cell;
+    let mut findings = planned.problems.clone();
+    for (id, finished) in finished(session, planned.questions().iter().copied()).filter(|(_, done)| !done.accepted) {
+        findings.push(cell.review(failed_action(cell, &session.plan.graph.action(id).label, finished)));
+    }
+    let reason = match cell.obstacle() {
+        Some(obstacle) => Reason::Skipped(obstacle),
+        None if findings.is_empty() => missing(session),
+        None => Reason::Blocked,
+    };
+    Checked::incomplete(findings, reason)
 }
 
 fn building(session: &Session, planned: &Planned, build: &Build) -> Checked {

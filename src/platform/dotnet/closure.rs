@@ -3,49 +3,36 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::path::Path;
 
-use anyhow::ensure;
+use anyhow::{Result, ensure};
 
-use super::{Assembly, CORE_LIBRARY};
-use crate::binary::dotnet;
-use crate::engine::{Artifact, File, FilePath, Files};
-use crate::model::{Cell, Code, Finding, Findings, Place, Reference, nearest};
+use super::{Assemblies, Assembly, CORE_LIBRARY};
+use crate::binary::dotnet::{self, Identity, Types};
+use crate::engine::{Artifact, File, FilePath};
+use crate::model::{Code, Finding, Findings, Place, extend_unique};
 
 /// An assembly that is called for by name.
-struct Wanted<'a> {
-    name: String,
-    /// The file that refers to it. Assemblies are shipped side by side.
-    by: Option<FilePath>,
-    place: &'a Place,
+pub struct Wanted {
+    pub name: String,
+    /// The file that refers to it. There is none where the manifest does.
+    pub by: Option<File>,
+    pub place: Place,
+    types: Types,
 }
 
-pub fn of(cell: &Cell, files: &Files, framework: &Path) -> Result<BTreeMap<String, Assembly>, Findings> {
-    let mut search = Search {
-        files,
-        framework: FilePath::new(&framework.to_string_lossy()),
-        found: BTreeMap::new(),
-        wanted: VecDeque::new(),
-    };
-    search.wanted.push_back(Wanted { name: CORE_LIBRARY.into(), by: None, place: &cell.target.place });
-    for reference in &cell.recipe.references {
-        match &reference.value {
-            Reference::File(path) => search.add(path, &reference.place)?,
-            Reference::Framework(name) => {
-                search.wanted.push_back(Wanted { name: name.clone(), by: None, place: &reference.place })
-            }
-        }
-    }
-    if cell.recipe.is_prebuilt() {
-        for output in cell.recipe.outputs.iter().filter(|output| is_assembly(&output.value)) {
-            search.add(&cell.folder().join(&output.value), &output.place)?;
-        }
-    }
+#[derive(Default)]
+pub struct Closure {
+    pub assemblies: Assemblies,
+    pub missing: Vec<Wanted>,
+    /// By the name of a finished assembly: the types and members that it uses, and that the class library lacks.
+    pub lacking: BTreeMap<FilePath, BTreeSet<String>>,
+}
 
-    while let Some(wanted) = search.wanted.pop_front() {
-        if !search.found.contains_key(&wanted.name) {
-            search.add(&search.locate(&wanted)?, wanted.place)?;
-        }
-    }
-    Ok(search.found)
+pub struct Search<'a> {
+    root: &'a Path,
+    /// The folders of Mono's class library, if that is the one to use.
+    class_library: Vec<FilePath>,
+    closure: Closure,
+    wanted: VecDeque<Wanted>,
 }
 
 pub fn is_assembly(name: &FilePath) -> bool {
@@ -54,11 +41,23 @@ pub fn is_assembly(name: &FilePath) -> bool {
 
 /// An assembly's name goes into a command line that Mono hands to a shell.
 pub fn is_plain(name: &str) -> bool {
-    name.chars().all(|c| c.is_alphanumeric() || "._-".contains(c))
+    !name.is_empty() && !name.starts_with('-') && name.chars().all(|c| c.is_alphanumeric() || "._-".contains(c))
+}
+
+pub fn check_name(name: &str) -> Result<()> {
+    ensure!(is_plain(name), "its name, `{name}`, holds more than letters, digits, `.`, `_` and `-`");
+    Ok(())
+}
+
+pub fn unusable(name: &str, error: &anyhow::Error, place: &Place) -> Findings {
+    Finding::error(Code::BadInput, format!("cannot use {name}: {error:#}"))
+        .fix("refer to a managed .dll")
+        .at(place)
+        .into()
 }
 
 /// An assembly and all that it refers to, in order.
-pub fn reachable<'a>(name: &'a str, all: &'a BTreeMap<String, Assembly>) -> BTreeSet<&'a str> {
+pub fn reachable<'a>(name: &'a str, all: &'a Assemblies) -> BTreeSet<&'a str> {
     let mut seen = BTreeSet::new();
     let mut pending = vec![name, CORE_LIBRARY];
     while let Some(name) = pending.pop() {
@@ -70,70 +69,125 @@ pub fn reachable<'a>(name: &'a str, all: &'a BTreeMap<String, Assembly>) -> BTre
     seen
 }
 
-struct Search<'a> {
-    files: &'a Files,
-    framework: FilePath,
-    found: BTreeMap<String, Assembly>,
-    wanted: VecDeque<Wanted<'a>>,
+/// Adds those that `all` lacks. A facade refers to what any of its users needs.
+pub fn merge(all: &mut Assemblies, more: &Assemblies) {
+    for (name, assembly) in more {
+        let known = all.entry(name.clone()).or_insert_with(|| assembly.clone());
+        if !known.is_own {
+            extend_unique(&mut known.refers_to, assembly.refers_to.iter().cloned());
+        }
+    }
 }
 
 impl<'a> Search<'a> {
-    fn add(&mut self, path: &FilePath, place: &'a Place) -> Result<(), Findings> {
+    /// Paths start from `root`. `framework` is the folder of Mono's class library.
+    pub fn new(root: &'a Path, framework: Option<&FilePath>) -> Self {
+        let class_library = framework.into_iter().flat_map(|folder| [folder.clone(), folder.join("Facades")]).collect();
+        Self { root, class_library, closure: Closure::default(), wanted: VecDeque::new() }
+    }
+
+    pub fn in_class_library(&self, name: &str) -> Option<FilePath> {
+        self.class_library.iter().find_map(|folder| self.file_in(folder, name))
+    }
+
+    fn file_in(&self, folder: &FilePath, name: &str) -> Option<FilePath> {
+        let path = folder.join(&format!("{name}.dll"));
+        if is_plain(name) && self.root.join(&path).is_file() { Some(path) } else { None }
+    }
+
+    pub fn want(&mut self, name: &str, place: &Place) {
+        self.wanted.push_back(Wanted { name: name.into(), by: None, place: place.clone(), types: Types::new() });
+    }
+
+    /// Takes assemblies whose own references are among them.
+    pub fn know(&mut self, assemblies: &Assemblies) {
+        merge(&mut self.closure.assemblies, assemblies);
+    }
+
+    pub fn add_file(&mut self, path: &FilePath, place: &Place) -> Result<(), Findings> {
+        let is_own = !self.class_library.iter().any(|folder| path.is_inside(folder));
         let read = || {
-            self.files.stat(path)?;
-            let identity = dotnet::identify(&std::fs::read(self.files.root().join(path))?)?;
-            ensure!(
-                is_plain(&identity.name),
-                "its name, `{}`, holds more than letters, digits, `.`, `_` and `-`",
-                identity.name
-            );
+            let bytes = std::fs::read(self.root.join(path))?;
+            let identity = if is_own { dotnet::read_imports(&bytes)? } else { dotnet::identify(&bytes)? };
+            check_name(&identity.name)?;
             Ok(identity)
         };
-        let identity = read().map_err(|error: anyhow::Error| {
-            Finding::error(Code::BadInput, format!("cannot use {path}: {error:#}"))
-                .fix("refer to a managed .dll")
-                .at(place)
-        })?;
-
-        let wanted = identity.refers_to.iter().map(|name| Wanted { name: name.clone(), by: Some(path.clone()), place });
-        self.wanted.extend(wanted);
-
-        // The runtime looks an assembly up by its own name, whatever its file was called.
-        let file =
-            File { name: FilePath::new(&format!("{}.dll", identity.name)), artifact: Artifact::Source(path.clone()) };
-        self.found.entry(identity.name).or_insert(Assembly {
-            file,
-            refers_to: identity.refers_to,
-            is_own: !path.is_inside(&self.framework),
-        });
+        let identity = read().map_err(|error| unusable(path, &error, place))?;
+        self.add(identity, &File::source(path), is_own, place);
         Ok(())
     }
 
-    fn locate(&self, wanted: &Wanted) -> Result<FilePath, Findings> {
-        let file = format!("{}.dll", wanted.name);
-        // The class library comes first: a copy beside another assembly may be for another runtime.
-        let mut folders = vec![self.framework.clone(), self.framework.join("Facades")];
-        folders.extend(wanted.by.as_ref().map(FilePath::parent));
-
-        let mut candidates = folders.iter().map(|folder| folder.join(&file));
-        candidates.find(|path| self.files.is_file(path)).ok_or_else(|| self.missing(wanted).into())
+    pub fn add(&mut self, identity: Identity, file: &File, is_own: bool, place: &Place) {
+        if self.closure.assemblies.contains_key(&identity.name) {
+            return;
+        }
+        let refers_to = identity.imports.keys().cloned().collect();
+        for (name, types) in identity.imports {
+            self.wanted.push_back(Wanted { name, by: Some(file.clone()), place: place.clone(), types });
+        }
+        // The runtime looks an assembly up by its own name, whatever its file was called.
+        let file = file.named(&format!("{}.dll", identity.name));
+        self.closure.assemblies.insert(identity.name, Assembly { file, refers_to, is_own });
     }
 
-    fn missing(&self, wanted: &Wanted) -> Finding {
-        let mut message = format!("there is no assembly `{}`", wanted.name);
-        let mut fix =
-            "add its file to `references`, or install the whole class library (Debian's mono-devel)".to_owned();
+    pub fn finish(mut self) -> Result<Closure, Findings> {
+        while let Some(wanted) = self.wanted.pop_front() {
+            let known = self.closure.assemblies.get(&wanted.name);
+            if known.is_some_and(|known| known.is_own || (wanted.types.is_empty() && wanted.by.is_some())) {
+                continue;
+            }
+            let is_known = known.is_some();
 
-        if let Some(by) = &wanted.by {
-            message = format!("{message}, which {by} refers to");
-        } else {
-            // Only a name that the user wrote can be misspelt.
-            let entries = std::fs::read_dir(&self.framework).into_iter().flatten().flatten();
-            let installed: Vec<_> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
-            if let Some(name) = nearest(&wanted.name, installed.iter().filter_map(|name| name.strip_suffix(".dll"))) {
-                fix = format!("did you mean `{name}`? If not, {fix}");
+            // The class library comes first: a copy beside another assembly may be for another runtime.
+            if let Some(path) = self.in_class_library(&wanted.name) {
+                self.add_from_class_library(&path, &wanted).map_err(|error| unusable(&path, &error, &wanted.place))?;
+            } else if let Some(path) = self.beside_its_user(&wanted) {
+                self.add_file(&path, &wanted.place)?;
+            } else if !is_known && self.closure.missing.iter().all(|missing| missing.name != wanted.name) {
+                self.closure.missing.push(wanted);
             }
         }
-        Finding::error(Code::ToolMissing, message).fix(fix).at(wanted.place)
+        Ok(self.closure)
+    }
+
+    /// Assemblies are shipped side by side.
+    fn beside_its_user(&self, wanted: &Wanted) -> Option<FilePath> {
+        let Artifact::Source(user) = &wanted.by.as_ref()?.artifact else { return None };
+        self.file_in(&user.parent(), &wanted.name)
+    }
+
+    /// A facade such as `netstandard` names nearly all of the class library, but needs only the parts that are used.
+    fn add_from_class_library(&mut self, path: &FilePath, wanted: &Wanted) -> Result<()> {
+        let bytes = std::fs::read(path)?;
+        let mut identity = dotnet::identify(&bytes)?;
+        let is_facade = path.parent().file_name() == "Facades";
+        if is_facade && wanted.by.is_some() {
+            identity.imports.clear();
+        }
+
+        if let Some(user) = &wanted.by
+            && !wanted.types.is_empty()
+        {
+            let lookup = dotnet::look_up(&bytes, &wanted.types)?;
+            identity.imports.extend(lookup.elsewhere);
+            if !lookup.missing.is_empty() {
+                self.closure.lacking.entry(user.name.clone()).or_default().extend(lookup.missing);
+            }
+        }
+
+        let file = File::source(path);
+        let new = || Assembly { file: file.named(path.file_name()), refers_to: Vec::new(), is_own: false };
+        let assembly = self.closure.assemblies.entry(wanted.name.clone()).or_insert_with(new);
+        for (name, types) in identity.imports {
+            let is_new = !assembly.refers_to.contains(&name);
+            if is_new {
+                assembly.refers_to.push(name.clone());
+            }
+            if is_new || !types.is_empty() {
+                let by = if types.is_empty() { Some(file.clone()) } else { wanted.by.clone() };
+                self.wanted.push_back(Wanted { name, by, place: wanted.place.clone(), types });
+            }
+        }
+        Ok(())
     }
 }

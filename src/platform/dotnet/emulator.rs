@@ -3,13 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::builtins::CompiledAhead;
 use super::watched::{MonoReport, NURSERY};
 use super::{Managed, RUN_FAILURES};
 use crate::engine::{Arg, Command, File, Outcome};
 use crate::host::{Finder, Mono, Qemu};
 use crate::model::units::GIB;
 use crate::model::{
-    Arch, Cell, Code, Failures, Finding, Findings, Gap, Key, LEAST_MONO_HEAP, Limit, POOLS, Run, Usage,
+    Arch, Cell, Code, Failures, Finding, Findings, Gap, INTERPRETER_POOLS, Key, LEAST_MONO_HEAP, Limit, Named, POOLS,
+    Run, Runtime, Usage,
 };
 use crate::platform::Product;
 use crate::platform::emulator::{self, Emulator, Observation, TIMEOUT, TIMEOUT_UNDER_QEMU, not_enforced, with_run_env};
@@ -29,10 +31,13 @@ pub fn find(cell: &Cell, finder: &mut Finder) -> Result<Arc<dyn Emulator>, Findi
     let arch = super::arch(cell);
     let mono = Mono::find(finder, arch);
     // The JIT for x86_64 needs `MAP_32BIT`, which qemu-user does not honour.
-    let runs_directly = arch == Arch::X86_64 && arch.is_host() && !cell.settings.flag(Key::AotOnly);
+    let runs_directly = arch == Arch::X86_64 && arch.is_host() && !cell.settings.is_full_aot();
     let qemu = if runs_directly { None } else { Some(native::find_nearest_qemu(cell, finder)?) };
     let mono = mono?;
-    let name = format!("mono {} on {}", mono.version, qemu.as_ref().map_or("this machine", |qemu| &qemu.name));
+    let mut name = format!("mono {} on {}", mono.version, qemu.as_ref().map_or("this machine", |qemu| &qemu.name));
+    if cell.settings.runtime() != Runtime::Mono {
+        name += &format!(", under the rules of {}", cell.settings.runtime().title());
+    }
     Ok(Arc::new(MonoEmulator { mono, qemu, name }))
 }
 
@@ -84,14 +89,15 @@ impl Emulator for MonoEmulator {
         let mut command = preloaded::configure(command, "", cell, run)
             .env(GC_PARAMETERS, gc_parameters(cell, run))
             .env("MONO_PATH", Arg::in_scratch(""));
-        if cell.settings.flag(Key::AotOnly) {
+        if cell.settings.is_full_aot() {
             command = command.arg(if cell.settings.has_interpreter() { "--full-aot-interp" } else { "--full-aot" });
+        } else if cell.settings.runtime() != Runtime::Mono {
+            // The watcher sees only the calls of methods that the JIT has compiled one by one.
+            command = command.arg("-O=-aot,-inline").env("HANDHELD_RUNTIME", cell.settings.runtime().name());
+            command = command.env("HANDHELD_COMPILED", Arg::in_scratch(CompiledAhead::FILE));
         }
-        let command = command.arg("--profile=handheld").arg(Arg::in_scratch(&product.main.name)).args(&run.args);
-
-        let inputs =
-            files.iter().chain(product.files()).chain(&detail.cxx_runtime).chain(&product.read_back).chain([library]);
-        (command, inputs.cloned().collect())
+        let program = Arg::in_scratch(&detail.program_of(run, product).name);
+        (command.arg("--profile=handheld").arg(program).args(&run.args), detail.inputs(product, files))
     }
 
     /// Of a crash report, only the managed stack means anything to the program's author.
@@ -158,13 +164,12 @@ fn exhausted_pool(printed: &str, running: Option<String>, cell: &Cell) -> Option
     let number: usize = printed.split_once("Ran out of trampolines of type ")?.1.get(..1)?.parse().ok()?;
     let when = running.as_ref().map_or("as it started or ended".into(), |method| format!("in `{method}`"));
     let error = |message| Finding { symbol: running.clone(), ..Finding::error(Code::TrampolinesExhausted, message) };
-    Some(match POOLS.get(number) {
-        Some(pool) => {
-            let message = format!("it ran out of {} trampolines {when}; they serve {}", pool.name(), pool.used_by);
-            cell.exceeded(error(message), pool.key, None)
-        }
-        None => error(format!("it ran out of the interpreter's trampolines (type {number}) {when}"))
-            .setting(Key::Interpreter)
-            .fix("no setting governs that pool, so generate less code"),
-    })
+    if let Some(pool) = POOLS.get(number) {
+        let message = format!("it ran out of {} trampolines {when}; they serve {}", pool.name(), pool.used_by);
+        return Some(cell.exceeded(error(message), pool.key, None));
+    }
+    let pool = INTERPRETER_POOLS.get(number - POOLS.len())?;
+    let message =
+        format!("it ran out of the interpreter's {} trampolines {when}; they serve {}", pool.name, pool.used_by);
+    Some(error(message).setting(Key::Interpreter).fix(pool.remedy))
 }

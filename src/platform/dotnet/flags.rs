@@ -1,8 +1,8 @@
 //! A device's settings in the words of Mono, MSBuild and Unity.
 
-use super::toolchain;
+use super::images;
 use crate::model::units::MIB;
-use crate::model::{Key, LEAST_MONO_HEAP, Limits, POOLS, Settings, Value, wasm_size};
+use crate::model::{Key, LEAST_MONO_HEAP, Limits, POOLS, Runtime, Settings, Value, wasm_size};
 use crate::platform::flags::{Flags, Format, HEAP};
 use crate::platform::web;
 
@@ -12,23 +12,25 @@ pub const FORMATS: &[Format] = &[
     Format { name: "unity", has_lines: true, write: |settings, _| Ok(unity(settings)) },
 ];
 
+const FROM_11: &str =
+    "$([MSBuild]::VersionGreaterThanOrEquals($([MSBuild]::ValueOrDefault('$(TargetFrameworkVersion)', '0')), '11.0'))";
+
 fn mono(settings: &Settings) -> Flags {
     Flags { items: for_mono(settings), carried: [of_aot(settings), vec![settings.cap_key(), Key::HeapGrowth]].concat() }
 }
 
 fn msbuild(settings: &Settings) -> Flags {
-    let carried = [&of_aot(settings)[..], &HEAP, &[Key::Stack, Key::Browser, Key::WasmFeatures]].concat();
+    let carried = [&of_aot(settings)[..], &HEAP, &[Key::Stack, Key::Browser, Key::WasmFeatures, Key::Runtime]].concat();
     Flags { items: for_msbuild(settings, Limits::of(settings)), carried }
 }
 
 fn unity(settings: &Settings) -> Flags {
-    let pools = of_aot(settings).into_iter().filter(|key| key.node() == "trampolines");
-    Flags { items: for_unity(settings, Limits::of(settings)), carried: pools.chain(HEAP).collect() }
+    Flags { items: for_unity(settings, Limits::of(settings)), carried: [&HEAP[..], &[Key::Runtime]].concat() }
 }
 
 fn of_aot(settings: &Settings) -> Vec<Key> {
     let mut keys = Vec::new();
-    if settings.flag(Key::AotOnly) {
+    if settings.is_full_aot() {
         keys.extend(POOLS.iter().map(|pool| pool.key));
         keys.push(Key::Interpreter);
     }
@@ -38,10 +40,10 @@ fn of_aot(settings: &Settings) -> Vec<Key> {
 
 /// A device with a JIT has no pools, as it makes its trampolines as it goes.
 fn pools(settings: &Settings) -> Option<String> {
-    if !settings.flag(Key::AotOnly) {
+    if !settings.is_full_aot() {
         return None;
     }
-    Some(toolchain::pool_options(|key| settings.number(key)).join(","))
+    Some(images::pool_options(|key| settings.number(key)).join(","))
 }
 
 fn heap_size(settings: &Settings) -> String {
@@ -69,6 +71,11 @@ fn for_msbuild(settings: &Settings, limits: Limits) -> Vec<String> {
         append("EmccExtraLDFlags", " ", growth.collect::<Vec<_>>().join(" ")),
         set("WasmEnableSIMD", has("simd")),
         set("WasmEnableExceptionHandling", has("legacy-exceptions")),
+        // From .NET 11 it asks for the final form of wasm's exceptions, which browsers got later.
+        format!(
+            "  <WasmEnableExceptionHandling Condition=\"{FROM_11}\">{}</WasmEnableExceptionHandling>",
+            has("exceptions")
+        ),
         set("RunAOTCompilation", settings.flag(Key::AotOnly).to_string()),
     ];
 
@@ -82,9 +89,17 @@ fn for_msbuild(settings: &Settings, limits: Limits) -> Vec<String> {
 
     let mut lines = vec!["<Project>".into()];
     lines.extend(property_group("browser", &browser));
-    lines.extend(property_group("ios", &ios));
+    if settings.runtime() == Runtime::NativeAot {
+        for system in ["ios", "android"] {
+            lines.extend(property_group(system, &[set("PublishAot", "true".into())]));
+        }
+    } else {
+        lines.extend(property_group("ios", &ios));
+    }
     if let Some(pools) = pools(settings) {
-        lines.extend(property_group("android", &[append("AndroidAotAdditionalArguments", ",", pools)]));
+        // From .NET 11, Android has CoreCLR unless it is told otherwise, and only Mono has pools.
+        let android = [set("UseMonoRuntime", "true".into()), append("AndroidAotAdditionalArguments", ",", pools)];
+        lines.extend(property_group("android", &android));
     }
     lines.push("</Project>".into());
     lines
@@ -114,8 +129,10 @@ fn for_unity(settings: &Settings, limits: Limits) -> Vec<String> {
         lines.push(set("memoryGrowthMode", "WebGLMemoryGrowthMode.Linear"));
         lines.push(set("linearMemoryGrowthStep", &megabytes(settings.number(Key::HeapStep))));
     }
-    if let Some(pools) = pools(settings) {
-        lines.push(format!("PlayerSettings.aotOptions = (PlayerSettings.aotOptions + \",{pools}\").TrimStart(',');"));
+    // Unity has made its option for Mono's pools obsolete, and has only IL2CPP on iOS.
+    if settings.runtime() == Runtime::Il2cpp {
+        let target = "UnityEditor.Build.NamedBuildTarget.Android";
+        lines.push(format!("PlayerSettings.SetScriptingBackend({target}, ScriptingImplementation.IL2CPP);"));
     }
     lines
 }

@@ -1,33 +1,45 @@
-//! C# on Mono, compiled ahead of time: the platform `mono`.
+//! C#: the platform `mono`.
+//!
+//! `toolchain` compiles sources with Mono's compiler, and `project` a .csproj with the .NET SDK's. `images` then readies
+//! the assemblies for `emulator`, which is Mono. A project that needs more than Mono's class library runs on `sdk_runtime`.
 
+mod builtins;
 mod closure;
+mod drivers;
 mod emulator;
 mod flags;
+mod images;
+mod project;
+mod reader;
+mod references;
+mod refusal;
+mod sdk_runtime;
 mod toolchain;
 mod watched;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::{Context as _, bail};
-use serde::Serialize;
+pub use reader::AssemblyFiles;
 
+use self::drivers::Driver;
 use super::emulator::Emulator;
 use super::flags::Format;
-use super::toolchain::{Context, Sdk};
-use super::{Detail, Inspection, Platform, Product, Sizing, StackSight, inspection, is_shared, native};
-use crate::binary::dotnet::{self, NeedsJit};
-use crate::engine::{Builtin, Digest, File, FilePath, Graph};
+use super::toolchain::{Context, Find, Sdk};
+use super::{Detail, Inspection, Platform, Product, Sizing, StackSight, each_once, inspection, is_shared, native};
+use crate::binary::dotnet::NeedsJit;
+use crate::engine::{File, Graph};
 use crate::host::Finder;
 use crate::model::{
-    Arch, Cell, Finding, Findings, Key, Kind, LEAST_MONO_HEAP, Limit, Patterns, PlatformSpec, ToolchainSpec, Variant,
+    Arch, Cell, Finding, Findings, Kind, LEAST_MONO_HEAP, Limit, Patterns, PlatformSpec, Run, ToolchainSpec, Variant,
+    extend_unique,
 };
 
 static SPEC: PlatformSpec = PlatformSpec {
     name: "mono",
     toolchain: "mono",
     kinds: &[Kind::Program, Kind::Library],
-    nodes: &["env", "references"],
+    nodes: &["env", "references", "driver", "driver files"],
     links: &[],
     loads: &["native"],
     patterns: Patterns::Nowhere,
@@ -49,18 +61,46 @@ struct Assembly {
     is_own: bool,
 }
 
+/// By their simple names.
+type Assemblies = BTreeMap<String, Assembly>;
+
+#[derive(Default)]
 struct Managed {
-    /// The product's own assembly, and all that it refers to at any depth.
-    assemblies: BTreeMap<String, Assembly>,
-    /// The library that is loaded before Mono, for a program.
+    /// The product's own assembly, its drivers, and all that they refer to at any depth.
+    assemblies: Assemblies,
+    drivers: Vec<Driver>,
+    /// A sentence for each finished assembly that uses what Mono's class library lacks.
+    lacking: Vec<String>,
+    /// Why it was compiled for the SDK's own runtime, if it was.
+    needs_sdk: Option<String>,
+    /// What the runtime loads before the program, to watch it.
     watcher: Option<File>,
-    /// That of the cross compiler, if a native library needs it. The runtime's system may lack it.
-    cxx_runtime: Option<File>,
+    /// The other files that only runs need, such as the drivers.
+    for_runs: Vec<File>,
+}
+
+impl Managed {
+    /// The assemblies that are the project's or a third party's, without the drivers.
+    fn shipped(&self) -> impl Iterator<Item = (&String, &Assembly)> {
+        let is_driver = |name: &String| self.drivers.iter().any(|driver| driver.name == *name);
+        self.assemblies.iter().filter(move |(name, assembly)| assembly.is_own && !is_driver(name))
+    }
+
+    fn program_of<'a>(&'a self, run: &Run, product: &'a Product) -> &'a File {
+        let driver = self.drivers.iter().find(|driver| driver.serves(run));
+        driver.map_or(&product.main, |driver| &self.assemblies[&driver.name].file)
+    }
+
+    /// All that a run needs, with the `files` that it gives the program.
+    fn inputs(&self, product: &Product, files: &[File]) -> Vec<File> {
+        let built = product.files().chain(self.unpublished()).chain(&product.read_back);
+        each_once(files.iter().chain(built).cloned().collect())
+    }
 }
 
 impl Detail for Managed {
     fn unpublished(&self) -> Vec<&File> {
-        self.watcher.iter().collect()
+        self.watcher.iter().chain(&self.for_runs).collect()
     }
 }
 
@@ -69,7 +109,7 @@ fn assemblies(product: &Product) -> impl Iterator<Item = (&String, &Assembly)> {
 }
 
 fn own_assemblies(product: &Product) -> Vec<File> {
-    assemblies(product).filter(|(_, assembly)| assembly.is_own).map(|(_, own)| own.file.clone()).collect()
+    product.detail::<Managed>().into_iter().flat_map(Managed::shipped).map(|(_, own)| own.file.clone()).collect()
 }
 
 /// A device with no `arch` never gets this far.
@@ -88,6 +128,10 @@ impl Platform for Mono {
         &toolchain::SPEC
     }
 
+    fn second_toolchain(&self) -> Option<(&'static ToolchainSpec, Find)> {
+        Some((&project::SPEC, project::find))
+    }
+
     fn find_sdk(&self, context: &Context, finder: &mut Finder) -> Result<Box<dyn Sdk>, Findings> {
         Ok(Box::new(toolchain::find(context.cell, finder)?))
     }
@@ -102,7 +146,7 @@ impl Platform for Mono {
     }
 
     fn build_warnings(&self, output: &str) -> Vec<Finding> {
-        toolchain::skipped_methods(output)
+        images::skipped_methods(output)
     }
 
     fn formats(&self) -> &'static [Format] {
@@ -110,26 +154,34 @@ impl Platform for Mono {
     }
 
     fn read_back(&self, cell: &Cell, product: &Product, graph: &mut Graph) -> Option<File> {
-        if cell.toolchain.compiles() {
+        if cell.toolchain.compiles() || cell.recipe.project.is_some() {
             return None;
         }
-        let known = References(assemblies(product).map(|(name, _)| name.clone()).collect());
+        let known = builtins::References(assemblies(product).map(|(name, _)| name.clone()).collect());
         Some(inspection::read_back(known, &product.main, own_assemblies(product), graph))
     }
 
     fn inspections(&self, cell: &Cell, product: &Product) -> Vec<(Inspection, Vec<File>)> {
         let images = product.files().filter(|file| is_shared(file)).cloned().collect();
         let mut all = vec![(native::of_segments(&cell.settings), images)];
-        if cell.settings.flag(Key::AotOnly) {
-            let needs_jit = NeedsJit { has_interpreter: cell.settings.has_interpreter() };
+        let Some(managed) = product.detail::<Managed>() else { return all };
+        if let Some(rules) = cell.settings.aot_rules() {
+            let needs_jit = NeedsJit { rules, interprets_trees: managed.needs_sdk.is_some() };
             all.push((Inspection::new("the IL", needs_jit), own_assemblies(product)));
+        }
+        if !managed.lacking.is_empty() {
+            let lacking = builtins::Lacking(managed.lacking.clone());
+            all.push((Inspection::new("the references", lacking), vec![product.main.clone()]));
         }
         all
     }
 
     fn limits(&self, cell: &Cell) -> Vec<Limit> {
         let mut limits = native::process_limits(&cell.settings);
-        if cell.settings.flag(Key::AotOnly) {
+        if cell.settings.aot_rules().is_some() {
+            extend_unique(&mut limits, [Limit::AotOnly]);
+        }
+        if cell.settings.is_full_aot() {
             limits.push(Limit::Trampolines);
         }
         limits
@@ -148,26 +200,6 @@ impl Platform for Mono {
     }
 
     fn sizing(&self, cell: &Cell) -> Sizing {
-        Sizing { least_cap: LEAST_MONO_HEAP, stack: StackSight::Nothing, has_pools: cell.settings.flag(Key::AotOnly) }
-    }
-}
-
-/// Makes sure that someone else's assemblies refer to none but these. It gives nothing.
-#[derive(Serialize)]
-struct References(Vec<String>);
-
-impl Builtin for References {
-    fn identity(&self) -> Digest {
-        Digest::of_value(&(std::any::type_name::<Self>(), self))
-    }
-
-    fn call(&self, inputs: &[(&FilePath, Vec<u8>)]) -> anyhow::Result<Vec<u8>> {
-        for (name, bytes) in inputs {
-            let identity = dotnet::identify(bytes).with_context(|| format!("cannot read {name}"))?;
-            if let Some(absent) = identity.refers_to.iter().find(|wanted| !self.0.contains(wanted)) {
-                bail!("{name} refers to `{absent}`; add `references \"{absent}\"`, or name its file in `output`");
-            }
-        }
-        Ok(Vec::new())
+        Sizing { least_cap: LEAST_MONO_HEAP, stack: StackSight::Nothing, has_pools: cell.settings.is_full_aot() }
     }
 }

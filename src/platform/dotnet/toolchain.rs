@@ -1,17 +1,14 @@
-//! C# to assemblies, and each assembly to an ahead-of-time image for the device's architecture.
+//! The toolchain `mono`: C# to assemblies with Mono's own compiler, and other builds' assemblies as they are.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
-
-use super::{Assembly, CORE_LIBRARY, Managed, closure};
+use super::closure::{self, Closure};
+use super::drivers::Driver;
+use super::images::AotCompiler;
+use super::{Assemblies, Assembly, CORE_LIBRARY, Managed, references};
 use crate::engine::{Action, Arg, Command, File, Graph, Tool};
-use crate::host::{Finder, Mono, Qemu};
-use crate::model::{
-    Arch, Cell, Code, Cpu, Finding, Findings, Key, Kind, Named, POOLS, Placeholder, ToolchainSpec, managed_name,
-};
-use crate::platform::native::{self, Runnable, instruments};
+use crate::host::Finder;
+use crate::model::{Cell, Code, Finding, Findings, Key, Kind, Placeholder, ToolchainSpec};
 use crate::platform::toolchain::{BuildEnv, Sdk, Toolchain};
-use crate::platform::{Materials, Product, is_shared};
+use crate::platform::{Materials, Product, each_once};
 
 pub static SPEC: ToolchainSpec = ToolchainSpec {
     name: "mono",
@@ -29,175 +26,86 @@ const VARIABLES: &[(&str, Placeholder)] =
 
 pub struct MonoToolchain {
     /// What the cell's own `references` come to.
-    references: Result<BTreeMap<String, Assembly>, Findings>,
+    references: Result<Closure, Findings>,
     mcs: Tool,
-    /// The start of the AOT compiler's command line.
-    aot: Command,
-    /// For the watcher of a program.
-    cc: Option<Command>,
-    arch: Arch,
+    aot: AotCompiler,
 }
 
 pub fn find(cell: &Cell, finder: &mut Finder) -> Result<MonoToolchain, Findings> {
     finder.turn_to(SPEC.name);
-    let arch = super::arch(cell);
     let mcs = finder.chosen("mcs", "mcs");
-    let mono = Mono::find(finder, arch);
-    let is_armv7 = arch == Arch::Armv7;
-    let qemu = if arch.is_host() {
-        None
-    } else {
-        // The compiler targets the CPU that it runs on. The plainest one gives images that every device can share.
-        Some(Qemu::find(finder, arch, &[Cpu::default_for(arch)], is_armv7, is_armv7))
-    };
-    let prefix = tool_prefix(arch);
-    let assembler = finder.program(&format!("{prefix}as"));
-    let linker = finder.program(&format!("{prefix}{}", if is_armv7 { "gcc" } else { "ld" }));
-    let cc = if cell.kind == Kind::Program { Some(native::c_compiler(arch, finder)) } else { None };
+    let aot = AotCompiler::find(cell, finder);
+    let (mcs, aot) = (mcs?, aot?);
 
-    // All are looked for before the first error is returned, so that all that is missing is named at once.
-    let mcs = mcs?;
-    let mono = mono?;
-    let helpers = [assembler?, linker?];
-    let cc = cc.transpose()?;
-
-    let mut aot = match qemu {
-        Some(qemu) => mono.under(&qemu?, []),
-        None => mono.directly(),
-    };
-    aot.tool = aot.tool.relying_on(&finder.host.tool(&helpers[0], &helpers[1..]));
-    aot.tool.search = helpers.iter().filter_map(|helper| Some(helper.parent()?.to_owned())).collect();
-    let mcs = finder.host.tool(&mcs, &[mono.framework.join("mcs.exe"), mono.on_host.path.to_path_buf()]);
-    Ok(MonoToolchain { references: closure::of(cell, finder.host.files, &mono.framework), mcs, aot, cc, arch })
+    let mono = &aot.mono;
+    let mcs =
+        finder.host.tool(&mcs, &[mono.framework.join("mcs.exe").to_string().into(), mono.on_host.path.to_path_buf()]);
+    Ok(MonoToolchain { references: references::resolve(cell, finder, &mono.framework), mcs, aot })
 }
 
-fn tool_prefix(arch: Arch) -> String {
-    if arch.is_host() { String::new() } else { format!("{}-", arch.triple()) }
-}
-
-fn references(known: &BTreeMap<String, Assembly>) -> Vec<File> {
+fn as_references(known: &Assemblies) -> Vec<File> {
     known.values().map(|assembly| assembly.file.named(&format!("_references/{}", assembly.file.name))).collect()
 }
 
-/// The library that is loaded before Mono, and joins it as a profiler.
-fn watcher(cell: &Cell, cc: &Command, graph: &mut Graph) -> File {
-    let (name, sources) = if cell.variant.is_sampled() {
-        ("the profiler of Mono", [instruments::PROFILER_CORE, include_str!("profiler.c")])
-    } else {
-        ("the watcher of Mono", [instruments::WATCHER_CORE, include_str!("watcher.c")])
-    };
-    instruments::Instrument::new(name, &sources, &[]).compile(cc, graph)
-}
-
-/// Like `ntrampolines=4096`.
-pub fn pool_options(size: impl Fn(Key) -> u64) -> [String; 4] {
-    POOLS.map(|pool| format!("{}={}", pool.option, size(pool.key)))
+/// Until it is compiled, nobody knows which of them it uses.
+fn referring_to_all(file: File, known: &Assemblies) -> Assembly {
+    Assembly { file, refers_to: known.keys().cloned().collect(), is_own: true }
 }
 
 impl MonoToolchain {
     /// The assemblies that a cell's own may refer to.
-    fn known(&self, deps: &[&Product]) -> Result<BTreeMap<String, Assembly>, Findings> {
-        let mut assemblies = self.references.clone()?;
-        for (name, assembly) in deps.iter().filter_map(|dep| dep.detail::<Managed>()).flat_map(|dep| &dep.assemblies) {
-            assemblies.entry(name.clone()).or_insert_with(|| assembly.clone());
+    fn known(&self, deps: &[&Product]) -> Result<Assemblies, Findings> {
+        let mut assemblies = self.references.as_ref().map_err(Findings::clone)?.assemblies.clone();
+        for dep in deps {
+            let Some(managed) = dep.detail::<Managed>() else { continue };
+            if let Some(why) = &managed.needs_sdk {
+                let message = format!("{} cannot run on Mono: {why}", dep.main.name);
+                let fix = "build this target from a project too, with `toolchain=\"dotnet\"`";
+                return Err(Finding::error(Code::BadInput, message).fix(fix).into());
+            }
+            closure::merge(&mut assemblies, &managed.assemblies);
         }
         Ok(assemblies)
     }
 
-    /// `name` is that of the cell's own assembly, among `assemblies`.
-    fn with_images(
-        &self,
-        cell: &Cell,
-        name: &str,
-        assemblies: BTreeMap<String, Assembly>,
-        deps: &[&Product],
-        graph: &mut Graph,
-    ) -> Product {
-        let main = assemblies[name].file.clone();
-        let mut beside = vec![self.image(cell, name, &assemblies, graph)];
-        if cell.kind == Kind::Program {
-            for (other, assembly) in &assemblies {
-                if other != name {
-                    beside.push(assembly.file.clone());
-                    beside.push(self.image(cell, other, &assemblies, graph));
-                }
-            }
-            // The runtime looks for what `DllImport` names beside the assembly.
-            beside.extend(deps.iter().map(|dep| &dep.main).filter(|file| is_shared(file)).cloned());
-        }
-
-        let detail = Managed {
-            assemblies,
-            watcher: self.cc.as_ref().map(|cc| watcher(cell, cc, graph)),
-            cxx_runtime: deps.iter().find_map(|dep| dep.detail::<Runnable>()?.cxx_runtime.clone()),
-        };
-        Product { beside, ..Product::new(main) }.with_detail(detail)
-    }
-
     /// With `-noconfig`, the assembly can refer to nothing but what the planner knows of.
-    fn compile(
-        &self,
-        cell: &Cell,
-        materials: &Materials,
-        known: &BTreeMap<String, Assembly>,
-        graph: &mut Graph,
-    ) -> File {
-        let recipe = &cell.recipe;
-        let (kind, extension) = if cell.kind == Kind::Program { ("exe", "exe") } else { ("library", "dll") };
-        let output = format!("{}.{extension}", cell.target.value);
-
-        let mut inputs = references(known);
+    fn command(&self, cell: &Cell, known: &Assemblies, output: &str, sources: &[File]) -> (Command, Vec<File>) {
+        let inputs = as_references(known);
+        let kind = if output.ends_with(".exe") { "exe" } else { "library" };
         let command = Command::new(&self.mcs)
             .args(["-noconfig", "-nostdlib", "-deterministic"])
             .args(inputs.iter().map(|reference| format!("-r:{}", reference.name)))
-            .args(recipe.defines.iter().map(|define| format!("-define:{define}")))
-            .args(&recipe.flags)
+            .args(cell.recipe.defines.iter().map(|define| format!("-define:{define}")))
+            .args(&cell.recipe.flags)
             .args([format!("-target:{kind}"), format!("-out:{output}")])
-            .args(materials.sources.iter().map(|source| source.name.as_argument()));
-        let others = materials.inputs.iter().filter(|input| !materials.sources.contains(input));
-        inputs.extend(materials.sources.iter().chain(others).cloned());
-        graph.produce(Action::new(format!("compile {output}"), inputs, &[&output], command.into()))
+            .args(sources.iter().map(|source| source.name.as_argument()));
+        (command, [&inputs, sources].concat())
     }
 
-    /// Its key holds only the assemblies that this one refers to, so targets share the class library's images.
-    fn image(&self, cell: &Cell, name: &str, all: &BTreeMap<String, Assembly>, graph: &mut Graph) -> File {
-        let file = &all[name].file.name;
-        let output = format!("{file}.so");
-        let is_full = cell.settings.flag(Key::AotOnly);
-        let has_pools = is_full && name == CORE_LIBRARY;
-
-        let mut options: Vec<String> = Vec::new();
-        if is_full {
-            options.push("full".into());
-        }
-        // Every image needs the wrappers through which it and the interpreter call each other.
-        if cell.settings.has_interpreter() {
-            options.push("interp".into());
-        }
-        if is_full && all[name].is_own {
-            options.push("print-skipped".into());
-        }
-        options.extend(["nodebug", "deterministic", "temp-path=."].map(String::from));
-        options.push(format!("outfile={output}"));
-        if !self.arch.is_host() {
-            options.push(format!("tool-prefix={}", tool_prefix(self.arch)));
-        }
-        // Aligned for the largest pages, so that one image serves all. An executable stack would break `aot-only`.
-        options.push("ld-flags=-z;noexecstack;-z;max-page-size=65536".into());
-        if has_pools {
-            options.extend(pool_options(|key| cell.pool(key)));
+    /// Adds the drivers, and then the images. `name` is that of the cell's own assembly, among `assemblies`.
+    fn finish(
+        &self,
+        cell: &Cell,
+        name: &str,
+        mut assemblies: Assemblies,
+        inputs: &[File],
+        deps: &[&Product],
+        graph: &mut Graph,
+    ) -> Result<Product, Findings> {
+        let known = assemblies.clone();
+        let drivers = Driver::all(cell)?;
+        for driver in &drivers {
+            let output = format!("{}.exe", driver.name);
+            let (command, own) = self.command(cell, &known, &output, &driver.sources());
+            let inputs = each_once([&own, inputs].concat());
+            let file =
+                graph.produce(Action::new(format!("compile {}", driver.title()), inputs, &[&output], command.into()));
+            assemblies.insert(driver.name.clone(), referring_to_all(file, &known));
         }
 
-        let command =
-            self.aot.clone().env("MONO_PATH", ".").args([format!("--aot={}", options.join(",")), file.as_argument()]);
-        let inputs = closure::reachable(name, all).into_iter().map(|name| all[name].file.clone()).collect();
-        let purpose = if has_pools { cell.variant.purpose } else { "" };
-        let label = format!("AOT-compile {file} for {}{purpose}", self.arch.name());
-        let action = Action::new(label, inputs, &[&output], command.into());
-
-        let seconds = if name == CORE_LIBRARY { 6 } else { 1 };
-        let slowness = if self.arch.is_host() { 1 } else { 10 };
-        graph.produce(Action { estimate: Duration::from_secs(seconds * slowness), ..action })
+        let lacking = self.references.iter().flat_map(references::lacking_members).collect();
+        let managed = Managed { assemblies, drivers, lacking, ..Managed::default() };
+        Ok(self.aot.finish(cell, name, managed, deps, graph))
     }
 }
 
@@ -216,13 +124,14 @@ impl Toolchain for MonoToolchain {
             return Err(Finding::error(Code::BadInput, message).fix("rename the target").at(&cell.target.place).into());
         }
 
-        let own = Assembly {
-            file: self.compile(cell, materials, &assemblies, graph),
-            refers_to: assemblies.keys().cloned().collect(),
-            is_own: true,
-        };
-        assemblies.insert(name.clone(), own);
-        Ok(self.with_images(cell, name, assemblies, deps, graph))
+        let is_program = cell.kind == Kind::Program && cell.recipe.needs_main();
+        let output = format!("{name}.{}", if is_program { "exe" } else { "dll" });
+        let (command, inputs) = self.command(cell, &assemblies, &output, &materials.sources);
+        let inputs = each_once([&inputs[..], &materials.inputs].concat());
+        let file = graph.produce(Action::new(format!("compile {output}"), inputs, &[&output], command.into()));
+
+        assemblies.insert(name.clone(), referring_to_all(file, &assemblies));
+        self.finish(cell, name, assemblies, &materials.inputs, deps, graph)
     }
 }
 
@@ -237,7 +146,7 @@ impl Sdk for MonoToolchain {
     fn add_libraries(&self, env: &mut BuildEnv, deps: &[&Product]) {
         let mut known = self.known(deps).unwrap_or_default();
         known.remove(CORE_LIBRARY);
-        let files = references(&known);
+        let files = as_references(&known);
         env.cflags.extend(files.iter().map(|file| Arg::Scratch("-r:".into(), format!("/{}", file.name))));
         env.inputs.extend(files);
     }
@@ -263,22 +172,8 @@ impl Sdk for MonoToolchain {
             assemblies.insert(name.clone(), Assembly { file, refers_to: refers_to.clone(), is_own: true });
         }
 
-        let mut product = self.with_images(cell, &names[0], assemblies, deps, graph);
+        let mut product = self.finish(cell, &names[0], assemblies, &[], deps, graph)?;
         product.beside.extend(others);
         Ok(product)
     }
-}
-
-/// The methods that the AOT compiler says it left out.
-pub fn skipped_methods(output: &str) -> Vec<Finding> {
-    let skipped = |line: &str| {
-        let (why, rest) = line.strip_prefix("Skip (")?.split_once("): ")?;
-        // Like `T Game.Box:Open<T> (T) (the reason)`.
-        let method = rest.split(' ').find(|word| word.contains(':'))?;
-        let symbol = managed_name(method);
-        let message = format!("the AOT compiler left out `{symbol}` ({why}), so a call may need the JIT\n{rest}");
-        let fix = "rewrite it without the construct that is named, or let a run call it with each of its types";
-        Some(Finding::warning(Code::AotSkipped, message).symbol(symbol).setting(Key::AotOnly).fix(fix))
-    };
-    output.lines().filter_map(skipped).collect()
 }

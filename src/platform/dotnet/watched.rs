@@ -1,20 +1,26 @@
 //! The report of `watcher.c`, and what it means.
 
+use super::refusal::{self, own_frame};
 use crate::model::units::MIB;
-use crate::model::{Cell, Clause, Code, Finding, JitCause, Key, POOLS, PoolUse, Usage, managed_name, regex};
+use crate::model::{
+    Cell, Clause, Code, Finding, INTERPRETER_POOLS, JitCause, Key, POOLS, PoolUse, Runtime, Usage, regex,
+};
 use crate::platform::native::preloaded::{take_text, take_words};
 
 /// The collector's default. The cap covers it, but the collector's own figure does not.
 pub const NURSERY: u64 = 4 * MIB;
 const TEXT_LENGTH: usize = 4096;
-const KNOWN_IMAGE_VERSION: u64 = 171;
+/// Those of Mono 6.8 and 6.12.
+const KNOWN_IMAGE_VERSIONS: [u64; 2] = [171, 172];
 
 pub struct MonoReport {
     image_version: u64,
     peak_heap: u64,
     pub ran_out_of_memory: bool,
     pools: [PoolUse; 4],
+    interpreter_pools: [PoolUse; 2],
     needed_jit: String,
+    unseen_generic: String,
     at_abort: String,
 }
 
@@ -22,20 +28,30 @@ impl MonoReport {
     /// Gives nothing if Mono never called the watcher.
     pub fn read(mut bytes: &[u8]) -> Option<Self> {
         let [has_started, image_version, peak_heap, ran_out_of_memory] = take_words(&mut bytes)?;
-        let pools = take_words::<12>(&mut bytes)?;
-        let pools = [0, 3, 6, 9].map(|at| PoolUse { used: pools[at], limit: pools[at + 1], bytes_each: pools[at + 2] });
+        let figures = take_words::<18>(&mut bytes)?;
+        let pool = |at: usize| PoolUse { used: figures[at], limit: figures[at + 1], bytes_each: figures[at + 2] };
         let needed_jit = take_text(&mut bytes, TEXT_LENGTH)?;
+        let unseen_generic = take_text(&mut bytes, TEXT_LENGTH)?;
         let at_abort = take_text(&mut bytes, TEXT_LENGTH)?;
 
         if has_started == 0 {
             return None;
         }
-        Some(Self { image_version, peak_heap, ran_out_of_memory: ran_out_of_memory != 0, pools, needed_jit, at_abort })
+        Some(Self {
+            image_version,
+            peak_heap,
+            ran_out_of_memory: ran_out_of_memory != 0,
+            pools: [0, 3, 6, 9].map(pool),
+            interpreter_pools: [12, 15].map(pool),
+            needed_jit,
+            unseen_generic,
+            at_abort,
+        })
     }
 
     pub fn usage(&self, cell: &Cell) -> Usage {
         let mut usage = Usage { heap: Some(self.peak_heap + NURSERY), ..Usage::default() };
-        if cell.settings.flag(Key::AotOnly) && self.image_version == KNOWN_IMAGE_VERSION {
+        if cell.settings.is_full_aot() && KNOWN_IMAGE_VERSIONS.contains(&self.image_version) {
             usage.pools = Some(self.pools);
         }
         usage
@@ -43,17 +59,17 @@ impl MonoReport {
 
     /// Of a run that ended well: warnings of pools that are nearly full, or could not be counted.
     pub fn pool_warnings(&self, cell: &Cell) -> Vec<Finding> {
-        if !cell.settings.flag(Key::AotOnly) {
+        if !cell.settings.is_full_aot() {
             return Vec::new();
         }
         let Some(pools) = self.usage(cell).pools else {
             let why = match self.image_version {
                 0 => "the core library's image was not found at the end of the run".into(),
-                version => format!("Mono's images have version {version}, and only {KNOWN_IMAGE_VERSION} can be read"),
+                version => format!("Mono's images have version {version}, which cannot be read"),
             };
             let unknown =
                 Finding::warning(Code::NotEnforced, format!("the pools held, but their use was not counted: {why}"));
-            return vec![unknown.setting(Clause::Trampolines).fix("use Mono 6.8")];
+            return vec![unknown.setting(Clause::Trampolines).fix("use Mono 6.8 or 6.12")];
         };
 
         let mut warnings = Vec::new();
@@ -63,17 +79,37 @@ impl MonoReport {
                 warnings.push(cell.exceeded(Finding::warning(Code::TrampolinesExhausted, message), kind.key, None));
             }
         }
+        for (kind, pool) in INTERPRETER_POOLS.iter().zip(self.interpreter_pools) {
+            if !PoolUse::has_room(pool.used, pool.limit) {
+                let message =
+                    format!("it used {} of the interpreter's {} {} trampolines", pool.used, pool.limit, kind.name);
+                warnings.push(
+                    Finding::warning(Code::TrampolinesExhausted, message).setting(Key::Interpreter).fix(kind.remedy),
+                );
+            }
+        }
         warnings
     }
 
     /// `printed` has the runtime's last words, where it gave up without an exception.
-    pub fn jit_required(&self, printed: &str, cell: &Cell) -> Option<Finding> {
+    pub fn jit_required(&self, printed: &str, cell: &Cell) -> Vec<Finding> {
+        if cell.settings.runtime() == Runtime::Mono {
+            return Vec::from_iter(self.refused_by_mono(printed, cell));
+        }
+        let refused = |text: &String| {
+            let mut lines = text.lines();
+            refusal::finding(lines.next()?, own_frame(lines), cell)
+        };
+        [&self.unseen_generic, &self.needed_jit].into_iter().filter_map(refused).collect()
+    }
+
+    fn refused_by_mono(&self, printed: &str, cell: &Cell) -> Option<Finding> {
+        let rules = cell.settings.aot_rules()?;
         let refusal = regex("Attempting to JIT compile method '(.*?)' while running");
         let mut lines = self.needed_jit.lines();
         let (method, caller) = match lines.next() {
             Some(words) => (refused_method(words), own_frame(lines)),
-            None if cell.settings.flag(Key::AotOnly) => (refusal.captures(printed)?.get(1)?.as_str(), None),
-            None => return None,
+            None => (refusal.captures(printed)?.get(1)?.as_str(), None),
         };
         let from = caller.map(|caller| format!(", called from `{caller}`")).unwrap_or_default();
         let message = format!("it needs the JIT for `{method}`{from}");
@@ -81,7 +117,7 @@ impl MonoReport {
             Finding::error(Code::JitRequired, message)
                 .symbol(method)
                 .setting(Key::AotOnly)
-                .fix(JitCause::of(method).remedy()),
+                .fix(rules.remedy(JitCause::of(method))),
         )
     }
 
@@ -95,14 +131,6 @@ impl MonoReport {
 fn refused_method(refusal: &str) -> &str {
     let rest = refusal.split_once("method '").map_or(refusal, |(_, rest)| rest);
     rest.split_once("' while running").map_or(rest, |(method, _)| method)
-}
-
-/// The first that is the program's, or failing that, the class library's.
-fn own_frame<'a>(frames: impl Iterator<Item = &'a str>) -> Option<String> {
-    let methods: Vec<_> = frames.filter(|frame| !frame.starts_with(['(', '<'])).collect();
-    let own =
-        methods.iter().find(|method| !["System.", "Microsoft.CSharp."].iter().any(|start| method.starts_with(start)));
-    own.or(methods.first()).map(|method| managed_name(method))
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
  *
  * It takes the place of the native watcher's account and stacks. Mono stops threads at any instruction to collect, so
  * nothing here may hold a lock. */
-#include "watcher.h"
+#include "mono.h"
 
 #include <link.h>
 #include <stdio.h>
@@ -10,50 +10,16 @@
 #include <string.h>
 #include <sys/mman.h>
 
-/* The layout of `mono_aot_file_info` changes with this. */
-#define KNOWN_IMAGE_VERSION 171
-#define POOLS 4
-#define TEXT_LENGTH 4096
-
-/* It follows the report in its file. src/emulator/mono/watched.rs reads it. */
-struct runtime_report {
-    uint64_t has_started;
-    /* Of the core library's image, or 0 if it has none. */
-    uint64_t image_version;
-    /* Without the nursery. */
-    uint64_t peak_heap;
-    uint64_t ran_out_of_memory;
-    struct pool {
-        uint64_t used, limit, bytes_each;
-    } pools[POOLS];
-    /* The runtime's words about the first method that needed the JIT. Then the managed stack, a frame a line. */
-    char needed_jit[TEXT_LENGTH];
-    /* The managed stack as Mono gave up with a pool full. */
-    char at_abort[TEXT_LENGTH];
-};
-
-/* The start of `MonoException`, and of `MonoAotFileInfo` in the known version. */
-struct exception {
-    void *header[2], *class_name, *message;
-};
+/* The start of `MonoAotFileInfo`, which is the same in these versions of an image. */
+#define OLDEST_IMAGE_VERSION 171
+#define NEWEST_IMAGE_VERSION 172
 struct image {
     uint32_t version, padding;
     void **table, *other_tables[37];
-    uint32_t other_numbers[32], limits[6], first_slots[6], code_sizes[6];
+    uint32_t other_numbers[32], limits[POOLS], first_slots[POOLS], code_sizes[POOLS];
 };
 
-void *mono_profiler_create(void *profiler);
-void mono_profiler_set_runtime_initialized_callback(void *handle, void (*callback)(void *));
-void mono_profiler_set_gc_resize_callback(void *handle, void (*callback)(void *, uintptr_t));
-void mono_profiler_set_exception_throw_callback(void *handle, void (*callback)(void *, struct exception *));
-void mono_stack_walk_no_il(int (*visit)(void *method, int32_t, int32_t, int is_managed, void *), void *data);
-void *mono_object_get_class(struct exception *object);
-const char *mono_class_get_name(void *type);
-char *mono_method_full_name(void *method, int with_signature);
-char *mono_string_to_utf8(void *text);
-void mono_free(void *block);
-
-static struct runtime_report *runtime;
+struct runtime_report *runtime;
 static const struct image *core_image;
 
 void start_heap(void) {
@@ -66,13 +32,16 @@ void start_stacks(void) {
 
 void start_system(char **environment) {
     (void)environment;
+    read_rules();
 }
 
 /* A trampoline that is handed out gets its slots of the image's table filled, in order. */
 void measure(void) {
-    if (!core_image || (runtime->image_version = core_image->version) != KNOWN_IMAGE_VERSION) return;
+    if (!core_image) return;
+    runtime->image_version = core_image->version;
+    if (core_image->version < OLDEST_IMAGE_VERSION || core_image->version > NEWEST_IMAGE_VERSION) return;
     for (int kind = 0; kind < POOLS; kind++) {
-        const uint32_t slots_each = kind == 2 ? 1 : 2, limit = core_image->limits[kind];
+        const uint32_t slots_each = kind == 2 || kind == 5 ? 1 : 2, limit = core_image->limits[kind];
         void *const *slots = core_image->table + core_image->first_slots[kind];
         uint32_t filled = limit * slots_each;
         while (filled > 0 && !slots[filled - 1]) filled--;
@@ -94,6 +63,7 @@ static void on_start(void *unused) {
     dl_iterate_phdr(find_core_image, &path);
     void *library = path ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
     core_image = library ? dlsym(library, "mono_aot_file_info") : NULL;
+    if (!can_hold_rules()) runtime->has_started = false;
 }
 
 static void on_resize(void *unused, uintptr_t size) {
@@ -114,16 +84,24 @@ static int add_frame(void *method, int32_t native_offset, int32_t il_offset, int
     return strlen(lines) + 1 == TEXT_LENGTH;
 }
 
+void add_stack(char *lines) {
+    mono_stack_walk_no_il(add_frame, lines);
+}
+
 /* Mono's own crash report has the stack too, but under qemu 7.2 for x86_64 it dies before it gets there. */
 EXPORT void abort(void) {
     static bool has_aborted;
     bool is_full = false;
     if (core_image && !__atomic_exchange_n(&has_aborted, true, __ATOMIC_RELAXED)) {
         measure();
-        for (int kind = 0; kind < POOLS; kind++) is_full |= runtime->pools[kind].used == runtime->pools[kind].limit;
+        for (int kind = 0; kind < POOLS; kind++) {
+            const struct pool *pool = &runtime->pools[kind];
+            /* The last two are empty without the interpreter. */
+            is_full |= pool->used == pool->limit && (kind < 4 || pool->limit > 0);
+        }
     }
     /* Any other abort may come from inside the collector, where no stack can be walked. */
-    if (is_full && options.aot_only) mono_stack_walk_no_il(add_frame, runtime->at_abort);
+    if (is_full && options.aot_only) add_stack(runtime->at_abort);
     REAL(abort)();
     __builtin_unreachable();
 }
@@ -152,7 +130,7 @@ static void on_throw(void *unused, struct exception *exception) {
     }
     message[strcspn(message, "\n")] = '\0';
     add_line(runtime->needed_jit, message);
-    mono_stack_walk_no_il(add_frame, runtime->needed_jit);
+    add_stack(runtime->needed_jit);
 }
 
 /* Mono calls it for `--profile=handheld`. */
@@ -162,19 +140,24 @@ EXPORT void mono_profiler_init_handheld(const char *description) {
     mono_profiler_set_runtime_initialized_callback(handle, on_start);
     mono_profiler_set_gc_resize_callback(handle, on_resize);
     mono_profiler_set_exception_throw_callback(handle, on_throw);
+    start_rules(handle);
     read_output_on_a_thread(pthread_create);
     runtime->has_started = true;
 }
 
 /* Without an executable page, no method can be compiled. */
+static bool refuses(int protection, uintptr_t caller) {
+    return (protection & PROT_EXEC) && !may_make_code(caller) && forbids(protection);
+}
+
 EXPORT void *mmap64(void *at, size_t length, int protection, int flags, int file, off64_t offset) {
-    return forbids(protection) ? MAP_FAILED : REAL(mmap64)(at, length, protection, flags, file, offset);
+    return refuses(protection, CALLER) ? MAP_FAILED : REAL(mmap64)(at, length, protection, flags, file, offset);
 }
 
 EXPORT void *mmap(void *at, size_t length, int protection, int flags, int file, off_t offset) {
-    return mmap64(at, length, protection, flags, file, offset);
+    return refuses(protection, CALLER) ? MAP_FAILED : REAL(mmap64)(at, length, protection, flags, file, offset);
 }
 
 EXPORT int mprotect(void *start, size_t length, int protection) {
-    return forbids(protection) ? -1 : REAL(mprotect)(start, length, protection);
+    return refuses(protection, CALLER) ? -1 : REAL(mprotect)(start, length, protection);
 }

@@ -13,15 +13,18 @@ pub use environment::BuildEnv;
 pub use foreign::asks_for_compilers;
 
 use super::{Materials, Product};
-use crate::engine::{Arg, File, Graph};
+use crate::engine::{ActionId, Arg, File, Graph};
 use crate::host::Finder;
 use crate::manifest::Toolchains;
 use crate::model::{Cell, Findings, ToolchainSpec};
 
-type Find = fn(&Context, &mut Finder) -> Result<Box<dyn Toolchain>, Findings>;
+pub type Find = fn(&Context, &mut Finder) -> Result<Box<dyn Toolchain>, Findings>;
 
-/// Those that belong to no platform, apart from plugins.
-const GENERAL: [(&ToolchainSpec, Find); 2] = [(&cargo::SPEC, cargo::find), (&external::SPEC, external::find)];
+/// Those that are no platform's SDK, apart from plugins.
+fn others() -> impl Iterator<Item = (&'static ToolchainSpec, Find)> {
+    let general: [(_, Find); 2] = [(&cargo::SPEC, cargo::find), (&external::SPEC, external::find)];
+    general.into_iter().chain(super::ALL.iter().filter_map(|platform| platform.second_toolchain()))
+}
 
 /// What a toolchain or an emulator knows of a cell as it looks for its programs.
 pub struct Context<'a> {
@@ -47,6 +50,18 @@ impl Context<'_> {
 
 /// A toolchain whose programs for one cell have been found.
 pub trait Toolchain {
+    /// The actions whose reports it has to read before it can plan. Once `Materials::answers` has them, it is asked
+    /// again, until it names none.
+    fn questions(
+        &self,
+        _cell: &Cell,
+        _materials: &Materials,
+        _deps: &[&Product],
+        _graph: &mut Graph,
+    ) -> Result<Vec<ActionId>, Findings> {
+        Ok(Vec::new())
+    }
+
     /// `deps` are the cell's libraries at any depth, each before those that it needs.
     fn plan(
         &self,
@@ -105,7 +120,7 @@ pub fn all() -> Toolchains {
     platforms.sort_by_key(|spec| spec.name);
 
     let of_platforms = super::ALL.iter().map(|platform| platform.toolchain());
-    let mut specs: Vec<_> = GENERAL.iter().map(|&(spec, _)| spec).chain(of_platforms).collect();
+    let mut specs: Vec<_> = others().map(|(spec, _)| spec).chain(of_platforms).collect();
     specs.sort_by_key(|spec| spec.name);
     specs.dedup_by_key(|spec| spec.name);
 
@@ -119,7 +134,7 @@ pub fn find(context: &Context, finder: &mut Finder) -> Result<Box<dyn Toolchain>
         cmake::find(context, finder)
     } else if spec.plugin.is_some() {
         plugin::find(context, finder)
-    } else if let Some((_, find)) = GENERAL.iter().find(|(general, _)| general.name == spec.name) {
+    } else if let Some((_, find)) = others().find(|(other, _)| other.name == spec.name) {
         find(context, finder)
     } else {
         super::of(context.cell).find_sdk(context, finder).map(|sdk| sdk as Box<dyn Toolchain>)

@@ -2,7 +2,7 @@
 
 use super::Toolchain;
 use super::foreign::{self, OUTPUT_FOLDER};
-use crate::engine::{Action, Arg, Command, Dir, File, FilePath, Graph};
+use crate::engine::{Action, ActionId, Arg, Command, Dir, File, FilePath, Graph};
 use crate::host::{Finder, Program};
 use crate::model::{Cell, Findings, Placeholder, Post};
 use crate::platform::{self, Materials, Product, each_once, is_module};
@@ -60,6 +60,16 @@ fn apply(post: &Post, program: &Program, cell: &Cell, materials: &Materials, fil
 }
 
 impl Toolchain for WithPosts {
+    fn questions(
+        &self,
+        cell: &Cell,
+        materials: &Materials,
+        deps: &[&Product],
+        graph: &mut Graph,
+    ) -> Result<Vec<ActionId>, Findings> {
+        self.toolchain.questions(cell, materials, deps, graph)
+    }
+
     fn plan(
         &self,
         cell: &Cell,

@@ -2,6 +2,7 @@
 
 mod cargo;
 mod cmake;
+mod dotnet;
 mod finished;
 mod sources;
 
@@ -224,9 +225,13 @@ fn draft(project: &Project) -> Result<Draft, Findings> {
     if root.join("Cargo.toml").is_file() && root.join("CMakeLists.txt").is_file() {
         draft.leave_out("the project of", ["CMakeLists.txt"], "Cargo.toml came first; see docs/existing-builds.md");
     }
+    let has_other_build = ["Cargo.toml", "CMakeLists.txt"].iter().any(|name| root.join(name).is_file());
+    if !dotnet::add(&mut draft, root, &files) && !has_other_build {
+        sources::add_csharp_targets(&mut draft, root);
+    }
     finished::add(&mut draft, root);
     if draft.targets.is_empty() {
-        let message = "found no C, C++ or C# sources, no web folder or Android package, and no Cargo.toml or CMakeLists.txt that names a program or library";
+        let message = "found no C, C++ or C# sources, no web folder or Android package, and no Cargo.toml, CMakeLists.txt or .csproj that names a program or library";
         let fix = "run it in the project's folder; docs/existing-builds.md shows how to use a script";
         return Err(refuse(message.into(), fix));
     }

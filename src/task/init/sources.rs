@@ -214,7 +214,8 @@ fn framework_of(source: &str) -> Option<&'static str> {
     ["gtest", "doctest", "catch2"].into_iter().find(|name| name.starts_with(header))
 }
 
-fn add_csharp_targets(draft: &mut Draft, root: &Path, all: &[FilePath]) {
+pub fn add_csharp_targets(draft: &mut Draft, root: &Path) {
+    let all = &files(root);
     let csharp: Vec<_> = all.iter().filter(|path| path.extension() == "cs").collect();
     let main = regex(r"\bstatic\s[\w\s<>]*\bMain\s*\(");
     for Product { name, kind, sources } in products(draft, root, &csharp, &main) {
@@ -233,6 +234,5 @@ pub fn draft(root: &Path) -> Draft {
     let all = files(root);
     let mut draft = Draft::default();
     add_c_targets(&mut draft, root, &all);
-    add_csharp_targets(&mut draft, root, &all);
     draft
 }

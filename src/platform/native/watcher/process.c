@@ -81,7 +81,7 @@ static void leave_report(void) {
 /* Some programs find the auxiliary vector at the end of the environment, so the gap is filled with entries for that. */
 static void hide_variables(char **environment) {
     const char *ours[] = {"CAP",    "STACK", "THREAD_STACK", "PAGE",  "COPES",  "AOT_ONLY", "TAGS",   "REPORT",
-                          "UNTIL", "CORES", "HWCAP",        "HWCAP2", "ID_CAPS", "CPUINFO"};
+                          "UNTIL", "CORES", "HWCAP",        "HWCAP2", "ID_CAPS", "CPUINFO", "RUNTIME", "COMPILED"};
     char **kept = environment, **end = environment;
     for (; *end; end++) {
         bool is_ours = !strncmp(*end, "LD_PRELOAD=", 11);

@@ -4,6 +4,8 @@ mod invocation;
 mod package;
 mod test_programs;
 
+pub use package::add_tree;
+
 use std::time::Duration;
 
 pub use invocation::build;
