@@ -52,6 +52,7 @@ impl Tree {
     }
 
     fn run_words<'a>(&self, mut words: impl Iterator<Item = &'a str>) -> Duration {
+        fs::create_dir_all(&self.root).unwrap();
         let mut command = Command::new(words.next().unwrap());
         command.args(words).current_dir(&self.root).stdout(Stdio::null()).stderr(Stdio::null());
         command.env("HANDHELD_CACHE_DIR", self.root.join(".cache")).env("CCACHE_DIR", self.root.join(".cache"));

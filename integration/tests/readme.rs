@@ -76,9 +76,11 @@ fn write_titled_blocks(page: &str, project: &Project) {
 
 #[test]
 fn the_page_on_aot_goes_as_shown() {
-    let (crash, fitting) = include_str!("../../docs/aot.md").split_once("## Measuring").unwrap();
-    let project = Project::sharing_cache(manifest_in(crash));
-    assert_eq!((follow(crash, &project), follow(fitting, &project)), (1, 1));
+    let (guide, pools) = include_str!("../../docs/aot.md").split_once("## Mono's pools").unwrap();
+    let project = Project::sharing_cache("").with_dotnet();
+    write_titled_blocks(guide, &project);
+    assert_eq!(follow(guide, &project), 2);
+    assert_eq!(follow(pools, &Project::sharing_cache(manifest_in(pools))), 2);
 }
 
 #[test]
