@@ -2,17 +2,17 @@
 
 use crate::project::{Project, Report, assert_has};
 
-const ARM: &str = "arm-linux-gnueabihf";
-const ARM64: &str = "aarch64-linux-gnu";
+pub const ARM: &str = "arm-linux-gnueabihf";
+pub const ARM64: &str = "aarch64-linux-gnu";
 const FORMS: [(&str, &str, &str, u32); 3] =
     [(ARM, "frames32.S", "-UTHUMB", 15), (ARM, "frames32.S", "-DTHUMB", 15), (ARM64, "frames64.S", "-UTHUMB", 13)];
 
-fn viewer(triple: &str, unwind: &str, target: &str) -> Project {
+pub fn viewer(triple: &str, unwind: &str, target: &str) -> Project {
     let arch = if triple == ARM { "armv7" } else { "arm64" };
     Project::one_cell("native", &format!("arch \"{arch}\"; unwind {unwind}"), target)
 }
 
-fn symbols(report: &Report, code: &str) -> Vec<String> {
+pub fn symbols(report: &Report, code: &str) -> Vec<String> {
     report.findings("error", code).iter().map(|finding| finding.text("symbol").to_owned()).collect()
 }
 
@@ -100,7 +100,7 @@ fn vectors_that_are_saved_as_a_list_are_followed() {
     ["d8, -48", "d9, -40", "d10, -32", "d11, -16"].iter().for_each(|place| assert_has(&printed, place));
     // `st2` interleaves its registers.
     source(lists("st2"), lists("ld1"));
-    project.json("unwind annotate code.o -o out.o", 1);
+    assert_eq!(project.json("unwind check code.o", 1).findings("warning", "abi-violation").len(), 1);
 }
 
 const FAULTY: &str = "
@@ -110,7 +110,6 @@ function good; push {r4, lr}; mov r4, #1; pop {r4, pc}
 function switches_stack; mov sp, r0; nop; mov r0, #1; bx lr
 function loses_lr; bl good; bx lr
 function unbalanced; push {r4, lr}; cmp r0, #0; subeq sp, sp, #8; mov r0, #1; pop {r4, pc}
-function keeps_r4; mov r4, r0; bx lr
 function miscounts; .fnstart; push {r4, lr}; .save {r4, lr}; sub sp, sp, #16; .pad #8; mov r4, #1; add sp, sp, #16; pop {r4, pc}; .fnend
 .size miscounts, . - miscounts
 function forgets_r5; .fnstart; push {r4, r5, r6, lr}; .save {r6, lr}; .pad #8; add r5, r5, #1; mov r0, r5; pop {r4, r5, r6, pc}; .fnend
@@ -124,7 +123,7 @@ fn what_cannot_be_proved_gets_no_table_and_what_is_wrong_is_named() {
     let project = viewer(ARM, "\"exidx\"", &format!("sources \"main.c\" \"code.s\"; {allow}"));
     project.write("code.s", FAULTY).sh(&format!("{ARM}-gcc -c code.s"));
     let report = project.json("unwind annotate code.o -o code.o", 1);
-    let unproved = ["switches_stack", "loses_lr", "unbalanced", "keeps_r4"];
+    let unproved = ["switches_stack", "loses_lr", "unbalanced"];
     assert_eq!(symbols(&report, "unwind-missing"), unproved);
     assert_has(report.list("findings")[0].text("message"), "after +0x0, `mov sp, r0`");
     let report = project.json("unwind check code.o", 1);
@@ -141,7 +140,7 @@ fn what_cannot_be_proved_gets_no_table_and_what_is_wrong_is_named() {
     assert_has(&wrong, "8 bytes too low");
     let warnings = cell.findings("warning", "not-enforced");
     let never_ran = warnings.iter().filter(|warning| warning["symbol"].is_string()).count();
-    assert_eq!((never_ran, warnings.len()), (5, 6), "and the run was left");
+    assert_eq!((never_ran, warnings.len()), (4, 5), "and the run was left");
 }
 
 #[test]
@@ -211,7 +210,7 @@ fn the_cfi_that_came_with_arm64s_glibc_agrees_with_the_frames() {
 }
 
 /// Assembles `f`, and returns what a command of `unwind` says of it.
-fn judged(triple: &str, body: &str, command: &str, exit: i32) -> String {
+pub fn judged(triple: &str, body: &str, command: &str, exit: i32) -> String {
     let project = Project::sharing_cache("");
     project.write("f.s", format!(".global f\n.type f, %function\nf: {body}\n.size f, . - f\n"));
     project.sh(&format!("{triple}-as f.s -o f.o"));
@@ -222,8 +221,8 @@ fn judged(triple: &str, body: &str, command: &str, exit: i32) -> String {
 fn code_that_cannot_be_followed_or_described_gets_no_table() {
     let call = "stp x29, x30, [sp, -16]!; blr x0; ldp x29, x30, [sp], 16";
     for (body, reason) in [
-        (format!("nop; .word 0xd503201f; {call}; ret"), "runs on into data"),
-        (format!("pacibsp; {call}; autibsp; ret"), ".cfi_b_key_frame"),
+        (format!("nop; .word 0xffffffff; {call}; ret"), "runs on into data"),
+        (format!("cbz x1, 1f; pacibsp; {call}; autibsp; ret; 1: paciasp; {call}; autiasp; ret"), "both keys"),
         (format!("paciaz; {call}; autiaz; ret"), "the return address is in no known place"),
         (r#"cbz x0, 1f; ret; .section .text.cold, "ax"; 1: blr x0; .text"#.into(), "belongs to no function"),
     ] {

@@ -26,6 +26,7 @@ mod external;
 mod faults;
 mod fit;
 mod flags;
+mod frames;
 mod frameworks;
 mod init;
 mod inspect;

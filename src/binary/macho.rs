@@ -81,12 +81,7 @@ pub struct Contents {
 impl Contents {
     pub fn read(name: &str, bytes: &[u8]) -> Result<Self> {
         let mut contents = Self::default();
-        let slices = match bytes.get(3) {
-            Some(0xbe) if is_fat(bytes) => slices::<macho::FatArch32>(bytes)?,
-            Some(0xbf) if is_fat(bytes) => slices::<macho::FatArch64>(bytes)?,
-            _ => vec![bytes],
-        };
-        for slice in slices {
+        for slice in slices(bytes)? {
             if !archive::is_archive(slice) {
                 contents.images.extend(Image::read(name, slice)?);
                 continue;
@@ -106,7 +101,16 @@ impl Contents {
     }
 }
 
-fn slices<Fat: FatArch>(bytes: &[u8]) -> Result<Vec<&[u8]>> {
+/// Those of a fat file, or else the whole.
+pub fn slices(bytes: &[u8]) -> Result<Vec<&[u8]>> {
+    match bytes.get(3) {
+        Some(0xbe) if is_fat(bytes) => fat_slices::<macho::FatArch32>(bytes),
+        Some(0xbf) if is_fat(bytes) => fat_slices::<macho::FatArch64>(bytes),
+        _ => Ok(vec![bytes]),
+    }
+}
+
+fn fat_slices<Fat: FatArch>(bytes: &[u8]) -> Result<Vec<&[u8]>> {
     let file = MachOFatFile::<Fat>::parse(bytes)?;
     ensure!(!file.arches().is_empty(), "it is a fat file with nothing in it");
     Ok(file.arches().iter().map(|arch| arch.data(bytes)).collect::<Result<_, _>>()?)
@@ -231,7 +235,7 @@ fn table<'a>(file: &File<'a>, wanted: macho::LoadCommandType) -> Option<&'a [u8]
 }
 
 /// The address of the start of a linked file. Both tables below count from it.
-fn text_address(file: &File) -> u64 {
+pub fn text_address(file: &File) -> u64 {
     file.segments().find(|segment| segment.name() == Ok(Some("__TEXT"))).map_or(0, |segment| segment.address())
 }
 

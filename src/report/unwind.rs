@@ -16,7 +16,7 @@ pub fn coverage(files: &[(String, Audit)]) -> String {
 
 fn coverage_of(&Audit { functions, covered, compared, .. }: &Audit) -> String {
     if functions == 0 {
-        return "its symbols name no function, so nothing was checked".into();
+        return "no function was found in it, so nothing was checked".into();
     }
     let share = covered * 100 / functions;
     let all = plural(functions, "function");
@@ -33,8 +33,9 @@ pub fn coverage_json(files: &[(String, Audit)]) -> Value {
 
 pub fn annotated(annotated: &Annotated) -> String {
     let mut text = format!("added tables for {}", plural(annotated.functions, "function"));
-    if !annotated.findings.is_empty() {
-        text += &format!("; {} could not be proved", annotated.findings.len());
+    let refused = annotated.findings.iter().filter(|finding| finding.is_error()).count();
+    if refused > 0 {
+        text += &format!("; {refused} could not be proved or described");
     }
     text + "\n"
 }

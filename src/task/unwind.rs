@@ -7,13 +7,15 @@ use anyhow::{Result, ensure};
 
 use super::files::{insist_on_reading, read, refusal};
 
-use crate::binary::archive;
+use crate::binary::package::Format;
 use crate::binary::unwind::{Annotated, Audit, Tables};
+use crate::binary::{archive, macho};
 use crate::model::{Finding, Findings};
 
 fn read_native(path: &Path) -> Result<Vec<u8>> {
     let bytes = read(path)?;
-    ensure!(bytes.starts_with(b"\x7fELF") || archive::is_archive(&bytes), "it is neither an ELF file nor an archive");
+    let is_native = matches!(Format::of(&bytes), Format::Elf | Format::MachO | Format::Archive);
+    ensure!(is_native, "it is neither an ELF or Mach-O file nor an archive");
     Ok(bytes)
 }
 
@@ -36,8 +38,18 @@ pub fn check(paths: &[PathBuf], tables: Tables) -> (Vec<Finding>, Vec<(String, A
 /// The output is written even where some functions cannot be proved, as the others are.
 pub fn annotate(path: &Path, output: Option<&Path>, tables: Tables) -> Result<Annotated, Findings> {
     let name = path.display().to_string();
-    let annotated =
-        read_native(path).and_then(|bytes| tables.annotate(&name, &bytes)).map_err(|error| refusal(&name, &error))?;
+    let work = |bytes: Vec<u8>| {
+        ensure!(!macho::is_fat(&bytes), "it is a fat file; take its slice for arm64 out with `lipo -thin arm64`");
+        let has_apples = archive::is_archive(&bytes)
+            && archive::members(&name, &bytes)?.iter().any(|each| macho::is_thin(each.bytes));
+        let is_apples = has_apples || macho::is_thin(&bytes);
+        ensure!(
+            !is_apples || output.is_none(),
+            "Mach-O files are not rewritten; use `--print`, and put the directives into the source"
+        );
+        tables.annotate(&name, &bytes)
+    };
+    let annotated = read_native(path).and_then(work).map_err(|error| refusal(&name, &error))?;
     if let Some(output) = output {
         crate::engine::replace_whole(output, |file| Ok(file.write_all(&annotated.bytes)?))
             .map_err(|error| refusal(output.display(), &error))?;

@@ -19,7 +19,7 @@ fn core(name: &str) -> Option<Register> {
 }
 
 /// The registers that we follow, of which this operand is the whole or a part.
-fn overlapped(operand: &str) -> Vec<Register> {
+pub fn overlapped(operand: &str) -> Vec<Register> {
     let name = operand.split('[').next().unwrap_or_default();
     if let Some(register) = core(name) {
         return vec![register];
@@ -63,6 +63,9 @@ pub fn lower(instruction: &mut Instruction, operands: &[&str], literal: &dyn Fn(
         "udf" | "bkpt" | "trap" => Flow::Stop,
         _ => Flow::Next,
     };
+    if name == "blx" {
+        instruction.callee = register;
+    }
     if name.starts_with("cb") {
         instruction.condition = Some(OTHER_CONDITION);
     }
@@ -130,6 +133,11 @@ fn single(name: &str, operands: &[&str], literal: &dyn Fn(i32) -> Option<i32>) -
         "ldr" | "ldrd" | "vldr" | "str" | "strd" | "vstr" => {
             Some(access.transfer(is_load, registers.iter().map(|name| part(name))))
         }
+        // Unlike `vst2` and its like, it keeps each register in one piece. A lane or a copy has brackets.
+        "vld1" | "vst1" if !registers.first()?.contains('[') => {
+            let parts = operand::list(registers[0]).map(part);
+            Some(access.past(memory[0], 8 * parts.clone().count() as i32).transfer(name == "vld1", parts))
+        }
         "strb" | "strh" => Some(access.transfer(false, [Part::NARROW])),
         _ => Some(clobbers(name, operands).into_iter().chain(access.writeback()).collect()),
     }
@@ -167,6 +175,8 @@ fn clobbers(name: &str, operands: &[&str]) -> Vec<Effect> {
         _ if writes_two => 0..2,
         "mrc" | "mrc2" => 2..3,
         "mrrc" | "mrrc2" => 2..4,
+        // Probes for NEON copy a register to itself.
+        "vmov" | "vorr" if operands.iter().all(|each| *each == operands[0]) && operands.len() > 1 => 0..0,
         // This form moves one double into two core registers.
         "vmov" if operands.len() > 2 && !operands[0].starts_with('d') => 0..2,
         _ => 0..1,

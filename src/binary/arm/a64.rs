@@ -16,7 +16,7 @@ fn whole(name: &str) -> Option<Register> {
 }
 
 /// The register that we follow, of which this operand is the whole or a part.
-fn overlapped(operand: &str) -> Option<Register> {
+pub fn overlapped(operand: &str) -> Option<Register> {
     let name = operand.split(['.', '[']).next()?;
     if name == "wsp" {
         return whole("sp");
@@ -45,6 +45,9 @@ pub fn lower(instruction: &mut Instruction, operands: &[&str]) {
         "udf" | "brk" | "hlt" => Flow::Stop,
         _ => Flow::Next,
     };
+    if name.starts_with("blr") {
+        instruction.callee = register;
+    }
     if matches!(instruction.flow, Flow::Jump(_)) && !instruction.text.starts_with("b ") {
         instruction.condition = Some(OTHER_CONDITION);
     }
@@ -125,10 +128,20 @@ fn arithmetic(name: &str, operands: &[&str]) -> Option<Vec<Effect>> {
         None => whole(operand).map(Source::Register),
     };
     let is_double = |operand: &str| operand.starts_with('d');
+    let has_lower_half =
+        |operand: &str| operand.starts_with('x') || [".16b", ".8b", ".d[0]"].iter().any(|end| operand.ends_with(end));
     Some(vec![match (name, operands) {
         ("fmov", &[to, from]) if [to, from].iter().all(|each| is_double(each) || whole(each).is_some()) => {
             Effect::copy(overlapped(to)?, Source::Register(overlapped(from)?))
         }
+        // A caller keeps only the lower half of a vector, so a copy of that half is a copy.
+        ("mov" | "umov", &[to, from])
+            if [to, from].iter().all(|each| has_lower_half(each)) && (to.starts_with('v') || from.starts_with('v')) =>
+        {
+            let followed = |operand| overlapped(operand).unwrap_or(UNFOLLOWED);
+            Effect::copy(overlapped(to)?, Source::Register(followed(from)))
+        }
+        ("adr", &[to, address]) => Effect::Point(whole(to)?, operand::address(Some(&address))?),
         ("mov" | "movz", &[to, from]) => Effect::copy(whole(to)?, source(from)?),
         ("movk", &[to, top]) if shift == 16 => {
             Effect::SetTop(whole(to)?, operand::wide_number(top).filter(|&top| top < 1 << 15)? as i32)
@@ -155,5 +168,7 @@ fn clobbers(name: &str, operands: &[&str]) -> Vec<Effect> {
         0..1
     };
     let registers = operands.iter().take(written.end).skip(written.start).flat_map(|operand| operand::list(operand));
-    registers.filter_map(overlapped).map(Effect::Clobber).collect()
+    // A caller keeps only the lower half of a vector.
+    let is_upper_half = |operand: &&str| operand.ends_with(".d[1]") || operands[0].ends_with(".d}[1]");
+    registers.filter(|operand| !is_upper_half(operand)).filter_map(overlapped).map(Effect::Clobber).collect()
 }

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use anyhow::{Result, anyhow};
 use capstone::arch::arm::ArmCC;
-use capstone::arch::{ArchDetail, BuildsCapstone, arm, arm64};
+use capstone::arch::{ArchDetail, BuildsCapstone, BuildsCapstoneExtraMode, arm, arm64};
 use capstone::{Capstone, CsResult, Insn};
 use foldhash::HashMap;
 
@@ -52,11 +52,19 @@ fn decode_a32(
             let rest = &code[done..];
             let is_narrow = mode == Mode::Thumb && rest.get(1).is_none_or(|&high| high < 0xe8);
             let bytes = &rest[..rest.len().min(if is_narrow { 2 } else { 4 })];
-            all.push(unknown(address + done as u64, bytes));
+            all.push(decode_armv8(mode, set, bytes, address + done as u64)?);
             done += bytes.len();
         }
     }
     Ok(all)
+}
+
+/// Ciphers have ARMv8's instructions behind a test at run time. Told of those, Capstone would refuse some of ARMv7's.
+fn decode_armv8(mode: Mode, set: arm::ArchMode, bytes: &[u8], address: u64) -> CsResult<Instruction> {
+    let disassembler =
+        Capstone::new().arm().mode(set).extra_mode([arm::ArchExtraMode::V8].into_iter()).detail(true).build()?;
+    let mut decoded = disassembler.disasm_iter(bytes, address)?;
+    Ok(decoded.next().map_or_else(|| unknown(address, bytes), |raw| lower_a32(&disassembler, &raw, mode, &|_| None)))
 }
 
 fn decode_a64(code: &[u8], start: u64, known: &mut HashMap<[u8; 4], Instruction>) -> CsResult<Vec<Instruction>> {
@@ -113,6 +121,8 @@ fn plain(address: u64, size: usize, name: &str, text: String) -> Instruction {
         sets_flags: false,
         effects: Vec::new(),
         flow: Flow::Next,
+        callee: None,
+        cases: Vec::new(),
     }
 }
 

@@ -10,6 +10,7 @@ mod operand;
 pub mod sweep;
 
 pub use decoder::decode;
+pub use operand::wide_number as number;
 
 /// The core registers by their numbers, and then those below.
 pub type Register = u8;
@@ -65,6 +66,15 @@ impl Isa {
         self.kept_registers().iter().copied()
     }
 
+    /// The same, with a bit for each.
+    pub fn kept_set(self) -> u64 {
+        0xff << D8 | self.choose(0xff << 4, 0x7ff << 19)
+    }
+
+    pub fn is_kept(self, register: Register) -> bool {
+        self.kept_set() >> register & 1 == 1
+    }
+
     pub fn name(self, register: Register) -> String {
         match register {
             _ if register == self.sp() => "sp".into(),
@@ -88,6 +98,8 @@ pub enum Effect {
     /// Sets the upper 16 of its 32 bits.
     SetTop(Register, i32),
     Clobber(Register),
+    /// Sets it to an address in the code.
+    Point(Register, u64),
     /// Takes the address for the instruction's loads and stores, before any of them changes its register.
     Address(Register),
     /// From that address plus an offset.
@@ -116,6 +128,7 @@ impl Effect {
             | Self::Subtract(to, ..)
             | Self::SetTop(to, _)
             | Self::Clobber(to)
+            | Self::Point(to, _)
             | Self::Load(to, _) => Some(to),
             Self::Address(_) | Self::Store(..) | Self::Sign(_) => None,
         }
@@ -153,11 +166,24 @@ pub struct Instruction {
     pub sets_flags: bool,
     pub effects: Vec<Effect>,
     pub flow: Flow,
+    /// For a call through a register: that register.
+    pub callee: Option<Register>,
+    /// For a jump through a table that could be read: where it may lead.
+    pub cases: Vec<u64>,
 }
 
 impl Instruction {
     pub fn end(&self) -> u64 {
         self.address + self.size
+    }
+
+    /// Whether an operand is the whole or a part of a register.
+    pub fn mentions(&self, isa: Isa, register: Register) -> bool {
+        let operands = self.text.split_once(' ').map_or("", |(_, operands)| operands);
+        operands.split([' ', ',', '{', '}', '[', ']', '!']).any(|word| match isa {
+            Isa::Arm => a32::overlapped(word).contains(&register),
+            Isa::Arm64 => a64::overlapped(word) == Some(register),
+        })
     }
 
     /// What assemblers fill gaps with.

@@ -79,7 +79,10 @@ impl Access {
             None => Effect::Clobber(base),
         };
         let writeback = if after != "!" {
-            operands.get(1).map(|step| advance(number(step)))
+            operands.get(1).map(|step| match register(step) {
+                Some(step) if operands.len() == 2 => Effect::Add(base, Source::Register(base), Source::Register(step)),
+                _ => advance(number(step)),
+            })
         } else if index.is_some() {
             Some(advance(offset))
         } else {
@@ -91,6 +94,11 @@ impl Access {
     pub fn stepping(base: Register, offset: i32, step: Option<i32>) -> Self {
         let writeback = step.map(|step| Effect::Add(base, Source::Register(base), Source::Number(step)));
         Self { base, offset: Some(offset), writeback }
+    }
+
+    /// For a transfer of a list, whose `!` moves the base past all of it.
+    pub fn past(self, operand: &str, size: i32) -> Self {
+        if operand.ends_with('!') { Self::stepping(self.base, 0, Some(size)) } else { self }
     }
 
     /// Loads or stores parts that lie next to each other in memory.

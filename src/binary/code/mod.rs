@@ -1,15 +1,20 @@
-//! The functions of an ELF file and their instructions.
+//! The functions of an ELF or Mach-O file and their instructions.
+
+mod cases;
+mod stripped;
+mod words;
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
 use anyhow::Result;
 use object::{
-    File, Object, ObjectKind, ObjectSection, ObjectSymbol, RelocationTarget, SectionIndex, SectionKind, SymbolKind,
+    BinaryFormat, File, Object, ObjectKind, ObjectSection, ObjectSymbol, RelocationTarget, SectionIndex, SectionKind,
+    SymbolKind, SymbolScope,
 };
 
 use super::arm::{self, Flow, Instruction, Isa, Mode};
-use super::elf;
+use super::{elf, macho};
 
 /// A section's index and an address in it. In an object file, each section starts at 0.
 pub type Position = (usize, u64);
@@ -22,6 +27,29 @@ pub struct Function {
     pub size: u64,
     /// Where the next function starts, or the section ends. Code without a name may lie before that.
     pub limit: u64,
+    pub linkage: Linkage,
+    /// Whether it is a piece of another function, and is entered with that one's frame.
+    pub is_part: bool,
+}
+
+/// Who may call a function.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Linkage {
+    Public,
+    /// The other objects of its library may.
+    Hidden,
+    Local,
+}
+
+impl Function {
+    /// One that the symbols say nothing of.
+    fn nameless(start: Position) -> Self {
+        Self { name: format!("{:#x}", start.1), start, size: 0, limit: 0, linkage: Linkage::Local, is_part: false }
+    }
+
+    pub fn is_nameless(&self) -> bool {
+        self.name.starts_with("0x")
+    }
 }
 
 /// ARM's mapping symbols say what kind of code or data follows them.
@@ -47,31 +75,74 @@ fn position(file: &File, symbol: &object::Symbol) -> Option<(Position, u64)> {
 }
 
 fn read_functions(file: &File, modes: &BTreeMap<Position, Mode>) -> Vec<Function> {
-    let mut symbols = Vec::new();
+    let is_apples = file.format() == BinaryFormat::MachO;
+    let mut functions = Vec::new();
     for symbol in file.symbols().chain(file.dynamic_symbols()).filter(elf::is_function) {
-        if let Some((start, section_end)) = position(file, &symbol)
+        let name = symbol.name().unwrap_or_default();
+        // Apple's assembler keeps some of its own labels.
+        let is_temporary = is_apples && name.starts_with(['l', 'L']);
+        if let Some((start, _)) = position(file, &symbol)
             && (symbol.kind() == SymbolKind::Text || modes.get(&start) != Some(&Mode::Data))
+            && !is_temporary
         {
-            symbols.push((start, section_end, symbol));
+            let linkage = match symbol.scope() {
+                SymbolScope::Dynamic => Linkage::Public,
+                SymbolScope::Linkage => Linkage::Hidden,
+                _ => Linkage::Local,
+            };
+            let name = elf::demangle(if is_apples { name.strip_prefix('_').unwrap_or(name) } else { name });
+            functions.push(Function {
+                is_part: name.contains(".cold") && !is_apples,
+                name,
+                start,
+                size: symbol.size(),
+                limit: 0,
+                linkage,
+            });
         }
     }
-    symbols.sort_by_key(|(start, _, symbol)| (*start, !symbol.is_global(), symbol.size() == 0));
-    symbols.dedup_by_key(|(start, ..)| *start);
+    if is_apples && let Some(text) = file.section_by_name("__text") {
+        let starts =
+            macho::function_starts(file).into_iter().filter(|start| start.wrapping_sub(text.address()) < text.size());
+        functions.extend(starts.map(|start| Function::nameless((text.index().0, start))));
+    }
+    in_order(file, functions)
+}
 
-    let mut functions = Vec::with_capacity(symbols.len());
-    for (index, (start, section_end, symbol)) in symbols.iter().enumerate() {
-        let mut limit = match symbols.get(index + 1) {
-            Some((next, ..)) if next.0 == start.0 => next.1,
-            _ => *section_end,
+/// Gives each its limit, and keeps one name for each address.
+fn in_order(file: &File, mut functions: Vec<Function>) -> Vec<Function> {
+    functions.sort_by_key(|each| (each.start, each.linkage == Linkage::Local, each.size == 0, each.is_nameless()));
+    functions.dedup_by_key(|function| function.start);
+
+    for index in 0..functions.len() {
+        let Function { start: (section, start), size, .. } = functions[index];
+        let mut limit = match functions.get(index + 1) {
+            Some(next) if next.start.0 == section => next.start.1,
+            _ => file
+                .section_by_index(SectionIndex(section))
+                .map_or(start, |own| own.address().saturating_add(own.size())),
         };
         // In a file that may be stripped, what follows a function need not belong to it.
-        if symbol.size() > 0 && file.symbol_table().is_none() {
-            limit = limit.min(start.1.saturating_add(symbol.size()));
+        if size > 0 && file.symbol_table().is_none() {
+            limit = limit.min(start.saturating_add(size));
         }
-        let name = elf::demangle(symbol.name().unwrap_or_default());
-        functions.push(Function { name, start: *start, size: symbol.size(), limit });
+        functions[index].limit = limit;
     }
     functions
+}
+
+/// The marks that ELF would have.
+fn apples_modes(file: &File) -> BTreeMap<Position, Mode> {
+    let mut modes = BTreeMap::new();
+    let data = macho::data_in_code(file);
+    for section in file.sections().filter(|section| section.kind() == SectionKind::Text) {
+        let index = section.index().0;
+        modes.insert((index, section.address()), Mode::A64);
+        for range in data.iter().filter(|range| range.start.wrapping_sub(section.address()) < section.size()) {
+            modes.extend([((index, range.start), Mode::Data), ((index, range.end), Mode::A64)]);
+        }
+    }
+    modes
 }
 
 /// What a relocation refers to.
@@ -108,7 +179,8 @@ pub struct MachineCode<'a> {
 impl<'a> MachineCode<'a> {
     pub fn of(file: &'a File<'a>) -> Self {
         let mark = |symbol: object::Symbol| Some((position(file, &symbol)?.0, mode_of(&symbol)?));
-        let modes = file.symbols().filter_map(mark).collect();
+        let is_apples_arm64 = file.format() == BinaryFormat::MachO && Isa::of(file) == Some(Isa::Arm64);
+        let modes = if is_apples_arm64 { apples_modes(file) } else { file.symbols().filter_map(mark).collect() };
         Self { file, functions: read_functions(file, &modes), modes }
     }
 
@@ -172,14 +244,34 @@ impl<'a> MachineCode<'a> {
         };
 
         let mut all = Vec::new();
+        let mut data = Vec::new();
         for (index, &(start, mode)) in marks.iter().enumerate() {
             let end = marks.get(index + 1).map_or(base.saturating_add(bytes.len() as u64), |next| next.0);
             let (start, end) = (start.max(wanted.start), end.min(wanted.end));
-            if start < end {
-                all.extend(arm::decode(mode, slice(start, end).unwrap_or_default(), start, &literal)?);
+            let bytes = slice(start, end).unwrap_or_default();
+            if mode == Mode::Data && !bytes.is_empty() {
+                let mut neighbours = marks[..index].iter().rev().chain(&marks[index..]).map(|mark| mark.1);
+                let usual = if self.file.is_64() { Mode::A64 } else { Mode::A32 };
+                data.push(words::Data {
+                    start,
+                    bytes,
+                    mode: neighbours.find(|&mode| mode != Mode::Data).unwrap_or(usual),
+                });
+            } else if !bytes.is_empty() {
+                all.extend(arm::decode(mode, bytes, start, &literal)?);
             }
         }
 
+        let is_start =
+            |address| self.function_at((section, address)).is_some_and(|own| own.start == (section, address));
+        let is_relocated = |address| relocated.contains_key(&address);
+        words::add_instructions(
+            &mut all,
+            &data,
+            &words::Surroundings { is_start: &is_start, is_relocated: &is_relocated },
+        )?;
+
+        cases::add_cases(&mut all, slice);
         for instruction in &mut all {
             if let Some(referent) = relocated.get(&instruction.address) {
                 apply_relocation(instruction, referent);
@@ -200,7 +292,10 @@ impl<'a> MachineCode<'a> {
             let is_mark =
                 matches!(relocation.flags(), object::RelocationFlags::Elf { r_type } if [0, 40].contains(&r_type.0));
             if !is_mark {
-                fields.insert(at, self.referent(section, &relocation).unwrap_or_default());
+                fields.insert(
+                    section.address().wrapping_add(at),
+                    self.referent(section, &relocation).unwrap_or_default(),
+                );
             }
         }
         fields

@@ -1,4 +1,4 @@
-use super::metadata::{MEMBER_REF, METHOD_DEF, TYPE_DEF, TYPE_REF, compressed};
+use super::metadata::{ASSEMBLY, ASSEMBLY_REF, MEMBER_REF, METHOD_DEF, TYPE_DEF, TYPE_REF, compressed};
 use super::*;
 use crate::binary::testing::{damaged, inspect, put};
 use crate::model::{AotRules, Runtime};

@@ -4,7 +4,7 @@ mod guarded;
 mod survey;
 #[cfg(test)]
 mod tests;
-mod text;
+pub mod text;
 mod traps;
 
 use anyhow::Result;

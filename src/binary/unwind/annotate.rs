@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
-use object::{Object, ObjectKind, ObjectSymbol, SymbolKind, elf};
+use object::{BinaryFormat, Object, ObjectKind, ObjectSymbol, SymbolKind, elf};
 
-use super::audit::{self, Present};
+use super::audit;
 use super::exidx::{self, CANNOT_UNWIND, LOOK_BACK};
-use super::frame::Rule;
 use super::object_file::{ObjectFile, Relocation};
+use super::present::Present;
 use super::proof::{self, Row};
-use super::{Kind, Tables, cfi, directives};
-use crate::binary::arm::{Instruction, Isa};
+use super::rule::Rule;
+use super::{Kind, Tables, cfi, cfi_writer, directives, findings};
+use crate::binary::arm::{Instruction, Isa, Signature};
 use crate::binary::code::{self, Function, MachineCode};
 use crate::model::Finding;
 
@@ -48,15 +49,21 @@ fn stretches<'a>(code: &[Instruction], rows: &'a [Row]) -> Vec<Stretch<'a>> {
     stretches
 }
 
+pub fn has_key_b(stretches: &[Stretch]) -> bool {
+    stretches.iter().filter_map(|stretch| stretch.rule).any(|rule| rule.signature == Some(Signature::KeyB))
+}
+
+/// A Mach-O file stays as it is, and gets only the directives.
 pub fn annotate(name: &str, bytes: &[u8], tables: Tables) -> Result<Annotated> {
     let file = object::File::parse(bytes)?;
     ensure!(
         file.kind() == ObjectKind::Relocatable,
         "it is linked already; annotate its objects or archives, and link again"
     );
+    let is_elf = file.format() == BinaryFormat::Elf;
     let isa = match Isa::of(&file) {
-        Some(isa) if file.is_little_endian() => isa,
-        _ => anyhow::bail!("only code for armv7 and arm64 can be annotated"),
+        Some(isa) if file.is_little_endian() && (is_elf || isa == Isa::Arm64) => isa,
+        _ => anyhow::bail!("only code for armv7 and arm64 can be annotated, and of Apple's only that for arm64"),
     };
     let mut addresses = file.symbols().filter(|symbol| symbol.section_index().is_some()).map(|symbol| symbol.address());
     ensure!(addresses.all(|address| address <= u32::MAX.into()), "a symbol lies over 4GiB into its section");
@@ -67,7 +74,8 @@ pub fn annotate(name: &str, bytes: &[u8], tables: Tables) -> Result<Annotated> {
         return Ok(Annotated { bytes: bytes.to_vec(), ..Annotated::default() });
     }
 
-    let mut editor = Editor { file: ObjectFile::read(bytes)?, isa, common_entry: None };
+    let mut editor =
+        if is_elf { Some(Editor { file: ObjectFile::read(bytes)?, isa, common_entries: [None; 2] }) } else { None };
     let mut annotated = Annotated::default();
     let gaps = |function: &Function| -> Vec<_> {
         present.kinds().filter_map(|kind| Some((kind, present.gap(kind, function, &code)?))).collect()
@@ -79,14 +87,16 @@ pub fn annotate(name: &str, bytes: &[u8], tables: Tables) -> Result<Annotated> {
         let section = functions[0].start.0;
         let instructions =
             code.instructions(section)?.context("it has been stripped of the symbols that tell code from data")?;
-        let anchor = editor.anchor(&file, section);
+        let anchor = editor.as_mut().map(|editor| editor.anchor(&file, section)).unwrap_or_default();
 
         let mut entries: Vec<IndexEntry> = Vec::new();
-        for (function, proof) in functions.iter().zip(proof::prove(isa, functions, &instructions, &|_| false)) {
+        let proofs = proof::prove(isa, functions, &instructions, &|_| false);
+        for function in functions {
+            let proof = proofs.of(function);
             let mut kinds = Vec::new();
             let mut unfilled = Vec::new();
             for (kind, gap) in gaps(function) {
-                if audit::obstacle(kind, function, &proof).is_none() {
+                if findings::obstacle(kind, function, &proof).is_none() {
                     kinds.push(kind);
                 } else {
                     unfilled.push((kind, gap));
@@ -98,7 +108,7 @@ pub fn annotate(name: &str, bytes: &[u8], tables: Tables) -> Result<Annotated> {
                 entries.push((function.start.1, None));
             }
             if !unfilled.is_empty() && !audit::is_exempt(function) {
-                annotated.findings.push(audit::missing(name, function, &unfilled, Some(&proof)));
+                annotated.findings.push(findings::missing(name, function, &unfilled, Some(&proof)));
             }
             let Ok(rows) = &proof else { continue };
             if kinds.is_empty() {
@@ -109,20 +119,28 @@ pub fn annotate(name: &str, bytes: &[u8], tables: Tables) -> Result<Annotated> {
             let stretches = stretches(own, rows);
             if kinds.contains(&Kind::Exidx) {
                 entries.extend(index_entries(&stretches));
+                annotated.findings.extend(findings::blind_spot(name, function, rows));
             }
-            if kinds.contains(&Kind::Cfi) {
+            if kinds.contains(&Kind::Cfi)
+                && let Some(editor) = &mut editor
+            {
                 editor.describe(function, &stretches, end_of(function, own, rows), anchor);
             }
             annotated.functions += 1;
             annotated.directives += &directives::of(isa, name, function, &kinds, own, &stretches);
         }
-        if entries.iter().any(|(_, words)| words.is_some()) {
+        if entries.iter().any(|(_, words)| words.is_some())
+            && let Some(editor) = &mut editor
+        {
             editor.index(section, entries, anchor);
         }
     }
 
-    annotated.findings.extend(audit::nameless(name, &code));
-    annotated.bytes = if annotated.functions == 0 { bytes.to_vec() } else { editor.file.write() };
+    annotated.findings.extend(findings::nameless(name, &code));
+    annotated.bytes = match editor {
+        Some(editor) if annotated.functions > 0 => editor.file.write(),
+        _ => bytes.to_vec(),
+    };
     Ok(annotated)
 }
 
@@ -154,8 +172,8 @@ fn index_entries(stretches: &[Stretch]) -> Vec<IndexEntry> {
 struct Editor {
     file: ObjectFile,
     isa: Isa,
-    /// Where ours is in `.eh_frame`.
-    common_entry: Option<usize>,
+    /// Where ours are in `.eh_frame`: the usual one, and that for the second signing key.
+    common_entries: [Option<usize>; 2],
 }
 
 /// A symbol, and its address.
@@ -184,16 +202,16 @@ impl Editor {
             None => self.file.add(".eh_frame", elf::SHT_PROGBITS.0, elf::SHF_ALLOC.0, 0, isa.word() as u64),
         };
         let data = &mut self.file.sections[table].data;
-        let common = self.common_entry.unwrap_or(data.len());
-        if self.common_entry.is_none() {
-            self.common_entry = Some(common);
-            data.extend(cfi::common_entry(isa));
-        }
+        let common = *self.common_entries[usize::from(has_key_b(stretches))].get_or_insert_with(|| {
+            let start = data.len();
+            data.extend(cfi_writer::common_entry(isa, has_key_b(stretches)));
+            start
+        });
 
         let start = function.start.1;
         let rows: Vec<_> = stretches.iter().map(|stretch| (stretch.start - start, stretch.rule)).collect();
         let field = data.len() as u64 + cfi::START_FIELD;
-        data.extend(cfi::description(isa, &rows, end - start, data.len() - common));
+        data.extend(cfi_writer::description(isa, &rows, end - start, data.len() - common));
 
         let kind = if isa == Isa::Arm { elf::R_ARM_REL32 } else { elf::R_AARCH64_PREL32 };
         let relocation = Relocation { offset: field, symbol, kind: kind.0, addend: start as i64 - origin as i64 };

@@ -1,18 +1,18 @@
 //! Finds the functions that an unwinder could not step out of, or would step out of wrongly.
 
 use anyhow::Result;
-use object::{Object, ObjectKind, ObjectSection};
+use object::{Architecture, BinaryFormat, Object, ObjectKind, ObjectSection, ObjectSymbol, SymbolKind};
 
-use super::cfi::Frames;
 use super::edges::{self, Failures, Trial};
-use super::exidx::{self, Entry, Index};
-use super::frame::Rule;
-use super::proof::{self, Proof};
-use super::{Kind, Tables};
-use crate::binary::archive::BITCODE;
-use crate::binary::arm::{Flow, Instruction, Isa, Signature};
-use crate::binary::code::{Function, MachineCode, Position};
-use crate::model::{self, Code, Finding, Key, Limit, listing};
+use super::present::{Gap, Present};
+use super::proof::{self, OUTLINED, Proofs};
+use super::rule::Rule;
+use super::{Kind, Tables, convention, findings, is_assembly};
+use crate::binary::archive::{APPLES_BITCODE, BITCODE};
+use crate::binary::arm::{Flow, Instruction, Isa};
+use crate::binary::code::{Function, MachineCode};
+use crate::engine::FilePath;
+use crate::model::{self, Finding, Key, Limit};
 
 /// Compilers and linkers add these without tables, and nothing unwinds through them.
 const EXEMPT: [&str; 10] = [
@@ -38,93 +38,13 @@ pub struct Audit {
     pub compared: usize,
 }
 
-/// The tables that one file has, of those that are asked for.
-pub struct Present {
-    index: Option<Index>,
-    frames: Option<Frames>,
-}
-
-impl Present {
-    pub fn read(file: &object::File, tables: Tables) -> Result<Self> {
-        let is_armv7 = Isa::of(file) == Some(Isa::Arm);
-        let wants = |kind| tables.kinds(is_armv7).contains(&kind);
-        // On armv7 only debuggers and profilers read CFI, and they take `.debug_frame` too.
-        Ok(Self {
-            index: if wants(Kind::Exidx) { Some(Index::read(file)?) } else { None },
-            frames: if wants(Kind::Cfi) { Some(Frames::read(file, is_armv7)?) } else { None },
-        })
+impl Audit {
+    pub fn add(&mut self, other: Self) {
+        self.findings.extend(other.findings);
+        self.functions += other.functions;
+        self.covered += other.covered;
+        self.compared += other.compared;
     }
-
-    pub fn kinds(&self) -> impl Iterator<Item = Kind> {
-        let kinds: &[Kind] = match (&self.index, &self.frames) {
-            (Some(_), Some(_)) => &[Kind::Exidx, Kind::Cfi],
-            (Some(_), None) => &[Kind::Exidx],
-            (None, Some(_)) => &[Kind::Cfi],
-            (None, None) => &[],
-        };
-        kinds.iter().copied()
-    }
-
-    /// Whether a table has a form here that no rule can stand for.
-    fn is_unreadable(&self, position: Position) -> bool {
-        let entry = self.index.as_ref().and_then(|index| index.entry(position));
-        matches!(entry, Some((_, exidx::Entry::Unwinds(None))))
-            || self.frames.as_ref().is_some_and(|frames| frames.is_unreadable(position))
-    }
-
-    /// Returns the rules that may be meant for an instruction of a function.
-    pub fn rules(&self, kind: Kind, position: Position, function: &Function) -> Vec<&Rule> {
-        match kind {
-            Kind::Exidx => self.index.iter().flat_map(|index| index.rules(position, function.start.1)).collect(),
-            Kind::Cfi => self.frames.iter().filter_map(|frames| frames.rule(position)).collect(),
-        }
-    }
-
-    /// Whether an unwinder would stop here.
-    fn ends_at(&self, kind: Kind, position: Position) -> bool {
-        match kind {
-            Kind::Exidx => self.entry_start(position).is_none_or(|(_, can_unwind)| !can_unwind),
-            Kind::Cfi => self.frames.as_ref().is_some_and(|frames| frames.end_at(position)),
-        }
-    }
-
-    /// Where the exidx entry starts that covers a place.
-    pub fn entry_start(&self, position: Position) -> Option<(Position, bool)> {
-        self.index.as_ref()?.entry(position).map(|(start, entry)| (start, matches!(entry, Entry::Unwinds(_))))
-    }
-
-    /// How a function lacks a table.
-    pub fn gap(&self, kind: Kind, function: &Function, code: &MachineCode) -> Option<Gap> {
-        if kind == Kind::Cfi {
-            return if self.frames.as_ref()?.cover(function.start) { None } else { Some(Gap::Absent) };
-        }
-        let Some((start, can_unwind)) = self.entry_start(function.start) else { return Some(Gap::Absent) };
-        if !can_unwind {
-            return Some(Gap::Refuses);
-        }
-
-        // An entry has no end, so a function without one is silently unwound as the one before it.
-        let owner = code.function_at(start)?;
-        let is_another = owner.start.0 == start.0 && owner.start != function.start;
-        if is_another && function.start.1 - owner.start.1 >= owner.size {
-            return Some(Gap::Borrowed(owner.name.clone()));
-        }
-        None
-    }
-
-    /// A call changes no frame, so CFI that changes after one says that it does not come back.
-    fn is_last_call(&self, section: usize, instruction: &Instruction) -> bool {
-        let Some(frames) = &self.frames else { return false };
-        matches!(instruction.flow, Flow::Call(_))
-            && frames.rule((section, instruction.address)) != frames.rule((section, instruction.end()))
-    }
-}
-
-pub enum Gap {
-    Absent,
-    Refuses,
-    /// It lies under the entry of this function.
-    Borrowed(String),
 }
 
 pub fn is_exempt(function: &Function) -> bool {
@@ -133,99 +53,134 @@ pub fn is_exempt(function: &Function) -> bool {
         || ["_veneer", "_from_arm", "_from_thumb"].iter().any(|end| function.name.ends_with(end))
 }
 
+fn unchecked(message: String, fix: &str) -> Finding {
+    Finding::not_enforced(model::Gap::Escaped(Limit::Unwind), message).setting(Key::Unwind).fix(fix)
+}
+
+/// Compilers leave their names in an object, and a file symbol that names the source.
+fn is_hand_written(name: &str, file: &object::File) -> bool {
+    let mut sources =
+        file.symbols().filter(|symbol| symbol.kind() == SymbolKind::File).filter_map(|symbol| symbol.name().ok());
+    let is_object = file.format() == BinaryFormat::Elf && file.kind() == ObjectKind::Relocatable;
+    let has_no_compiler =
+        file.section_by_name(".comment").is_none() && sources.all(|source| is_assembly(&FilePath::new(source)));
+    is_assembly(&FilePath::new(name)) || (is_object && has_no_compiler)
+}
+
 /// `name` is the file's, or that of its source.
 pub fn audit(name: &str, bytes: &[u8], tables: Tables) -> Result<Audit> {
     let mut audit = Audit::default();
     let is_lto = |section: object::Section| section.name().is_ok_and(|name| name.starts_with(".gnu.lto_"));
-    if bytes.starts_with(BITCODE) || object::File::parse(bytes)?.sections().any(is_lto) {
+    if bytes.starts_with(BITCODE)
+        || bytes.starts_with(APPLES_BITCODE)
+        || object::File::parse(bytes)?.sections().any(is_lto)
+    {
         let message = "with `-flto`, code is made at link time, so its unwind tables were not checked";
-        audit.findings.push(
-            Finding::not_enforced(model::Gap::Escaped(Limit::Unwind), message)
-                .setting(Key::Unwind)
-                .fix("remove `-flto`"),
-        );
+        audit.findings.push(unchecked(message.into(), "remove `-flto`"));
         return Ok(audit);
     }
     let file = object::File::parse(bytes)?;
-    let code = MachineCode::of(&file);
-    let present = Present::read(&file, tables)?;
+    if file.format() == BinaryFormat::MachO
+        && ![Architecture::Aarch64, Architecture::X86_64].contains(&file.architecture())
+    {
+        let message = format!("{name} has code for one of Apple's 32-bit systems, whose unwinding is not checked");
+        audit.findings.push(unchecked(message, "check its slice for arm64"));
+        return Ok(audit);
+    }
 
-    let mut wrong_at_edges = Vec::new();
+    let mut code = MachineCode::of(&file);
+    let present = Present::read(&file, tables)?;
+    if code.is_stripped() && !code.add_nameless(&present.starts(Isa::of(&file)), &|position| present.cover(position))? {
+        let message = format!(
+            "{name} is stripped, and its code cannot be read, so only the functions that it exports were checked"
+        );
+        audit.findings.push(unchecked(message, "check it before it is stripped"));
+    }
+
+    let mut auditor = Auditor {
+        name,
+        code: &code,
+        present: &present,
+        is_hand_written: is_hand_written(name, &file),
+        audit,
+        at_edges: Vec::new(),
+    };
     for functions in code.groups() {
         let section = functions[0].start.0;
         let instructions = code.instructions(section)?;
+        let is_last_call = |each: &Instruction| present.is_last_call(section, each);
         let readable = Isa::of(&file).zip(instructions.as_deref());
-        let proofs = match readable {
-            Some((isa, all)) => proof::prove(isa, functions, all, &|each| present.is_last_call(section, each)),
-            None => Vec::new(),
-        };
-
-        for (number, function) in functions.iter().enumerate() {
-            if is_exempt(function) {
-                continue;
-            }
-            let proof = proofs.get(number);
-            let rows = match proof {
-                Some(Ok(rows)) => &rows[..],
-                _ => &[],
-            };
-
-            let mut gaps = Vec::new();
-            for kind in present.kinds() {
-                let trials = trials(&present, kind, function, rows);
-                let Failures { body, edge } = match readable {
-                    Some((isa, all)) => edges::failures(isa, code_of(function, all), &trials),
-                    None => Failures::default(),
-                };
-                match present.gap(kind, function, &code) {
-                    // A linker merges entries that are equal.
-                    Some(Gap::Borrowed(_)) if file.kind() != ObjectKind::Relocatable && body.is_empty() => {}
-                    Some(gap) => gaps.push((kind, gap)),
-                    None if !body.is_empty() => audit.findings.push(wrong(name, kind, function, &body)),
-                    None if !edge.is_empty() => wrong_at_edges.push(function.name.clone()),
-                    None => {}
-                }
-            }
-
-            audit.functions += 1;
-            if !gaps.is_empty() {
-                audit.findings.push(missing(name, function, &gaps, proof));
-                continue;
-            }
-            audit.covered += 1;
-            if rows.iter().any(|row| present.is_unreadable((section, row.instruction.address))) {
-                audit.findings.push(unread(name, function));
-            } else if proof.is_some_and(Result::is_ok) {
-                audit.compared += 1;
-            }
+        let proofs = readable.map(|(isa, all)| proof::prove(isa, functions, all, &is_last_call));
+        for function in functions.iter().filter(|function| !is_exempt(function)) {
+            auditor.add(function, proofs.as_ref());
         }
     }
 
-    audit.findings.extend(nameless(name, &code));
-    wrong_at_edges.dedup();
-    if !wrong_at_edges.is_empty() {
-        audit.findings.push(at_edges(name, &wrong_at_edges));
+    let Auditor { mut audit, at_edges, .. } = auditor;
+    audit.findings.extend(findings::nameless(name, &code));
+    if !at_edges.is_empty() {
+        audit.findings.push(findings::at_edges(&at_edges));
     }
     Ok(audit)
 }
 
-fn unread(file: &str, function: &Function) -> Finding {
-    let message = format!(
-        "the table of `{}` in {file} has a form that is not read, so it was not compared with the code",
-        function.name
-    );
-    Finding::warning(Code::NotEnforced, message).setting(Key::Unwind).symbol(&function.name).fix("check it by hand")
+struct Auditor<'a> {
+    name: &'a str,
+    code: &'a MachineCode<'a>,
+    present: &'a Present,
+    is_hand_written: bool,
+    audit: Audit,
+    /// The functions for `findings::at_edges`.
+    at_edges: Vec<(String, String)>,
 }
 
-/// Code that a function jumps to in another section has no symbol, and so would pass unseen.
-pub fn nameless(file: &str, code: &MachineCode) -> Vec<Finding> {
-    let finding = |section: &str| {
-        Finding::error(Code::UnwindMissing, format!("the code in {section} of {file} belongs to no function"))
-            .setting(Key::Unwind)
-            .symbol(section)
-            .fix("move it into the function that jumps to it; or give it a symbol, and describe its frame by hand")
-    };
-    code.sections_without_functions().into_iter().map(finding).collect()
+impl Auditor<'_> {
+    /// There are no `proofs` for code that cannot be read.
+    fn add(&mut self, function: &Function, proofs: Option<&Proofs>) {
+        let (name, present, found) = (self.name, self.present, &mut self.audit.findings);
+        let proof = proofs.map(|proofs| proofs.of(function));
+        let rows = match &proof {
+            // Its compiler gives it the table of an empty function, whatever it does.
+            Some(Ok(rows)) if !function.name.starts_with(OUTLINED) => &rows[..],
+            _ => &[],
+        };
+        found.extend(proofs.and_then(|proofs| convention::violation(name, function, proofs)));
+
+        let mut gaps = Vec::new();
+        for kind in present.kinds() {
+            let trials = trials(present, kind, function, rows);
+            let Failures { body, edge } = match proofs {
+                Some(Proofs { section, .. }) => {
+                    edges::failures(section.isa, code_of(function, section.instructions), &trials)
+                }
+                None => Failures::default(),
+            };
+            let can_be_mended = kind == Kind::Cfi && self.is_hand_written;
+            match present.gap(kind, function, self.code) {
+                // A linker merges entries that are equal.
+                Some(Gap::Borrowed(_)) if self.code.file.kind() != ObjectKind::Relocatable && body.is_empty() => {}
+                Some(gap) => gaps.push((kind, gap)),
+                None if !body.is_empty() => found.push(findings::wrong(name, kind, function, &body)),
+                None if !edge.is_empty() && can_be_mended => found.push(findings::wrong_at_edge(name, function, &edge)),
+                None if !edge.is_empty() && self.at_edges.last().is_none_or(|(last, _)| *last != function.name) => {
+                    self.at_edges.push((function.name.clone(), findings::first_fault(name, kind, function, &edge)));
+                }
+                None => {}
+            }
+        }
+
+        self.audit.functions += 1;
+        if !gaps.is_empty() {
+            found.push(findings::missing(name, function, &gaps, proof.as_ref()));
+            return;
+        }
+        self.audit.covered += 1;
+        if rows.iter().any(|row| present.is_unreadable((function.start.0, row.instruction.address))) {
+            found.push(findings::unread(name, function));
+        } else if !rows.is_empty() {
+            self.audit.compared += 1;
+        }
+    }
 }
 
 fn trials<'a>(present: &'a Present, kind: Kind, function: &Function, rows: &[proof::Row<'a>]) -> Vec<Trial<'a>> {
@@ -242,7 +197,13 @@ fn trials<'a>(present: &'a Present, kind: Kind, function: &Function, rows: &[pro
             (Some("gives no way to its caller".into()), None)
         } else {
             let rules = present.rules(kind, position, function).into_iter();
-            let verdicts = rules.map(|rule| (row.state.mismatch(rule, &row.rule, row.is_call), Some(rule)));
+            let unsigned;
+            let mut own = &*row.rule;
+            if own.signature.is_some() && present.is_compact(position) {
+                unsigned = Rule { signature: None, ..own.clone() };
+                own = &unsigned;
+            }
+            let verdicts = rules.map(|rule| (row.state.mismatch(rule, own, row.is_call), Some(rule)));
             let Some(best) = verdicts.min_by_key(|(fault, _)| fault.is_some()) else { continue };
             best
         };
@@ -250,81 +211,6 @@ fn trials<'a>(present: &'a Present, kind: Kind, function: &Function, rows: &[pro
         trials.push(Trial { instruction: row.instruction, table, depth, is_uncertain: row.is_uncertain, fault });
     }
     trials
-}
-
-pub fn wrong(file: &str, kind: Kind, function: &Function, body: &[&Trial]) -> Finding {
-    let first = proof::location(function, body[0].instruction);
-    let fault = body[0].fault.as_deref().unwrap_or_default();
-    let mut addresses: Vec<_> = body.iter().map(|trial| trial.instruction.address).collect();
-    addresses.sort();
-    addresses.dedup();
-    let more = if addresses.len() > 1 {
-        format!("; it is wrong at {} instructions of the body", addresses.len())
-    } else {
-        String::new()
-    };
-    Finding::error(Code::UnwindWrong, format!("at {first}, the {kind} of `{}` in {file} {fault}{more}", function.name))
-        .setting(Key::Unwind)
-        .symbol(&function.name)
-        .fix("mend its directives; or remove them, and let `handheld unwind annotate` work them out")
-}
-
-pub fn at_edges(file: &str, functions: &[String]) -> Finding {
-    let (shown, more) = functions.split_at(functions.len().min(3));
-    let mut names: Vec<_> = shown.iter().map(|name| format!("`{name}`")).collect();
-    if !more.is_empty() {
-        names.push(format!("{} more", more.len()));
-    }
-
-    let message = format!(
-        "in {file}, the tables of {} do not hold before the frame is built or after it is torn down",
-        listing(names)
-    );
-    let finding = Finding::note(Code::UnwindWrong, message).setting(Key::Unwind);
-    if let [only] = functions { finding.symbol(only) } else { finding }
-}
-
-/// Why no table of a kind can be written for a function.
-pub fn obstacle(kind: Kind, function: &Function, proof: &Proof) -> Option<String> {
-    let obstacle_at = |row: &proof::Row| {
-        let why = match kind {
-            Kind::Exidx => exidx::steps(&row.rule).err()?,
-            Kind::Cfi if row.rule.signature == Some(Signature::KeyB) => "it needs `.cfi_b_key_frame`".into(),
-            Kind::Cfi => return None,
-        };
-        Some(format!("at {}, {why}", proof::location(function, row.instruction)))
-    };
-    match proof {
-        Ok(rows) => rows.chunk_by(|a, b| a.rule == b.rule).find_map(|alike| obstacle_at(&alike[0])),
-        Err(why) => Some(why.clone()),
-    }
-}
-
-pub fn missing(file: &str, function: &Function, gaps: &[(Kind, Gap)], proof: Option<&Proof>) -> Finding {
-    let words = gaps.iter().map(|gap| match gap {
-        (Kind::Cfi, _) => "has no CFI".into(),
-        (_, Gap::Absent) => "has no exidx entry".into(),
-        (_, Gap::Refuses) => "is marked `cantunwind`".into(),
-        (_, Gap::Borrowed(owner)) => format!("has no exidx entry, and would be unwound by that of `{owner}`"),
-    });
-    let mut message = format!("`{}` in {file} {}", function.name, words.collect::<Vec<String>>().join(", and "));
-    let directives = gaps.iter().map(|(kind, _)| match kind {
-        Kind::Exidx => "`.fnstart`, `.save`, `.pad` and `.fnend`",
-        Kind::Cfi => "`.cfi_startproc`, `.cfi_endproc` and a `.cfi_` line for each change of frame",
-    });
-    let by_hand = format!("describe its frame with {}", directives.collect::<Vec<_>>().join("; and with "));
-
-    let mut fix = by_hand;
-    if let Some(proof) = proof {
-        match gaps.iter().find_map(|(kind, _)| obstacle(*kind, function, proof)) {
-            Some(why) => message += &format!(". None can be worked out: {why}"),
-            None => {
-                fix = "`handheld unwind annotate`, or `annotate=#true` on `unwind`, adds it without changing the code"
-                    .into()
-            }
-        }
-    }
-    Finding::error(Code::UnwindMissing, message).setting(Key::Unwind).symbol(&function.name).fix(fix)
 }
 
 /// The instructions of a function.

@@ -1,21 +1,22 @@
-//! DWARF call frame information, in `.eh_frame` or `.debug_frame`.
+//! Reads DWARF call frame information, in `.eh_frame` or `.debug_frame`, and Apple's compact form of it.
 
 use std::collections::BTreeMap;
 
 use anyhow::Result;
 use gimli::{BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EndianSlice, LittleEndian, RegisterRule};
-use gimli::{UnwindContext, UnwindSection, UnwindTableRow, Vendor, constants};
+use gimli::{Operation, UnwindContext, UnwindSection, UnwindTableRow, Vendor};
 use object::{File, Object, ObjectSection, Section};
 
-use super::frame::{Place, Rule};
+use super::compact;
 use super::relocation::Pointers;
+use super::rule::{Place, Rule, Via};
 use crate::binary::arm::{D8, Isa, Register, Signature};
 use crate::binary::code::Position;
 
 /// In a frame description, the start address follows the length and the pointer to its common entry.
 pub const START_FIELD: u64 = 8;
 
-fn dwarf_number(isa: Isa, register: Register) -> u16 {
+pub fn dwarf_number(isa: Isa, register: Register) -> u16 {
     let first_double = if isa == Isa::Arm { 256 } else { 64 };
     if register < D8 { register.into() } else { first_double + u16::from(register - D8 + 8) }
 }
@@ -24,6 +25,7 @@ struct Description {
     length: u64,
     /// From each offset on.
     rows: Vec<(u64, Row)>,
+    is_compact: bool,
 }
 
 enum Row {
@@ -68,7 +70,7 @@ impl Frames {
         let address_size = if file.is_64() { 8 } else { 4 };
         let mut frames = Self(BTreeMap::new());
         for section in file.sections() {
-            if section.name() == Ok(".eh_frame") {
+            if matches!(section.name(), Ok(".eh_frame" | "__eh_frame")) {
                 let (data, augmentations) = with_known_augmentations(section.data()?);
                 let mut table = EhFrame::new(&data, LittleEndian);
                 table.set_address_size(address_size);
@@ -81,6 +83,11 @@ impl Frames {
                 table.set_address_size(address_size);
                 frames.add(file, &section, &table, &BTreeMap::new())?;
             }
+        }
+        // An unwinder looks at these first.
+        for compact::Entry { start, length, rule } in compact::entries(file)? {
+            let rows = rule.into_iter().map(|rule| (0, Row::Rule(rule))).collect();
+            frames.0.insert(start, Description { length, rows, is_compact: true });
         }
         Ok(frames)
     }
@@ -119,11 +126,15 @@ impl Frames {
                 let return_column = frame.cie().return_address_register();
                 let read = match row.register(return_column) {
                     Some(RegisterRule::Undefined) => Row::NoCaller,
-                    _ => rule_of(Isa::of(file), row, return_column, key).map_or(Row::Unreadable, Row::Rule),
+                    _ => {
+                        let stack = way_to_stack(row.cfa(), table, frame.cie().encoding());
+                        let rule = stack.and_then(|stack| rule_of(Isa::of(file), stack, row, return_column, key));
+                        rule.map_or(Row::Unreadable, Row::Rule)
+                    }
                 };
                 rows.push((row.start_address().wrapping_sub(frame.initial_address()), read));
             }
-            self.0.insert(start, Description { length: frame.len(), rows });
+            self.0.insert(start, Description { length: frame.len(), rows, is_compact: false });
         }
         Ok(())
     }
@@ -133,6 +144,15 @@ impl Frames {
         // A function with no instructions, such as one that is unreachable, has a description of length 0.
         let offset = address - start;
         if offset < description.length.max(1) { Some((offset, description)) } else { None }
+    }
+
+    /// The start of each description, with whether that is the middle of a function, by its frame.
+    pub fn starts(&self, isa: Option<Isa>) -> impl Iterator<Item = (Position, bool)> {
+        self.0.keys().map(move |&start| (start, isa.is_some_and(|isa| self.rule(start) != Some(&Rule::at_entry(isa)))))
+    }
+
+    pub fn is_compact(&self, position: Position) -> bool {
+        self.description(position).is_some_and(|(_, description)| description.is_compact)
     }
 
     pub fn cover(&self, position: Position) -> bool {
@@ -162,22 +182,58 @@ impl Frames {
 pub const X86_64_RETURN: Register = 16;
 const X86_64_KEPT: [Register; 6] = [3, 6, 12, 13, 14, 15];
 
+fn core(register: gimli::Register) -> Option<Register> {
+    u8::try_from(register.0).ok().filter(|&register| register < D8)
+}
+
+/// Of expressions, it knows the two forms that a `Via` has.
+fn way_to_stack<'a>(
+    cfa: &CfaRule<usize>,
+    table: &impl UnwindSection<EndianSlice<'a, LittleEndian>>,
+    encoding: gimli::Encoding,
+) -> Option<(Register, Option<Via>, i32)> {
+    let expression = match cfa {
+        CfaRule::RegisterAndOffset { register, offset } => {
+            return Some((core(*register)?, None, (*offset).try_into().ok()?));
+        }
+        CfaRule::Expression(expression) => expression.get(table).ok()?,
+    };
+    let mut operations = expression.operations(encoding);
+    let Operation::RegisterOffset { register: base, offset: mut total, .. } = operations.next().ok()?? else {
+        return None;
+    };
+    let mut via = None;
+    while let Some(operation) = operations.next().ok()? {
+        let (index, more) = match operation {
+            Operation::Deref { .. } if via.is_none() => {
+                via = Some(Via::Load(std::mem::take(&mut total).try_into().ok()?));
+                continue;
+            }
+            Operation::PlusConstant { value } => {
+                total = total.checked_add(value.try_into().ok()?)?;
+                continue;
+            }
+            Operation::SignedConstant { value } => (None, value),
+            Operation::RegisterOffset { register, offset, .. } if via.is_none() => (Some(core(register)?), offset),
+            _ => return None,
+        };
+        let Operation::Plus = operations.next().ok()?? else { return None };
+        via = via.or(index.map(Via::Plus));
+        total = total.checked_add(more)?;
+    }
+    Some((core(base)?, via, total.try_into().ok()?))
+}
+
 fn rule_of(
     isa: Option<Isa>,
+    (base, via, offset): (Register, Option<Via>, i32),
     row: &UnwindTableRow<usize>,
     return_column: gimli::Register,
     key: Signature,
 ) -> Option<Rule> {
-    let core = |register: gimli::Register| u8::try_from(register.0).ok().filter(|&register| register < D8);
-    let &CfaRule::RegisterAndOffset { register, offset } = row.cfa() else { return None };
     let is_signed =
         isa == Some(Isa::Arm64) && row.register(gimli::AArch64::RA_SIGN_STATE) == Some(RegisterRule::Constant(1));
-    let mut rule = Rule {
-        base: core(register)?,
-        offset: offset.try_into().ok()?,
-        moved: Vec::new(),
-        signature: if is_signed { Some(key) } else { None },
-    };
+    let mut rule = Rule { base, via, offset, moved: Vec::new(), signature: if is_signed { Some(key) } else { None } };
 
     let lr = isa.map_or(X86_64_RETURN, Isa::lr);
     let kept = isa.map_or(&X86_64_KEPT[..], Isa::kept_registers);
@@ -200,96 +256,4 @@ fn rule_of(
         }
     }
     if rule.place(lr) == Place::Lost { None } else { Some(rule) }
-}
-
-/// What turns one row into the next: one `.cfi_` directive.
-pub enum Change {
-    Base(Register, i32),
-    Moved(Register, Place),
-    Signature,
-}
-
-/// `None` is a row for code that nothing is known to reach, from which there is no way out.
-pub fn changes(isa: Isa, old: &Rule, new: Option<&Rule>) -> (Vec<Change>, Rule) {
-    let new = new.cloned().unwrap_or_else(|| Rule { moved: vec![(isa.lr(), Place::Lost)], ..old.clone() });
-
-    let mut changes = Vec::new();
-    if (old.base, old.offset) != (new.base, new.offset) {
-        changes.push(Change::Base(new.base, new.offset));
-    }
-    for register in isa.kept().chain([isa.lr()]) {
-        if old.place(register) != new.place(register) {
-            changes.push(Change::Moved(register, new.place(register)));
-        }
-    }
-    if old.signature != new.signature {
-        changes.push(Change::Signature);
-    }
-    (changes, new)
-}
-
-fn record(mut body: Vec<u8>, isa: Isa) -> Vec<u8> {
-    body.resize((body.len() + 4).next_multiple_of(isa.word() as usize) - 4, constants::DW_CFA_nop.0);
-    [(body.len() as u32).to_le_bytes().to_vec(), body].concat()
-}
-
-/// For `.eh_frame`: addresses relative to their fields, and distances in bytes.
-pub fn common_entry(isa: Isa) -> Vec<u8> {
-    let pointers = constants::DW_EH_PE_pcrel.0 | constants::DW_EH_PE_sdata4.0;
-    let head = [0, 0, 0, 0, 1, b'z', b'R', 0, 1, 1, isa.lr(), 1, pointers];
-    record([&head[..], &[constants::DW_CFA_def_cfa.0, isa.sp(), 0]].concat(), isa)
-}
-
-/// `rows` are by offset. `behind` is how far before this record its common entry starts.
-pub fn description(isa: Isa, rows: &[(u64, Option<&Rule>)], length: u64, behind: usize) -> Vec<u8> {
-    let mut bytes = [behind as u32 + 4, 0, length as u32].map(u32::to_le_bytes).concat();
-    bytes.push(0);
-
-    let mut rule = Rule::at_entry(isa);
-    let mut at = 0;
-    for &(offset, next) in rows {
-        let (changes, next) = changes(isa, &rule, next);
-        rule = next;
-        if changes.is_empty() {
-            continue;
-        }
-        write_advance(&mut bytes, offset - at);
-        at = offset;
-        for change in changes {
-            write_change(&mut bytes, isa, change);
-        }
-    }
-    record(bytes, isa)
-}
-
-fn write_advance(bytes: &mut Vec<u8>, distance: u64) {
-    if distance < 64 {
-        bytes.push(constants::DW_CFA_advance_loc.0 | distance as u8);
-    } else {
-        bytes.push(constants::DW_CFA_advance_loc4.0);
-        bytes.extend((distance as u32).to_le_bytes());
-    }
-}
-
-fn write_change(bytes: &mut Vec<u8>, isa: Isa, change: Change) {
-    let (opcode, registers, number) = match change {
-        Change::Base(base, offset) => (constants::DW_CFA_def_cfa_sf, vec![base], Some(offset)),
-        Change::Moved(register, Place::Slot(offset)) => {
-            (constants::DW_CFA_offset_extended_sf, vec![register], Some(offset))
-        }
-        Change::Moved(register, Place::Lost) => (constants::DW_CFA_undefined, vec![register], None),
-        Change::Moved(register, Place::Register(same)) if same == register => {
-            (constants::DW_CFA_restore_extended, vec![register], None)
-        }
-        Change::Moved(register, Place::Register(holder)) => (constants::DW_CFA_register, vec![register, holder], None),
-        Change::Signature => (constants::DW_CFA_AARCH64_negate_ra_state, Vec::new(), None),
-    };
-
-    bytes.push(opcode.0);
-    for register in registers {
-        leb128::write::unsigned(bytes, dwarf_number(isa, register).into()).expect("a vector takes it");
-    }
-    if let Some(number) = number {
-        leb128::write::signed(bytes, number.into()).expect("a vector takes it");
-    }
 }

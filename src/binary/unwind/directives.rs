@@ -1,9 +1,9 @@
 //! The directives that would give a function its tables in the source, each under the instruction that it follows.
 
-use super::annotate::Stretch;
-use super::cfi::{self, Change};
+use super::annotate::{Stretch, has_key_b};
+use super::cfi_writer::{self, Change};
 use super::exidx::{self, Step};
-use super::frame::{Place, Rule};
+use super::rule::{Place, Rule};
 use super::{Kind, proof};
 use crate::binary::arm::{D8, Effect, Flow, Instruction, Isa};
 use crate::binary::code::Function;
@@ -19,7 +19,11 @@ pub fn of(
     let has_cfi = kinds.contains(&Kind::Cfi);
     let bodies = if kinds.contains(&Kind::Exidx) { bodies(code, stretches) } else { Vec::new() };
     let mut text = format!("/* {} in {file} */\n", function.name.replace("*/", "* /"));
-    write_block(&mut text, "at its start", &for_kinds(kinds, ".fnstart", ".cfi_startproc"));
+    let mut opening = for_kinds(kinds, ".fnstart", ".cfi_startproc");
+    if has_key_b(stretches) {
+        opening.push(".cfi_b_key_frame".into());
+    }
+    write_block(&mut text, "at its start", &opening);
 
     let mut rule = Rule::at_entry(isa);
     for stretch in stretches {
@@ -33,7 +37,7 @@ pub fn of(
                 lines.extend(for_exidx(rule));
             }
         }
-        let (changes, next) = cfi::changes(isa, &rule, stretch.rule);
+        let (changes, next) = cfi_writer::changes(isa, &rule, stretch.rule);
         rule = next;
         if has_cfi {
             lines.extend(changes.into_iter().map(|change| for_cfi(isa, change)));
@@ -95,9 +99,10 @@ fn for_exidx(rule: &Rule) -> Vec<String> {
     let directive = |step: &Step| match step {
         Step::From(register) => format!(".setfp {}, sp", Isa::Arm.name(*register)),
         Step::Skip(bytes) => format!(".pad #{bytes}"),
+        Step::PopSp => ".save {sp}".into(),
         Step::Pop(group) => format!("{} {{{}}}", if group[0] < D8 { ".save" } else { ".vsave" }, names(group)),
     };
-    exidx::steps(rule).unwrap_or_default().iter().rev().map(directive).collect()
+    exidx::steps(rule).map_or(vec![".cantunwind".into()], |steps| steps.iter().rev().map(directive).collect())
 }
 
 fn for_cfi(isa: Isa, change: Change) -> String {
@@ -110,6 +115,9 @@ fn for_cfi(isa: Isa, change: Change) -> String {
         }
         Change::Moved(register, Place::Register(holder)) => {
             format!(".cfi_register {}, {}", isa.name(register), isa.name(holder))
+        }
+        Change::Expression(bytes) => {
+            format!(".cfi_escape {}", bytes.iter().map(|byte| format!("{byte:#04x}")).collect::<Vec<_>>().join(", "))
         }
         Change::Signature => ".cfi_negate_ra_state".into(),
     }

@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::frame::Rule;
+use super::rule::Rule;
 use crate::binary::arm::{Effect, Flow, Instruction, Isa, Source};
 
 /// A table's rule at one instruction, held against the truth.

@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use object::{File, Object, ObjectSection, SectionIndex};
 
-use super::frame::{Place, Rule};
 use super::relocation::Pointers;
+use super::rule::{Place, Rule, Via};
 use crate::binary::arm::{D8, Isa, Register};
 use crate::binary::code::Position;
 
@@ -20,6 +20,7 @@ const REFUSAL: u32 = 0x80_8000;
 const FINISH: u8 = 0xb0;
 const SP: Register = 13;
 const LR: Register = 14;
+const POP_SP: u32 = 1 << SP;
 
 pub enum Entry {
     CannotUnwind,
@@ -61,6 +62,11 @@ impl Index {
             }
         }
         Ok(Self(entries))
+    }
+
+    /// Those of the entries that can unwind.
+    pub fn starts(&self) -> impl Iterator<Item = Position> {
+        self.0.iter().filter(|(_, entry)| matches!(entry, Entry::Unwinds(_))).map(|(&start, _)| start)
     }
 
     /// With where it starts.
@@ -106,12 +112,13 @@ fn decode(mut program: &[u8]) -> Option<Rule> {
             0x40..=0x7f => frame.skip(-4 * i32::from(opcode & 0x3f) - 4)?,
             0x80..=0x8f => {
                 let mask = u32::from(opcode & 15) << 12 | take_operand(&mut program)? << 4;
-                if mask == 0 {
-                    return None;
+                match mask {
+                    0 => return None,
+                    POP_SP => frame.pop_sp()?,
+                    _ => frame.pop_core(mask)?,
                 }
-                frame.pop_core(mask)?;
             }
-            0x90..=0x9f if frame.popped.is_empty() => {
+            0x90..=0x9f if frame.popped.is_empty() && frame.rule.via.is_none() => {
                 frame.rule.base = opcode & 15;
                 frame.rule.offset = 0;
             }
@@ -154,6 +161,14 @@ impl Unwinding {
         Some(())
     }
 
+    fn pop_sp(&mut self) -> Option<()> {
+        if self.rule.via.is_some() || !self.popped.is_empty() {
+            return None;
+        }
+        self.rule.via = Some(Via::Load(std::mem::take(&mut self.rule.offset)));
+        Some(())
+    }
+
     fn pop_core(&mut self, mask: u32) -> Option<()> {
         for register in 0..16 {
             if mask >> register & 1 == 1 {
@@ -192,6 +207,8 @@ impl Unwinding {
 pub enum Step {
     From(Register),
     Skip(i32),
+    /// Goes on from the address that it pops.
+    PopSp,
     /// Core registers or doubles, in rising order.
     Pop(Vec<Register>),
 }
@@ -203,12 +220,13 @@ pub fn steps(rule: &Rule) -> Result<Vec<Step>, String> {
         match place {
             Place::Slot(offset) if (offset % 4, rule.offset % 4) == (0, 0) => slots.push((offset, register)),
             Place::Lost => {}
-            _ => {
+            Place::Register(holder) => {
+                let (name, holder) = (Isa::Arm.name(register), Isa::Arm.name(holder));
                 return Err(format!(
-                    "{} is kept in another register or out of line, which exidx cannot say",
-                    Isa::Arm.name(register)
+                    "{name} is kept in {holder}, which exidx cannot say; push it in place of that copy, or ask for CFI"
                 ));
             }
+            Place::Slot(_) => return Err("the frame is too odd for exidx; keep the stack aligned to words".into()),
         }
     }
     slots.sort();
@@ -222,6 +240,24 @@ pub fn steps(rule: &Rule) -> Result<Vec<Step>, String> {
     let mut steps = Vec::new();
     if rule.base != SP {
         steps.push(Step::From(rule.base));
+    }
+    match rule.via {
+        Some(Via::Load(at)) if at % 4 == 0 && at.unsigned_abs() < 1 << 16 => {
+            if at != 0 {
+                steps.push(Step::Skip(at));
+            }
+            steps.push(Step::PopSp);
+        }
+        Some(Via::Load(_)) => {
+            return Err("the old stack pointer lies too far away for exidx; keep it in a register".into());
+        }
+        Some(Via::Plus(distance)) => {
+            let name = Isa::Arm.name(distance);
+            return Err(format!(
+                "the frame's size is in {name}, which exidx cannot say; keep the old sp there and end with `mov sp, {name}`, or ask for CFI"
+            ));
+        }
+        None => {}
     }
     let mut at = -rule.offset;
     for (offset, register) in slots {
@@ -247,6 +283,7 @@ pub fn encode(steps: &[Step]) -> Vec<u32> {
     for step in steps {
         match step {
             Step::From(register) => program.push(0x90 | register),
+            Step::PopSp => program.extend([0x82, 0]),
             &Step::Skip(bytes @ 0x204..) => {
                 program.push(0xb2);
                 leb128::write::unsigned(&mut program, (bytes as u64 - 0x204) / 4).expect("a vector takes it");
@@ -290,7 +327,7 @@ mod tests {
 
     fn rule(base: Register, offset: i32, slots: &[(Register, i32)]) -> Rule {
         let moved = slots.iter().map(|&(register, at)| (register, Place::Slot(at))).collect();
-        Rule { base, offset, moved, signature: None }
+        Rule { base, via: None, offset, moved, signature: None }
     }
 
     #[test]
@@ -316,7 +353,7 @@ mod tests {
     fn a_program_that_no_rule_can_stand_for_gives_none() {
         assert_eq!(decode(&[0x80, 0x00]), None, "it refuses to unwind");
         assert_eq!(decode(&[0x84]), None, "it lacks an operand");
-        assert_eq!(decode(&[0x82, 0x00]), None, "it pops sp");
+        assert_eq!(decode(&[0x82, 0x01]), None, "it pops sp among others");
         assert_eq!(decode(&[0xa8, 0x97]), None, "it changes its base after a pop");
         assert_eq!(decode(&[0xff]), None, "its opcode is spare");
         assert_eq!(decode(&[0xb2, 0xff, 0xff, 0xff, 0x7f].repeat(2)), None, "its offset overflows");
@@ -333,9 +370,16 @@ mod tests {
     }
 
     #[test]
+    fn an_old_stack_pointer_in_the_frame_is_popped() {
+        let aligned = Rule { via: Some(Via::Load(8)), ..rule(SP, 8, &[(4, -8), (LR, -4)]) };
+        assert_eq!(encode(&steps(&aligned).unwrap()), [0x8101_0182, 0x00a8_b0b0, 0]);
+        assert_eq!(decode(&[0x01, 0x82, 0x00, 0xa8]), Some(aligned));
+    }
+
+    #[test]
     fn a_rule_that_exidx_cannot_say_has_no_steps() {
         let in_register = Rule { moved: vec![(LR, Place::Register(4))], ..rule(SP, 0, &[]) };
-        assert!(steps(&in_register).err().unwrap().starts_with("lr is kept in another register"));
+        assert!(steps(&in_register).err().unwrap().starts_with("lr is kept in r4"));
         assert!(steps(&rule(SP, 6, &[])).err().unwrap().contains("too odd"));
     }
 }

@@ -4,53 +4,18 @@ use std::cell::OnceCell;
 use std::ops::Deref;
 use std::rc::Rc;
 
-use crate::binary::arm::{D8, Effect, Isa, REGISTERS, Register, Signature, Source};
+use super::rule::{Place, Rule, Via};
+use super::value::Value;
+use crate::binary::arm::{D8, Effect, Isa, REGISTERS, Register, Signature, Source, UNFOLLOWED};
 
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
-pub enum Value {
-    Unknown,
-    /// What a register held when the function was entered.
-    Entry(Register),
-    /// The stack pointer at that time, plus this.
-    Stack(i32),
-    Number(i32),
-    /// The way back from a local subroutine, as the index of an instruction.
-    Return(u32),
-}
+/// A set of registers, with a bit for each.
+pub type Registers = u64;
 
-/// Where the caller's value of a register is.
+/// Why a state has no rule.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
-pub enum Place {
-    /// At this offset from the caller's stack pointer.
-    Slot(i32),
-    Register(Register),
-    Lost,
-}
-
-/// How to get from an instruction to its caller: one row of a table.
-#[derive(Clone, PartialEq, Eq, Hash, Debug)]
-pub struct Rule {
-    /// The caller's stack pointer is this register plus `offset`.
-    pub base: Register,
-    pub offset: i32,
-    /// The registers that do not hold their caller's values, in order.
-    pub moved: Vec<(Register, Place)>,
-    /// That of the return address.
-    pub signature: Option<Signature>,
-}
-
-impl Rule {
-    pub fn at_entry(isa: Isa) -> Self {
-        Self { base: isa.sp(), offset: 0, moved: Vec::new(), signature: None }
-    }
-
-    pub fn place(&self, register: Register) -> Place {
-        self.moved.iter().find(|(moved, _)| *moved == register).map_or(Place::Register(register), |&(_, place)| place)
-    }
-
-    pub fn lost(&self) -> impl Iterator<Item = Register> {
-        self.moved.iter().filter(|(_, place)| *place == Place::Lost).map(|&(register, _)| register)
-    }
+pub enum Loss {
+    Frame,
+    ReturnAddress,
 }
 
 /// Most instructions change nothing that is known, so neighbours share their facts and the rule that follows from them.
@@ -61,11 +26,11 @@ pub struct State(Rc<Facts>);
 pub struct Facts {
     isa: Isa,
     registers: [Value; REGISTERS],
-    /// With their offsets, the oldest first: a later copy of a saved register may be a local variable.
+    /// With their addresses, the oldest first: a later copy of a saved register may be a local variable.
     /// Only values that matter to unwinding are kept.
-    slots: Vec<(i32, Value)>,
+    slots: Vec<(Value, Value)>,
     signature: Option<Signature>,
-    rule: OnceCell<Result<Rc<Rule>, &'static str>>,
+    rule: OnceCell<Result<Rc<Rule>, Loss>>,
 }
 
 impl Deref for State {
@@ -78,14 +43,14 @@ impl Deref for State {
 
 impl State {
     pub fn at_entry(isa: Isa) -> Self {
-        let registers = [Value::Unknown; REGISTERS];
-        let mut state =
-            Self(Rc::new(Facts { isa, registers, slots: Vec::new(), signature: None, rule: OnceCell::new() }));
-        for register in isa.kept().chain([isa.lr()]) {
-            state.set(register, Value::Entry(register));
+        let mut registers = std::array::from_fn(|register| Value::Entry(register as Register));
+        registers[usize::from(isa.sp())] = Value::Stack(0);
+        registers[usize::from(UNFOLLOWED)] = Value::Unknown;
+        // What is left of the first 32 on armv7 is the program counter, or no register at all.
+        if isa == Isa::Arm {
+            registers[15..usize::from(D8)].fill(Value::Unknown);
         }
-        state.set(isa.sp(), Value::Stack(0));
-        state
+        Self(Rc::new(Facts { isa, registers, slots: Vec::new(), signature: None, rule: OnceCell::new() }))
     }
 
     fn edit(&mut self) -> &mut Facts {
@@ -98,17 +63,38 @@ impl State {
         self.registers[usize::from(register)]
     }
 
+    fn sp(&self) -> Value {
+        self.get(self.isa.sp())
+    }
+
+    /// Whether a rule may depend on where it is.
+    fn matters(&self, value: Value) -> bool {
+        match value {
+            Value::Entry(register) => register == self.isa.lr() || self.isa.is_kept(register),
+            Value::Stack(_) | Value::Inner(_) | Value::Distance(_) => true,
+            _ => false,
+        }
+    }
+
     pub fn set(&mut self, register: Register, value: Value) {
         let old = self.get(register);
         if old == value {
             return;
         }
+        if !self.matters(old) && !self.matters(value) {
+            Rc::make_mut(&mut self.0).registers[usize::from(register)] = value;
+            return;
+        }
+
         let facts = self.edit();
-        // A signal may overwrite what has been popped.
-        if register == facts.isa.sp()
-            && let (Value::Stack(old), Value::Stack(new)) = (old, value)
-        {
-            facts.slots.retain(|&(offset, _)| offset >= new || new <= old);
+        if register == facts.isa.sp() {
+            // A signal may overwrite what has been popped.
+            let is_popped = |address: Value| match (address.above(value), value.above(old)) {
+                (Some(height), Some(rise)) => height < 0 && rise > 0,
+                (Some(height), None) => height < 0 && matches!(old, Value::Inner(_)),
+                _ => matches!((address, old, value), (Value::Inner(_), Value::Inner(_), Value::Stack(_))),
+            };
+            facts.slots.retain(|&(address, _)| !is_popped(address));
         }
         facts.registers[usize::from(register)] = value;
     }
@@ -125,11 +111,24 @@ impl State {
 
     /// How far the stack pointer has moved, if that is known.
     pub fn depth(&self) -> Option<i32> {
-        if let Value::Stack(offset) = self.get(self.isa.sp()) { Some(offset.wrapping_neg()) } else { None }
+        if let Value::Stack(offset) = self.sp() { Some(offset.wrapping_neg()) } else { None }
     }
 
-    fn slot(&self, offset: i32) -> Value {
-        self.slots.iter().find(|slot| slot.0 == offset).map_or(Value::Unknown, |slot| slot.1)
+    pub fn is_torn_down(&self) -> bool {
+        self.depth() == Some(0) && self.get(self.isa.lr()) == Value::Entry(self.isa.lr())
+    }
+
+    /// Those that a function has to give back, and that do not hold what they did.
+    pub fn changed(&self) -> impl Iterator<Item = Register> {
+        self.isa.kept().filter(|&register| self.get(register) != Value::Entry(register))
+    }
+
+    fn load(&self, address: Value) -> Value {
+        match (self.slots.iter().find(|slot| slot.0 == address), address) {
+            (Some(&(_, value)), _) => value,
+            (None, Value::Stack(offset @ 0..)) => Value::Passed(offset),
+            _ => Value::Unknown,
+        }
     }
 
     fn size_of(&self, value: Value) -> i32 {
@@ -142,39 +141,76 @@ impl State {
             Source::Register(register) => self.get(register),
             Source::Number(number) => Value::Number(number),
         };
-        let in_frame =
-            |offset: i32| if let Value::Stack(base) = *address { Some(base.wrapping_add(offset)) } else { None };
-        match effect {
-            Effect::Add(to, left, right) => self.set(to, sum(value(left), value(right))),
-            Effect::Subtract(to, left, right) => {
-                let negated = match value(right) {
-                    Value::Number(number) => Value::Number(number.wrapping_neg()),
-                    _ => Value::Unknown,
-                };
-                self.set(to, sum(value(left), negated));
-            }
+        let (to, result) = match effect {
+            Effect::Add(to, left, right) => (to, value(left).plus(value(right))),
+            Effect::Subtract(to, left, right) => (to, value(left).minus(value(right))),
             Effect::SetTop(to, top) => match self.get(to) {
-                Value::Number(low) => self.set(to, Value::Number(top << 16 | low & 0xffff)),
-                _ => self.set(to, Value::Unknown),
+                Value::Number(low) => (to, Value::Number(top << 16 | low & 0xffff)),
+                _ => (to, Value::Unknown),
             },
-            Effect::Clobber(to) => self.set(to, Value::Unknown),
-            Effect::Address(base) => *address = self.get(base),
-            Effect::Load(to, offset) => self.set(to, in_frame(offset).map_or(Value::Unknown, |at| self.slot(at))),
-            Effect::Store(from, offset, size) => {
-                if let Some(at) = in_frame(offset) {
-                    self.store(at, size, from.map_or(Value::Unknown, |from| self.get(from)));
-                }
+            Effect::Clobber(to) => (to, Value::Unknown),
+            Effect::Point(to, target) => (to, Value::Code(target as u32)),
+            Effect::Load(to, offset) => (to, self.load(address.offset_by(offset))),
+            Effect::Address(base) => {
+                *address = self.get(base);
+                return;
             }
-            Effect::Sign(key) => self.edit().signature = self.signature.xor(Some(key)),
+            Effect::Store(from, offset, size) => {
+                self.store(address.offset_by(offset), size, from.map_or(Value::Unknown, |from| self.get(from)));
+                return;
+            }
+            Effect::Sign(key) => {
+                self.edit().signature = self.signature.xor(Some(key));
+                return;
+            }
+        };
+        if to == self.isa.sp() && !result.is_on_stack() {
+            self.move_inward(effect);
+        } else {
+            self.set(to, result);
         }
     }
 
-    fn store(&mut self, at: i32, size: i32, stored: Value) {
-        let is_apart = |&&(other, held): &&(i32, Value)| {
-            other >= at.saturating_add(size) || other.saturating_add(self.size_of(held)) <= at
+    /// The stack pointer gets a value that is not known. From here on, that is what `Value::Inner` counts from.
+    fn move_inward(&mut self, effect: Effect) {
+        let sp = self.isa.sp();
+        let learnt = match (effect, self.sp()) {
+            (Effect::Add(_, Source::Register(from), Source::Number(more)), _) => {
+                Some((from, Value::Inner(more.wrapping_neg())))
+            }
+            (Effect::Subtract(_, Source::Register(from), Source::Register(step)), Value::Stack(at)) if from == sp => {
+                Some((step, Value::Distance(at)))
+            }
+            _ => None,
         };
+
+        let is_old = |value: Value| matches!(value, Value::Inner(_) | Value::Distance(_));
+        let facts = self.edit();
+        facts.slots.retain(|&(address, value)| !is_old(address) && !is_old(value));
+        for value in facts.registers.iter_mut().filter(|value| is_old(**value)) {
+            *value = Value::Unknown;
+        }
+        if let Some((register, value)) = learnt
+            && !self.matters(self.get(register))
+        {
+            self.set(register, value);
+        }
+        self.edit().registers[usize::from(sp)] = Value::Inner(0);
+    }
+
+    fn store(&mut self, at: Value, size: i32, stored: Value) {
+        if !at.is_on_stack() {
+            return;
+        }
+        let is_apart = |&&(other, held): &&(Value, Value)| {
+            other.above(at).is_none_or(|height| height >= size || height.saturating_add(self.size_of(held)) <= 0)
+        };
+        let is_kept = (self.matters(stored) || matches!(stored, Value::Return(_))) && size >= self.size_of(stored);
+        if !is_kept && self.slots.iter().all(|slot| is_apart(&slot)) {
+            return;
+        }
         let mut slots: Vec<_> = self.slots.iter().filter(is_apart).copied().collect();
-        if !matches!(stored, Value::Unknown | Value::Number(_)) && size >= self.size_of(stored) {
+        if is_kept {
             slots.push((at, stored));
         }
         if slots != self.slots {
@@ -182,12 +218,58 @@ impl State {
         }
     }
 
-    /// What holds inside a function that is called from here, and after it.
+    /// What holds inside a function that is called from here, and after it, if that keeps the calling convention.
     pub fn across_call(&self) -> Self {
+        self.keeping(self.isa.kept_set(), 0)
+    }
+
+    /// The same for a function that leaves only these registers to be found, and pops this much of its caller's stack.
+    pub fn keeping(&self, registers: Registers, popped: i32) -> Self {
         let mut state = self.clone();
-        for register in 0..D8 {
-            if register != self.isa.sp() && !self.isa.kept().any(|kept| kept == register) {
-                state.set(register, Value::Unknown);
+        for register in (0..UNFOLLOWED).filter(|&register| registers >> register & 1 == 0 && register != self.isa.sp())
+        {
+            state.set(register, Value::Unknown);
+        }
+        if popped > 0 {
+            let sp = self.sp();
+            state.edit().slots.retain(|slot| slot.0.above(sp).is_none_or(|height| height >= popped));
+        }
+        state
+    }
+
+    /// The registers whose values at the entry an unwinder can get at from here.
+    pub fn recoverable(&self) -> Registers {
+        let mut registers = 0;
+        for register in 0..UNFOLLOWED {
+            let is_saved = || self.isa.is_kept(register) && self.place_of(register) != Place::Lost;
+            if self.get(register) == Value::Entry(register) || is_saved() {
+                registers |= 1 << register;
+            }
+        }
+        registers
+    }
+
+    /// What a value of a function that was entered from here is to this one.
+    pub fn meaning_of(&self, value: Value) -> Value {
+        match value {
+            Value::Entry(register) => self.get(register),
+            Value::Passed(offset) => self.load(self.sp().offset_by(offset)),
+            Value::Stack(offset) => self.sp().offset_by(offset),
+            Value::Number(_) | Value::Code(_) => value,
+            _ => Value::Unknown,
+        }
+    }
+
+    /// What holds once a function that was entered from here has come to the state `exit`.
+    pub fn through(&self, exit: &Self) -> Self {
+        let mut state = self.clone();
+        for register in 0..UNFOLLOWED {
+            state.set(register, self.meaning_of(exit.get(register)));
+        }
+        // A helper may push what its caller pops.
+        for &(address, value) in &exit.slots {
+            if address.above(exit.sp()).is_some_and(|height| height >= 0) {
+                state.store(self.meaning_of(address), exit.size_of(value), self.meaning_of(value));
             }
         }
         state
@@ -198,38 +280,31 @@ impl State {
         if Rc::ptr_eq(&self.0, &other.0) {
             return false;
         }
-        let agree = |(ours, theirs): (&Value, &Value)| ours == theirs || *ours == Value::Unknown;
-        if self.registers.iter().zip(&other.registers).all(agree)
-            && self.slots.iter().all(|slot| other.slots.contains(slot))
-        {
-            return false;
+        let has_other_slots = !self.slots.iter().all(|slot| other.slots.contains(slot));
+        if has_other_slots {
+            self.edit().slots.retain(|slot| other.slots.contains(slot));
         }
-        let facts = self.edit();
-        facts.slots.retain(|slot| other.slots.contains(slot));
-        for (ours, theirs) in facts.registers.iter_mut().zip(other.registers) {
-            if *ours != theirs {
-                *ours = Value::Unknown;
+
+        let mut has_changed = has_other_slots;
+        for index in 0..REGISTERS {
+            let ours = self.registers[index];
+            if ours != other.registers[index] && ours != Value::Unknown {
+                let facts = if self.matters(ours) { self.edit() } else { Rc::make_mut(&mut self.0) };
+                facts.registers[index] = Value::Unknown;
+                has_changed = true;
             }
         }
-        true
+        has_changed
     }
 
     /// The rule that holds here, or why there is none.
-    pub fn rule(&self) -> Result<Rc<Rule>, &'static str> {
+    pub fn rule(&self) -> Result<Rc<Rule>, Loss> {
         self.rule.get_or_init(|| self.derive_rule().map(Rc::new)).clone()
     }
 
-    fn derive_rule(&self) -> Result<Rule, &'static str> {
+    fn derive_rule(&self) -> Result<Rule, Loss> {
         let isa = self.isa;
-        let bases = [isa.sp()].into_iter().chain(isa.frame_pointers().iter().copied()).chain(isa.kept()).chain(0..D8);
-        let from_stack =
-            |base| if let Value::Stack(at) = self.get(base) { Some((base, at.wrapping_neg())) } else { None };
-        let (base, offset) =
-            bases.filter(|&base| base < D8).find_map(from_stack).ok_or("no register shows where the frame is")?;
-        if base == isa.sp() && offset < 0 {
-            return Err("the stack pointer is above the frame");
-        }
-
+        let (base, via, at) = self.way_to_stack().ok_or(Loss::Frame)?;
         let mut moved = Vec::with_capacity(REGISTERS / 2);
         for register in isa.kept().chain([isa.lr()]) {
             let place = self.place_of(register);
@@ -238,15 +313,46 @@ impl State {
             }
         }
         moved.sort_by_key(|&(register, _)| register);
-        let rule = Rule { base, offset, moved, signature: self.signature };
-        if rule.place(isa.lr()) == Place::Lost { Err("the return address is in no known place") } else { Ok(rule) }
+        let rule = Rule { base, via, offset: at.wrapping_neg(), moved, signature: self.signature };
+        if rule.place(isa.lr()) == Place::Lost { Err(Loss::ReturnAddress) } else { Ok(rule) }
+    }
+
+    /// The simplest way to a `Value::Stack`, and the offset of that.
+    fn way_to_stack(&self) -> Option<(Register, Option<Via>, i32)> {
+        let isa = self.isa;
+        let usual = [isa.sp()].into_iter().chain(isa.frame_pointers().iter().copied());
+        let bases = usual.chain(isa.kept()).chain(0..D8).filter(|&base| base < D8);
+        let way = |base, via| if let Value::Stack(at) = self.follow(base, via) { Some((base, via, at)) } else { None };
+        if let Some(direct) = bases.clone().find_map(|base| way(base, None)) {
+            return Some(direct);
+        }
+
+        let inner = bases.clone().filter(|&base| self.get(base).is_on_stack());
+        let through_slot = |base| {
+            let mut heights = self.slots.iter().filter_map(|slot| slot.0.above(self.get(base)));
+            heights.find_map(|height| way(base, Some(Via::Load(height))))
+        };
+        let with_distance = |base| bases.clone().find_map(|other| way(base, Some(Via::Plus(other))));
+        inner.clone().find_map(through_slot).or_else(|| inner.clone().find_map(with_distance))
+    }
+
+    fn follow(&self, base: Register, via: Option<Via>) -> Value {
+        match via {
+            None => self.get(base),
+            Some(Via::Load(at)) => self.load(self.get(base).offset_by(at)),
+            Some(Via::Plus(other)) => self.get(base).plus(self.get(other)),
+        }
     }
 
     /// Finds the caller's value of a register. A slot comes first, as a call may change any copy in a register.
     fn place_of(&self, register: Register) -> Place {
         let wanted = Value::Entry(register);
-        if let Some(&(offset, _)) = self.slots.iter().find(|slot| slot.1 == wanted) {
-            return Place::Slot(offset);
+        for &(address, value) in &self.slots {
+            if let Value::Stack(offset) = address
+                && value == wanted
+            {
+                return Place::Slot(offset);
+            }
         }
         let mut holders = [register].into_iter().chain(0..REGISTERS as Register);
         holders.find(|&holder| self.get(holder) == wanted).map_or(Place::Lost, Place::Register)
@@ -262,26 +368,23 @@ impl State {
             return Some("is wrong about whether the return address is signed, or with which key".into());
         }
 
-        let is_clobbered = is_call && isa.kept().all(|kept| kept != table.base);
-        match self.get(table.base) {
+        let is_usual_base =
+            table.via.is_none() && (table.base == isa.sp() || isa.frame_pointers().contains(&table.base));
+        let is_clobbered = is_call && table.base != isa.sp() && !isa.is_kept(table.base);
+        match self.follow(table.base, table.via) {
             Value::Stack(at) if at.wrapping_add(table.offset) == 0 => {}
-            Value::Unknown
-                if !is_clobbered && table.base != isa.sp() && !isa.frame_pointers().contains(&table.base) =>
-            {
-                return None;
-            }
+            found if !matches!(found, Value::Stack(_)) && !is_usual_base && !is_clobbered => return None,
             _ => {
-                let said = isa.name(table.base);
-                let truth = isa.name(own.base);
                 return Some(format!(
-                    "has the caller's stack at {said} + {}, where it is at {truth} + {}",
-                    table.offset, own.offset
+                    "has the caller's stack at {}, where it is at {}",
+                    table.stack(isa),
+                    own.stack(isa)
                 ));
             }
         }
 
         let is_misplaced = |register: Register| match table.place(register) {
-            Place::Slot(offset) => self.slot(offset) != Value::Entry(register),
+            Place::Slot(offset) => self.load(Value::Stack(offset)) != Value::Entry(register),
             Place::Register(holder) => self.get(holder) != Value::Entry(register),
             Place::Lost => false,
         };
@@ -292,16 +395,5 @@ impl State {
             return None;
         }
         Some(format!("looks for {} in the wrong place", crate::model::listing(wrong)))
-    }
-}
-
-fn sum(left: Value, right: Value) -> Value {
-    match (left, right) {
-        (value, Value::Number(0)) => value,
-        (Value::Stack(at), Value::Number(more)) | (Value::Number(more), Value::Stack(at)) => {
-            Value::Stack(at.wrapping_add(more))
-        }
-        (Value::Number(left), Value::Number(right)) => left.checked_add(right).map_or(Value::Unknown, Value::Number),
-        _ => Value::Unknown,
     }
 }

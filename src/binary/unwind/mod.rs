@@ -1,16 +1,24 @@
 //! Unwind tables: audits them against the code, works out those that are missing, and proves them by stepping.
 
+mod activation;
 mod annotate;
 mod audit;
 mod cfi;
+mod cfi_writer;
+mod compact;
+mod convention;
 mod directives;
 mod edges;
 mod exidx;
+mod findings;
 mod frame;
 mod object_file;
 mod paths;
+mod present;
 mod proof;
 mod relocation;
+mod rule;
+mod value;
 pub mod verify;
 pub mod walk;
 
@@ -18,17 +26,17 @@ use std::fmt;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use object::{Object, ObjectKind};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 pub use annotate::Annotated;
 pub use audit::Audit;
+pub use convention::KeptRegisters;
 
 use crate::binary::arm::Isa;
-use crate::binary::{self, Inspector, archive};
+use crate::binary::{self, Inspector, archive, macho};
 use crate::engine::{Action, Builtin, Digest, File, FilePath, Graph, Work};
-use crate::model::{Arch, Finding, Gap, Key, Limit, Settings, Severity, Unwind};
+use crate::model::{Arch, Finding, Settings, Severity, Unwind};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Kind {
@@ -68,19 +76,21 @@ impl Tables {
         arch == Arch::Armv7 && self.kinds(true).contains(&Kind::Cfi)
     }
 
-    /// For an ELF file, or an archive of them.
+    /// For an ELF or Mach-O file, an archive of them, or a fat file of either.
     pub fn audit(self, name: &str, bytes: &[u8]) -> Result<Audit> {
-        if !archive::is_archive(bytes) {
-            return audit::audit(name, bytes, self);
-        }
-        let members = archive::members(name, bytes)?;
-        let mut all =
-            Audit { findings: members.iter().filter_map(archive::Member::unknown).collect(), ..Audit::default() };
-        for audit in each_object(&members, true, |name, bytes| audit::audit(name, bytes, self))?.into_iter().flatten() {
-            all.findings.extend(audit.findings);
-            all.functions += audit.functions;
-            all.covered += audit.covered;
-            all.compared += audit.compared;
+        let mut all = Audit::default();
+        for slice in macho::slices(bytes)? {
+            if !archive::is_archive(slice) {
+                all.add(audit::audit(name, slice, self)?);
+                continue;
+            }
+            let members = archive::members(name, slice)?;
+            all.findings.extend(unknown_members(&members));
+            for audit in
+                each_object(&members, true, |name, bytes| audit::audit(name, bytes, self))?.into_iter().flatten()
+            {
+                all.add(audit);
+            }
         }
         Ok(all)
     }
@@ -97,8 +107,9 @@ impl Tables {
             .zip(&each)
             .map(|(member, new)| new.as_ref().map_or(member.bytes, |new| &new.bytes))
             .collect();
-        let mut all = Annotated { bytes: archive::rewrite(bytes, &members, &contents)?, ..Annotated::default() };
-        all.findings.extend(members.iter().filter_map(archive::Member::unknown));
+        let is_unchanged = members.iter().zip(&contents).all(|(member, new)| member.bytes == *new);
+        let bytes = if is_unchanged { bytes.to_vec() } else { archive::rewrite(bytes, &members, &contents)? };
+        let mut all = Annotated { bytes, findings: unknown_members(&members), ..Annotated::default() };
         for annotated in each.into_iter().flatten() {
             all.functions += annotated.functions;
             all.directives += &annotated.directives;
@@ -119,6 +130,12 @@ impl Tables {
     }
 }
 
+fn unknown_members(members: &[archive::Member]) -> Vec<Finding> {
+    let is_apples =
+        |member: &&archive::Member| macho::is_thin(member.bytes) || member.bytes.starts_with(archive::APPLES_BITCODE);
+    members.iter().filter(|member| !is_apples(member)).filter_map(archive::Member::unknown).collect()
+}
+
 /// Nothing, for a member that is no object.
 fn each_object<T: Send>(
     members: &[archive::Member],
@@ -126,7 +143,7 @@ fn each_object<T: Send>(
     work: impl Fn(&str, &[u8]) -> Result<T> + Sync,
 ) -> Result<Vec<Option<T>>> {
     let one = |member: &archive::Member| {
-        let is_wanted = member.is_elf() || (with_bitcode && member.bytes.starts_with(archive::BITCODE));
+        let is_wanted = member.is_elf() || macho::is_thin(member.bytes) || (with_bitcode && member.is_bitcode());
         if !is_wanted {
             return Ok(None);
         }
@@ -139,15 +156,7 @@ fn each_object<T: Send>(
 impl Inspector for Tables {
     fn inspect(&self, files: &[(&FilePath, Vec<u8>)]) -> Result<Vec<Finding>> {
         binary::each_with_linked(files, |source, bytes| {
-            let Audit { mut findings, functions, .. } = self.audit(source, bytes)?;
-            if functions == 0 && object::File::parse(bytes).is_ok_and(|file| file.kind() != ObjectKind::Relocatable) {
-                let message = format!("{source} is stripped of its symbols, so its unwind tables were not checked");
-                findings.push(
-                    Finding::not_enforced(Gap::Escaped(Limit::Unwind), message)
-                        .setting(Key::Unwind)
-                        .fix("strip it later"),
-                );
-            }
+            let mut findings = self.audit(source, bytes)?.findings;
             // Nobody can mend how a compiler describes its prologues.
             findings.retain(|finding| finding.severity != Severity::Note || is_assembly(source));
             Ok(findings)

@@ -8,11 +8,11 @@ use object::{File, Object, ObjectSection, SectionKind};
 
 use super::cfi::{Frames, X86_64_RETURN};
 use super::exidx::{Entry, Index};
-use super::frame::Place;
-pub use super::frame::Rule;
 use super::proof;
+pub use super::rule::Rule;
+use super::rule::{Place, Via};
 use crate::binary::arm::{D8, Isa, Register};
-use crate::binary::code::{MachineCode, Position};
+use crate::binary::code::{Linkage, MachineCode, Position};
 use crate::binary::little_endian;
 use crate::model::Arch;
 
@@ -60,18 +60,31 @@ impl<'a> Frame<'a> {
         self.registers[usize::from(sp_and_lr(self.arch).0)]
     }
 
+    fn word_at(&self, address: u64) -> Option<u64> {
+        let at = usize::try_from(address.checked_sub(self.stack_start)?).ok()?;
+        Some(little_endian(self.stack.get(at..)?.get(..self.arch.word())?))
+    }
+
     /// Becomes the caller's frame. Nothing, if the rule leads out of the copy of the stack, or nowhere.
     pub fn leave(&mut self, rule: &Rule) -> Option<()> {
         let (sp, lr) = sp_and_lr(self.arch);
         let before = self.registers;
-        let caller_sp = before.get(usize::from(rule.base))?.checked_add_signed(rule.offset.into())?;
+        let base = *before.get(usize::from(rule.base))?;
+        let base = match rule.via {
+            None => base,
+            Some(Via::Load(at)) => self.word_at(base.checked_add_signed(at.into())?)?,
+            Some(Via::Plus(other)) => base.checked_add(*before.get(usize::from(other))?)?,
+        };
+        let caller_sp = base.checked_add_signed(rule.offset.into())?;
         for &(register, place) in rule.moved.iter().filter(|(register, _)| *register < D8) {
             self.registers[usize::from(register)] = match place {
                 Place::Slot(offset) => {
                     let address = caller_sp.checked_add_signed(offset.into())?;
                     // A slot below the copy of the stack has been popped already.
-                    let Some(at) = address.checked_sub(self.stack_start) else { continue };
-                    little_endian(self.stack.get(usize::try_from(at).ok()?..)?.get(..self.arch.word())?)
+                    if address < self.stack_start {
+                        continue;
+                    }
+                    self.word_at(address)?
                 }
                 Place::Register(holder) => *before.get(usize::from(holder))?,
                 Place::Lost => 0,
@@ -136,7 +149,7 @@ impl<'a> Unwinder<'a> {
         let (base, lr) = sp_and_lr(self.arch);
         let (offset, moved) =
             if self.arch == Arch::X86_64 { (8, vec![(lr, Place::Slot(-8))]) } else { (0, Vec::new()) };
-        Rc::new(Rule { base, offset, moved, signature: None })
+        Rc::new(Rule { base, via: None, offset, moved, signature: None })
     }
 
     /// ARM's tables need not hold in a prologue or an epilogue, where a sample often lands. The code itself says more.
@@ -148,14 +161,17 @@ impl<'a> Unwinder<'a> {
 
         let prove = || {
             let instructions = self.code.instructions_in(section, start..function.limit).ok()??;
-            let rows = proof::prove(isa, std::slice::from_ref(function), &instructions, &|_| false).pop()?.ok()?;
+            let rows =
+                proof::prove(isa, std::slice::from_ref(function), &instructions, &|_| false).of(function).ok()?;
             Some(rows.into_iter().filter(|row| !row.is_call).map(|row| (row.instruction.address, row.rule)).collect())
         };
         let rules = self.proved.entry(start).or_insert_with(|| prove().unwrap_or_default());
         if let Some(rule) = rules.get(&address) {
             return Some(rule.clone());
         }
-        if address == start && !function.name.contains(".cold") {
+        // A private function in assembly may be jumped to with its caller's frame, and only the table knows.
+        let has_own_frame = self.frames.rule(position).is_some() && function.linkage == Linkage::Local;
+        if address == start && !function.is_part && !has_own_frame {
             return Some(self.at_entry());
         }
         None

@@ -3,7 +3,7 @@
 use super::conventions::Conventions;
 use super::{System, cpu};
 use crate::binary::instructions::Lacking;
-use crate::binary::unwind::Tables;
+use crate::binary::unwind::{KeptRegisters, Tables, is_assembly};
 use crate::binary::{archive, elf};
 use crate::engine::File;
 use crate::model::{Cell, Key, Kind, Limit, Settings};
@@ -30,6 +30,9 @@ pub fn of_product(cell: &Cell, product: &Product) -> Vec<(Inspection, Vec<File>)
     let mut all = Vec::new();
     if let Some(tables) = Tables::required(&cell.settings) {
         all.push((Inspection::new("the unwind tables", tables).holding(Limit::Unwind), code.clone()));
+    } else {
+        let assembly = code.iter().filter(|file| is_assembly(&file.name)).cloned().collect();
+        all.push((Inspection::new("the saved registers", KeptRegisters), assembly));
     }
     if let Some(lacking) = Lacking::on(&cell.settings) {
         let for_any_cpu = code.iter().filter(|file| !product.compiled.beyond_cpu.contains(&file.name));

@@ -23,6 +23,8 @@ const CONVINCING: usize = 12;
 /// `ret`, `bx lr` and `mov pc, lr`, after which a sweep that is lost tries again.
 const RETURNS: [(Mode, u32); 3] = [(Mode::A64, 0xd65f_03c0), (Mode::A32, 0xe12f_ff1e), (Mode::A32, 0xe1a0_f00e)];
 
+const THUMB_RETURN: u32 = 0x4770;
+
 /// An instruction that needs a feature, or names x18.
 #[derive(Clone, Copy)]
 pub struct Notable {
@@ -44,11 +46,23 @@ enum Origin {
 #[derive(Default)]
 struct Run {
     origin: Origin,
+    /// Its first and its last instruction.
+    start: u64,
+    last: Option<(Mode, u32)>,
     /// Without padding.
     bytes: u64,
     has_unknown_word: bool,
     notable: Vec<Notable>,
     marks: Vec<(Range<u64>, u8)>,
+}
+
+/// A run that is believed.
+pub struct Stretch {
+    pub start: u64,
+    pub bytes: u64,
+    pub ends_in_return: bool,
+    /// Where its calls and branches lead.
+    pub targets: Vec<u64>,
 }
 
 pub struct Sweep<'a> {
@@ -57,6 +71,8 @@ pub struct Sweep<'a> {
     marks: Marks<'a>,
     run: Run,
     pub notable: Vec<Notable>,
+    /// In order. They are kept only if the sweep was asked for them.
+    pub stretches: Option<Vec<Stretch>>,
     /// In bytes. Padding and known data count as neither.
     pub decoded: u64,
     pub undecoded: u64,
@@ -64,12 +80,21 @@ pub struct Sweep<'a> {
 
 impl<'a> Sweep<'a> {
     pub fn of(text: &'a Text<'a>) -> anyhow::Result<Self> {
+        Self::new(text, false)
+    }
+
+    pub fn with_stretches(text: &'a Text<'a>) -> anyhow::Result<Self> {
+        Self::new(text, true)
+    }
+
+    fn new(text: &'a Text<'a>, keeps_stretches: bool) -> anyhow::Result<Self> {
         let mut sweep = Self {
             text,
             dictionary: Dictionary::new(text.is_64_bit)?,
             marks: Marks::of(text),
             run: Run::default(),
             notable: Vec::new(),
+            stretches: None,
             decoded: 0,
             undecoded: 0,
         };
@@ -78,6 +103,9 @@ impl<'a> Sweep<'a> {
         for count in 0..sweeps {
             if count > 0 {
                 sweep = Self { marks: sweep.marks.into_next(), notable: Vec::new(), decoded: 0, undecoded: 0, ..sweep };
+            }
+            if keeps_stretches && count + 1 == sweeps {
+                sweep.stretches = Some(Vec::new());
             }
             for index in 0..text.regions.len() {
                 sweep.region(index);
@@ -98,6 +126,20 @@ impl<'a> Sweep<'a> {
     fn end_run(&mut self, is_code: bool) {
         if is_code {
             self.decoded += self.run.bytes;
+            if let Some(stretches) = &mut self.stretches
+                && self.run.bytes > 0
+            {
+                let targets =
+                    self.run.marks.iter().filter(|(_, flags)| flags & LABEL != 0).map(|(range, _)| range.start);
+                let is_return = |last| RETURNS.contains(&last) || last == (Mode::Thumb, THUMB_RETURN);
+                let (start, bytes) = (self.run.start, self.run.bytes);
+                stretches.push(Stretch {
+                    start,
+                    bytes,
+                    ends_in_return: self.run.last.is_some_and(is_return),
+                    targets: targets.collect(),
+                });
+            }
             self.notable.append(&mut self.run.notable);
             while let Some((range, flags)) = self.run.marks.pop() {
                 self.marks.mark(range, flags);
@@ -278,6 +320,10 @@ impl<'a> Sweep<'a> {
             }
         }
 
+        if self.run.bytes == 0 {
+            self.run.start = address;
+        }
+        self.run.last = Some((mode, word));
         self.run.bytes += size;
         match control {
             Control::Call(_) | Control::End(_) | Control::Table(_) => self.end_run(true),

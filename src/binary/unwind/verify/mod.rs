@@ -15,14 +15,16 @@ use globset::{Glob, GlobSet, GlobSetBuilder};
 use object::{Object, ObjectSection};
 use serde::{Deserialize, Serialize};
 
-use super::audit::{self, Present};
-use super::{Tables, edges, proof};
+use super::present::Present;
+use super::proof::Proofs;
+use super::rule::Place;
+use super::{Kind, Tables, audit, edges, findings, proof};
 use crate::binary::arm::Isa;
-use crate::binary::code::MachineCode;
+use crate::binary::code::{Function, MachineCode};
 use crate::engine::Ending;
 use crate::model::Stepped;
 use remote::{Remote, Stop};
-use stepper::{Stepper, Subject};
+use stepper::{Entry, Stepper, Subject};
 
 pub const REPORT: &str = "_stepped.bin";
 const SOCKET: &str = "_debug.sock";
@@ -84,13 +86,10 @@ fn debug(request: &Request, qemu: &mut Child) -> Result<Report> {
     let mut sections = Vec::new();
     for (module, (code, _)) in modules.iter().enumerate() {
         for functions in code.groups() {
-            let chosen: Vec<_> = functions
-                .iter()
-                .filter(|function| names.contains(&function.name) || patterns.is_match(&function.name))
-                .cloned()
-                .collect();
+            let is_chosen = |function: &&Function| names.contains(&function.name) || patterns.is_match(&function.name);
+            let chosen: Vec<_> = functions.iter().filter(is_chosen).collect();
             if let Some(first) = chosen.first() {
-                sections.push((module, code.instructions(first.start.0)?.unwrap_or_default(), chosen));
+                sections.push((module, code.instructions(first.start.0)?.unwrap_or_default(), functions, chosen));
             }
         }
     }
@@ -98,11 +97,19 @@ fn debug(request: &Request, qemu: &mut Child) -> Result<Report> {
     let mut remote = Remote::new(connect(qemu)?, isa, Instant::now() + request.time)?;
     let biases = load(&mut remote, isa, &files[0], &request.files)?;
     let mut subjects = Vec::new();
-    for (module, instructions, functions) in &sections {
-        for (function, proof) in functions.iter().zip(proof::prove(isa, functions, instructions, &|_| false)) {
-            let uncertain =
-                proof.iter().flatten().filter(|row| row.is_uncertain).map(|row| row.instruction.address).collect();
+    for (module, instructions, functions, chosen) in &sections {
+        let proofs = proof::prove(isa, functions, instructions, &|_| false);
+        for &function in chosen {
+            let rows = proofs.of(function).unwrap_or_default();
+            let uncertain = rows.iter().filter(|row| row.is_uncertain).map(|row| row.instruction.address).collect();
+            let lost = |row: &proof::Row| {
+                let own = row.rule.moved.iter().filter(|(_, place)| *place == Place::Lost);
+                (row.instruction.address, own.fold(0, |set, (register, _)| set | 1 << register))
+            };
             subjects.push(Subject {
+                entries: entries(function, &proofs),
+                lost: rows.iter().map(lost).collect(),
+                is_hand_written: names.contains(&function.name),
                 file: request.files[*module].rsplit('/').next().unwrap_or_default(),
                 function,
                 code: audit::code_of(function, instructions),
@@ -127,6 +134,19 @@ fn debug(request: &Request, qemu: &mut Child) -> Result<Report> {
         ran_out_of_time,
         functions: subjects.into_iter().map(|subject| conclude(isa, subject)).collect(),
     })
+}
+
+/// The places in a function that are called, by their addresses. Code that others only jump into has none.
+fn entries(function: &Function, proofs: &Proofs) -> foldhash::HashMap<u64, Entry> {
+    let instructions = proofs.section.instructions;
+    let mut entries = foldhash::HashMap::default();
+    for (&index, activation) in proofs.activations.range(proof::indices(function, instructions)) {
+        let reach = activation.paths.states.keys().map(|visit| instructions[visit.index].address).collect();
+        let entry =
+            Entry { reach, is_irregular: proofs.is_helper(index) && !activation.keeps_convention(proofs.section.isa) };
+        entries.insert(instructions[index].address, entry);
+    }
+    entries
 }
 
 fn connect(qemu: &mut Child) -> Result<UnixStream> {
@@ -191,14 +211,27 @@ fn conclude(isa: Isa, mut subject: Subject) -> Stepped {
         let trials: Vec<_> = subject.trials.extract_if(.., |(of, _)| *of == kind).map(|(_, trial)| trial).collect();
         let edges::Failures { body, edge } = edges::failures(isa, subject.code, &trials);
         if !body.is_empty() {
-            findings.push(audit::wrong(subject.file, kind, function, &body));
+            findings.push(findings::wrong(subject.file, kind, function, &body));
+        } else if !edge.is_empty() && kind == Kind::Cfi && subject.is_hand_written {
+            findings.push(findings::wrong_at_edge(subject.file, function, &edge));
         } else if !edge.is_empty() {
-            findings.push(audit::at_edges(subject.file, std::slice::from_ref(&function.name)));
+            findings.push(findings::at_edges(&[(
+                function.name.clone(),
+                findings::first_fault(subject.file, kind, function, &edge),
+            )]));
         }
     }
 
     let has_table = |address| {
-        subject.tables.kinds().all(|kind| !subject.tables.rules(kind, (function.start.0, address), function).is_empty())
+        let position = (function.start.0, address);
+        // A few instructions may be marked as having no way out, as exidx cannot describe them.
+        let is_blind_spot = |kind| {
+            kind == Kind::Exidx && subject.tables.cover(function.start) && subject.tables.ends_at(kind, position)
+        };
+        subject
+            .tables
+            .kinds()
+            .all(|kind| !subject.tables.rules(kind, position, function).is_empty() || is_blind_spot(kind))
     };
     let ran = || subject.hits.keys().copied();
     let offsets = |addresses: Vec<u64>| addresses.into_iter().map(|address| address - function.start.1).collect();

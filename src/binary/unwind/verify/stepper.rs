@@ -6,16 +6,25 @@ use anyhow::Result;
 use foldhash::{HashMap, HashSet};
 
 use super::remote::{Remote, Stop};
-use crate::binary::arm::{D8, Instruction, Isa};
+use crate::binary::arm::{D8, Flow, Instruction, Isa};
 use crate::binary::code::Function;
 use crate::binary::unwind::Kind;
-use crate::binary::unwind::audit::Present;
 use crate::binary::unwind::edges::Trial;
-use crate::binary::unwind::frame::{Place, Rule};
+use crate::binary::unwind::frame::Registers;
+use crate::binary::unwind::present::Present;
+use crate::binary::unwind::rule::{Place, Rule, Via};
 use crate::model::listing;
 
 const HITS_AT_EACH_INSTRUCTION: u32 = 3;
 const CALLS_OF_EACH_FUNCTION: u32 = 500;
+
+/// A place that is called.
+pub struct Entry {
+    /// The addresses of all that runs from there on, in its own frame.
+    pub reach: HashSet<u64>,
+    /// Whether it may leave the stack pointer elsewhere than it found it.
+    pub is_irregular: bool,
+}
 
 pub struct Subject<'a> {
     pub file: &'a str,
@@ -24,6 +33,10 @@ pub struct Subject<'a> {
     pub tables: &'a Present,
     /// Instructions at which the frame depends on the flags.
     pub uncertain: HashSet<u64>,
+    pub entries: HashMap<u64, Entry>,
+    /// By address: the registers that it has changed without saving them, which no table can find.
+    pub lost: HashMap<u64, Registers>,
+    pub is_hand_written: bool,
     pub bias: u64,
     pub calls: u32,
     pub hits: HashMap<u64, u32>,
@@ -33,6 +46,7 @@ pub struct Subject<'a> {
 /// A call that has yet to return.
 struct Call {
     subject: usize,
+    entry: u64,
     registers: Vec<u64>,
 }
 
@@ -79,8 +93,40 @@ impl<'a, 's> Stepper<'a, 's> {
 
     fn has_ended(&self, call: &Call, sp: u64, pc: u64) -> bool {
         let entry_sp = call.registers[usize::from(self.isa.sp())];
+        let caller = &self.subjects[call.subject];
+        let entry = &caller.entries[&call.entry];
+        let is_within = entry.reach.contains(&pc.wrapping_sub(caller.bias));
+        if entry.is_irregular {
+            // It may return anywhere, so it has ended once other code runs that it has not called.
+            let is_entered = self.entry_at(pc).is_some() && sp <= entry_sp;
+            return pc == self.return_address(call) || !(is_within || is_entered);
+        }
         // A `longjmp` leaves calls without returning from them.
         sp > entry_sp || (sp == entry_sp && pc == self.return_address(call))
+    }
+
+    fn entry_at(&self, pc: u64) -> Option<(usize, u64)> {
+        let &(index, instruction) = self.places.get(&pc)?;
+        if self.subjects[index].entries.contains_key(&instruction.address) {
+            Some((index, instruction.address))
+        } else {
+            None
+        }
+    }
+
+    /// Code that is called may also be run into, or looped back to.
+    fn is_new_call(&self, index: usize, address: u64, registers: &[u64]) -> bool {
+        let way_back = registers[usize::from(self.isa.lr())] & !1;
+        let Some(running) = self.calls.last() else { return true };
+        let (subject, sp) = (&self.subjects[running.subject], usize::from(self.isa.sp()));
+        let is_in_reach =
+            subject.bias == self.subjects[index].bias && subject.entries[&running.entry].reach.contains(&address);
+        let calls_it = |size| {
+            let before = self.places.get(&way_back.wrapping_sub(size));
+            before.is_some_and(|(_, instruction)| instruction.flow == Flow::Call(Some(address)))
+        };
+        let is_same_call = way_back == self.return_address(running) && registers[sp] == running.registers[sp];
+        !is_in_reach || (!is_same_call && (calls_it(4) || running.entry == address))
     }
 
     fn is_wanted(&self, address: u64) -> bool {
@@ -91,7 +137,7 @@ impl<'a, 's> Stepper<'a, 's> {
     fn needs_more_hits(&self, index: usize, instruction: &Instruction) -> bool {
         let subject = &self.subjects[index];
         let is_followed = subject.calls < CALLS_OF_EACH_FUNCTION;
-        if instruction.address == subject.function.start.1 {
+        if subject.entries.contains_key(&instruction.address) {
             return is_followed;
         }
         let is_live = is_followed || self.calls.iter().any(|call| call.subject == index);
@@ -127,16 +173,22 @@ impl<'a, 's> Stepper<'a, 's> {
         }
 
         if let Some(&(index, instruction)) = self.places.get(&pc) {
-            let subject = &mut self.subjects[index];
-            if instruction.address == subject.function.start.1 && subject.calls < CALLS_OF_EACH_FUNCTION {
-                subject.calls += 1;
-                let call = Call { subject: index, registers: self.remote.with_doubles(registers.clone())? };
+            if let Some((_, entry)) = self.entry_at(pc)
+                && self.subjects[index].calls < CALLS_OF_EACH_FUNCTION
+                && self.is_new_call(index, entry, &registers)
+            {
+                self.subjects[index].calls += 1;
+                let call = Call { subject: index, entry, registers: self.remote.with_doubles(registers.clone())? };
                 changed.push(self.return_address(&call));
                 self.calls.push(call);
             }
             // Past its last call that is followed, a function may be running inside one of another's.
-            let is_followed = self.subjects[index].calls < CALLS_OF_EACH_FUNCTION
-                || self.calls.last().is_some_and(|call| call.subject == index);
+            let is_followed = self.calls.last().is_some_and(|call| {
+                let caller = &self.subjects[call.subject];
+                let is_in_reach = caller.bias == self.subjects[index].bias
+                    && caller.entries[&call.entry].reach.contains(&instruction.address);
+                call.subject == index || is_in_reach
+            });
             if is_followed && let Some(truth) = self.calls.last().map(|call| call.registers.clone()) {
                 self.compare(index, instruction, registers, &truth)?;
             }
@@ -155,11 +207,12 @@ impl<'a, 's> Stepper<'a, 's> {
         let now = &self.remote.with_doubles(core)?;
         let Subject { function, tables, .. } = self.subjects[index];
         let sp = usize::from(self.isa.sp());
+        let lost = self.subjects[index].lost.get(&instruction.address).copied().unwrap_or(0);
         let depth = truth[sp].wrapping_sub(now[sp]) as i64;
         for kind in tables.kinds() {
             let mut verdicts = Vec::new();
             for rule in tables.rules(kind, (function.start.0, instruction.address), function) {
-                verdicts.push((self.mismatch(rule, now, truth)?, rule));
+                verdicts.push((self.mismatch(rule, now, truth, lost)?, rule));
             }
             if let Some((fault, table)) = verdicts.into_iter().min_by_key(|(fault, _)| fault.is_some()) {
                 let subject = &mut self.subjects[index];
@@ -170,10 +223,16 @@ impl<'a, 's> Stepper<'a, 's> {
         Ok(())
     }
 
-    fn mismatch(&mut self, rule: &Rule, now: &[u64], truth: &[u64]) -> Result<Option<String>> {
+    fn mismatch(&mut self, rule: &Rule, now: &[u64], truth: &[u64], lost: Registers) -> Result<Option<String>> {
         let isa = self.isa;
         let of = |registers: &[u64], register: u8| registers.get(usize::from(register)).copied();
-        let stack = of(now, rule.base).unwrap_or(0).wrapping_add_signed(rule.offset.into());
+        let base = of(now, rule.base).unwrap_or(0);
+        let base = match rule.via {
+            None => base,
+            Some(Via::Load(at)) => self.remote.word(base.wrapping_add_signed(at.into()))?.unwrap_or(0),
+            Some(Via::Plus(other)) => base.wrapping_add(of(now, other).unwrap_or(0)),
+        };
+        let stack = base.wrapping_add_signed(rule.offset.into());
         let error = stack.wrapping_sub(truth[usize::from(isa.sp())]) as i64;
         if error != 0 {
             return Ok(Some(format!(
@@ -184,7 +243,7 @@ impl<'a, 's> Stepper<'a, 's> {
         }
 
         let mut wrong = Vec::new();
-        for register in [isa.lr()].into_iter().chain(isa.kept()) {
+        for register in [isa.lr()].into_iter().chain(isa.kept().filter(|register| lost >> register & 1 == 0)) {
             let size = if register < D8 { isa.word() as usize } else { 8 };
             let found = match rule.place(register) {
                 Place::Slot(offset) => self.remote.number(stack.wrapping_add_signed(offset.into()), size)?,
