@@ -51,6 +51,13 @@ fn source(operand: &str) -> Option<Source> {
 }
 
 /// `literal` gives the word at an offset from the program counter.
+/// Whether what it does depends on where it lies: a branch, `adr`, or any use of the program counter.
+pub fn shows_an_address(instruction: &Instruction) -> bool {
+    matches!(instruction.flow, Flow::Jump(_) | Flow::Call(_))
+        || instruction.name.starts_with("adr")
+        || instruction.text.contains("pc")
+}
+
 pub fn lower(instruction: &mut Instruction, operands: &[&str], literal: &dyn Fn(i32) -> Option<i32>) {
     let name = instruction.name.as_str();
     let register = operands.first().and_then(|first| core(first));
