@@ -61,3 +61,24 @@ fn csharp_gets_the_assemblies_that_it_uses() {
     assert_has(&project.read("mobile.kdl"), "references \"System.Core\"\n");
     project.json("build -d pixel-8 --set arch=x86_64 --set cpu=Nehalem", 0);
 }
+
+#[test]
+fn a_suite_a_web_folder_and_a_package_each_get_a_target() {
+    let lists = "cmake_minimum_required(VERSION 3.16)\nproject(sum C)\noption(SUM_TESTS \"\" OFF)\nadd_library(sum sum.c)\n\
+        if(SUM_TESTS)\nenable_testing()\nadd_executable(t m.c)\ntarget_link_libraries(t sum)\nadd_test(NAME zero COMMAND t)\nendif()\n";
+    let project = folder(&[
+        ("CMakeLists.txt", lists),
+        ("m.c", MAIN),
+        ("sum.h", "int sum(int, int);"),
+        ("sum.c", "int sum(int a, int b) { return a + b; }"),
+        ("dist/index.html", "<!doctype html>"),
+        ("public/index.html", "<!doctype html>"),
+        ("sdk/build/outputs/aar/sdk-release.aar", ""),
+    ]);
+    let report = project.json("init", 0);
+    assert_eq!(report["targets"], serde_json::json!(["sum", "sum-web", "site", "sdk-release"]));
+    assert_has(&report["left-out"].to_string(), "public");
+    let report = project.json("build sum site -d pixel-8", 0);
+    assert_eq!(report.statuses(), "sum/pixel-8 passed, site/pixel-8 passed");
+    assert_eq!(report.cell("sum/pixel-8").results(), "zero passed");
+}
