@@ -166,7 +166,8 @@ fn prebuilt_files_are_run_and_inspected() {
         "bare"
     );
     project.sh("aarch64-linux-gnu-strip made/app");
-    assert!(project.json("build --set unwind=auto", 0).cell("app/big").unenforced().contains(&"unwind".into()));
+    let error = project.json("build --set unwind=auto", 1).cell("app/big").error("unwind-missing");
+    assert_has(error.text("message"), "the function at 0x");
 }
 
 #[test]

@@ -83,12 +83,16 @@ fn a_public_function_must_give_back_its_callers_registers() {
 
 #[test]
 fn a_stripped_library_is_judged_by_its_code() {
-    for (triple, body) in
-        [(ARM, "push {r4, lr}; blx r0; pop {r4, pc}"), (ARM64, "str x30, [sp, -16]!; blr x0; ldr x30, [sp], 16; ret")]
-    {
+    for (triple, body) in [
+        (ARM, "push {r4, lr}; blx r0; pop {r4, pc}"),
+        (ARM, "thumb push {r8, lr}; blx r0; pop {r8, pc}"),
+        (ARM64, "str x30, [sp, -16]!; blr x0; ldr x30, [sp], 16; ret"),
+    ] {
         let project = Project::sharing_cache("");
         project.write("api.c", "void inner(void *); int api(void *each) { inner(each); return 1; }");
-        project.write("inner.s", format!(".global inner; .hidden inner; .type inner, %function; inner: {body}\n"));
+        let (mode, body) = body.strip_prefix("thumb ").map_or(("", body), |body| (".syntax unified; .thumb;", body));
+        project
+            .write("inner.s", format!("{mode} .global inner; .hidden inner; .type inner, %function; inner: {body}\n"));
         let link = format!("{triple}-gcc -O2 -funwind-tables -shared -fPIC -s api.c inner.o -o api.so");
         project.sh(&format!("{triple}-as --noexecstack inner.s -o inner.o && {link}"));
         assert_has(&project.run("unwind check api.so", 1).0, "the function at 0x");

@@ -25,6 +25,16 @@ const RETURNS: [(Mode, u32); 3] = [(Mode::A64, 0xd65f_03c0), (Mode::A32, 0xe12f_
 
 const THUMB_RETURN: u32 = 0x4770;
 
+/// One of those, or a `pop` of the program counter.
+fn is_return((mode, word): (Mode, u32)) -> bool {
+    let pops_pc = match mode {
+        Mode::A32 => word & 0x0fff_8000 == 0x08bd_8000 || word == 0xe49d_f004,
+        Mode::Thumb => word >> 8 == 0xbd || word & 0xffff_8000 == 0xe8bd_8000 || word == 0xf85d_fb04,
+        _ => false,
+    };
+    pops_pc || RETURNS.contains(&(mode, word)) || (mode, word) == (Mode::Thumb, THUMB_RETURN)
+}
+
 /// An instruction that needs a feature, or names x18.
 #[derive(Clone, Copy)]
 pub struct Notable {
@@ -131,7 +141,7 @@ impl<'a> Sweep<'a> {
             {
                 let targets =
                     self.run.marks.iter().filter(|(_, flags)| flags & LABEL != 0).map(|(range, _)| range.start);
-                let is_return = |last| RETURNS.contains(&last) || last == (Mode::Thumb, THUMB_RETURN);
+
                 let (start, bytes) = (self.run.start, self.run.bytes);
                 stretches.push(Stretch {
                     start,
