@@ -107,9 +107,9 @@ impl Scan {
                     Some(length) => self.blank(at, length),
                     None => return refuse("this `/*` comment is never closed", r#"close it, or quote a "dir/*.c""#),
                 },
-                '\\' if continues_line(rest) => {
-                    self.blank(at + 1, line_length(rest) - 1);
-                    rest.find('\n').map_or(rest.len(), |end| end + 1)
+                '\\' if let Some(end) = continued_line_end(rest) => {
+                    self.blank(at + 1, end - 1);
+                    rest[end..].find('\n').map_or(rest.len(), |length| end + length + 1)
                 }
                 _ if rest.starts_with("/-") && !is_pending => {
                     prefix = Some(Prefix::Slashdash);
@@ -188,7 +188,9 @@ impl Scan {
 
     fn string(&mut self, at: usize, rest: &str) -> Result<usize, Flaw> {
         let prefix = rest.find('"').unwrap_or_default();
-        let quotes = if rest[prefix..].starts_with("\"\"\"") { "\"\"\"" } else { "\"" };
+        // KDL 1, whose raw strings start with `r`, has no triple quotes.
+        let is_triple = rest[prefix..].starts_with("\"\"\"") && !rest.starts_with('r');
+        let quotes = if is_triple { "\"\"\"" } else { "\"" };
         let closer = format!("{quotes}{}", rest[..prefix].trim_start_matches('r'));
         let mut end = prefix + quotes.len();
         while !rest.as_bytes().get(end..).is_some_and(|tail| tail.starts_with(closer.as_bytes())) {
@@ -212,7 +214,7 @@ impl Scan {
     fn word(&mut self, at: usize, rest: &str) -> Result<usize, Flaw> {
         let word = &rest[..word_length(rest)];
         let span = at..at + word.len();
-        if word.starts_with('#') && !matches!(word, "#true" | "#false" | "#null") {
+        if word.starts_with('#') && !matches!(word, "#true" | "#false" | "#null" | "#inf" | "#-inf" | "#nan") {
             let fix = "comments start with `//`, and the booleans are `#true` and `#false`";
             return Err((span, mistake(format!("`{word}` is no KDL keyword"), fix)));
         }
@@ -220,8 +222,12 @@ impl Scan {
             return Err((span, mistake("strings take straight double quotes", "write `\"…\"`")));
         }
 
-        if matches!(word, "true" | "false") {
-            // These are KDL 1's booleans, and so no mistake.
+        if matches!(word, "true" | "false") || is_beyond_parser(word) {
+            // KDL 1's booleans are no mistake. Neither is a huge number, until it is read as a size or a count.
+            self.bare.push(span);
+        } else if word == "null" {
+            self.flaws
+                .push((span.clone(), mistake("`null` is no value", "remove it, or write `\"null\"` for the text")));
             self.bare.push(span);
         } else if !word.starts_with('#') && needs_quotes(word) {
             let problem = mistake(format!("`{word}` needs quotes"), format!("write `\"{word}\"`"));
@@ -254,7 +260,7 @@ fn starts_comment(rest: &str) -> bool {
 fn needs_quotes(word: &str) -> bool {
     let unsigned = word.trim_start_matches(['+', '-']).trim_start_matches('.');
     word.contains(['/', '#', '[', ']'])
-        || ["null", "inf", "-inf", "nan"].contains(&word)
+        || ["inf", "-inf", "nan"].contains(&word)
         || (unsigned.starts_with(|c: char| c.is_ascii_digit()) && !is_number(word))
 }
 
@@ -268,13 +274,28 @@ fn is_word_part(character: char) -> bool {
     !(character.is_whitespace() || character.is_control() || is_invisible || "{}();=\"\\".contains(character))
 }
 
+/// The digits of a whole number, and their radix.
+fn whole_number(word: &str) -> Option<(String, u32)> {
+    let unsigned = word.strip_prefix(['+', '-']).unwrap_or(word);
+    let (digits, radix) = match unsigned.split_at_checked(2) {
+        Some(("0x", digits)) => (digits, 16),
+        Some(("0o", digits)) => (digits, 8),
+        Some(("0b", digits)) => (digits, 2),
+        _ => (unsigned, 10),
+    };
+    let is_digit = |character: char| character.is_digit(radix);
+    let plain = digits.replace('_', "");
+    if digits.starts_with(is_digit) && plain.chars().all(is_digit) { Some((plain, radix)) } else { None }
+}
+
+fn is_beyond_parser(word: &str) -> bool {
+    whole_number(word).is_some_and(|(digits, radix)| i128::from_str_radix(&digits, radix).is_err())
+}
+
 fn is_number(word: &str) -> bool {
     let digits = word.trim_start_matches(['+', '-']).replace('_', "");
-    let radix = [("0x", 16), ("0o", 8), ("0b", 2)].into_iter().find(|(prefix, _)| digits.starts_with(prefix));
-    match radix {
-        Some((_, radix)) => i128::from_str_radix(&digits[2..], radix).is_ok(),
-        None => !digits.starts_with('.') && !digits.ends_with('.') && digits.parse::<f64>().is_ok(),
-    }
+    whole_number(word).is_some()
+        || (!digits.starts_with('.') && !digits.ends_with('.') && digits.parse::<f64>().is_ok())
 }
 
 fn opens_string(rest: &str) -> bool {
@@ -285,15 +306,23 @@ fn line_length(rest: &str) -> usize {
     rest.find(['\n', '\r']).unwrap_or(rest.len())
 }
 
-fn continues_line(rest: &str) -> bool {
-    let after = rest[1..].trim_start_matches([' ', '\t']);
-    after.is_empty() || after.starts_with(['\n', '\r']) || after.starts_with("//")
+/// Where the line ends, if only spaces and comments follow the `\` that `rest` starts with.
+fn continued_line_end(rest: &str) -> Option<usize> {
+    let mut after = rest[1..].trim_start_matches([' ', '\t']);
+    while after.starts_with("/*") {
+        after = after[comment_length(after)?..].trim_start_matches([' ', '\t']);
+    }
+    let is_end = after.is_empty() || after.starts_with(['\n', '\r']) || after.starts_with("//");
+    if is_end { Some(rest.len() - after.len() + line_length(after)) } else { None }
 }
 
-/// The length of a `(MiB)`.
+/// The length of a `(MiB)`, or of a `( "MiB" )`.
 fn annotation_length(rest: &str) -> Option<usize> {
-    let name = rest[1..].find(|character| !is_word_part(character))?;
-    if name > 0 && rest[1 + name..].starts_with(')') { Some(name + 2) } else { None }
+    let inside = &rest[1..1 + rest[1..].find([')', '(', '\n', '\r'])?];
+    let name = inside.trim();
+    let name = name.strip_prefix('"').and_then(|name| name.strip_suffix('"')).unwrap_or(name);
+    let is_closed = rest[1 + inside.len()..].starts_with(')');
+    if is_closed && !name.is_empty() && name.chars().all(is_word_part) { Some(inside.len() + 2) } else { None }
 }
 
 fn comment_length(rest: &str) -> Option<usize> {

@@ -218,6 +218,16 @@ mod tests {
     }
 
     #[test]
+    fn valid_kdl_is_never_bad_syntax() {
+        assert_eq!(args(&valid("a #inf #-inf #nan")[0]), ["#inf", "#-inf", "#nan"]);
+        assert_eq!(args(&valid(r##"a r#"""# "b""##)[0]), ["\"", "b"]);
+        assert_eq!(args(&valid("a ( \"MiB\" )64 \\ /* b\n */ // c\n 1")[0]), ["64MiB", "1"]);
+        let huge = "9".repeat(50);
+        assert_eq!(args(&valid(&format!("a {huge}"))[0]), [&huge]);
+        assert_eq!(read("a null").1, ["1: `null` is no value"]);
+    }
+
+    #[test]
     fn reading_goes_on_after_missing_quotes() {
         let (nodes, mistakes) = read("sources src/*.c\nstack 64KiB\n");
         assert_eq!(mistakes, ["1: `src/*.c` needs quotes", "2: `64KiB` needs quotes"]);
