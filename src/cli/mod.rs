@@ -13,6 +13,7 @@ mod doctor;
 mod fit;
 mod flags;
 mod graph;
+mod help;
 mod init;
 mod inspect;
 mod internal;
@@ -30,7 +31,7 @@ mod unwind;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use serde_json::Value;
 
 use crate::build::Project;
@@ -123,7 +124,8 @@ fn enter(folder: &Path) -> Result<(), Findings> {
 
 /// Runs handheld with this process's arguments.
 pub fn main() -> ExitCode {
-    let cli = match Cli::try_parse() {
+    let matches = help::grouped(Cli::command()).try_get_matches();
+    let cli = match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => cli,
         Err(error) if error.use_stderr() && asks_for_json() => {
             return Answer::from(usage(error.to_string().trim_start_matches("error: ").trim_end())).print(true, None);
