@@ -11,6 +11,7 @@ mod error;
 mod failure;
 mod finding;
 mod key;
+mod layer;
 mod ledger;
 mod limit;
 mod os;
@@ -41,6 +42,7 @@ pub use error::{Findings, mistake};
 pub use failure::{Failure, Failures, Sighting};
 pub use finding::{Advice, Code, Finding, Severity, excerpt, fold_groups};
 pub use key::{Clause, Key, Setting};
+pub use layer::{Layer, Origin};
 pub use ledger::{History, Site};
 pub use limit::{Gap, Limit};
 pub use os::{Abi, Os, OsName};
@@ -56,7 +58,7 @@ pub use report::{
     StepReport,
 };
 pub use runtime::{AotRules, JitCause, Runtime};
-pub use settings::{Layer, Origin, Settings};
+pub use settings::Settings;
 pub use step::{Input, Pattern, Step};
 pub use suite::{Framework, TestRules, Tests};
 pub use template::{Placeholder, Template, for_shell};

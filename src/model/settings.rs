@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::units::{self, KIB, MIB};
 use super::{
-    Abi, AotRules, Arch, Browser, Cpu, CpuFeatures, Finding, Findings, Key, Named, Os, Place, Runtime, Screen, Unwind,
-    Value, Version, WasmEngine, mistake, wasm_features,
+    Abi, AotRules, Arch, Browser, Cpu, CpuFeatures, Finding, Findings, Key, Layer, Named, Origin, Os, Place, Runtime,
+    Screen, Unwind, Value, Version, WasmEngine, mistake, wasm_features,
 };
 
 /// Each setting that another spells out. Whoever writes the first anew does not mean to inherit the second.
@@ -16,53 +16,6 @@ const DETAILS: [(Key, Key); 4] =
 const ANSWERS_ID_REGISTERS: Version = Version([4, 11, 0, 0]);
 /// The first API level that does, and the oldest kernel that Android has given the means.
 const TAGS_POINTERS: (u32, Version) = (30, Version([4, 14, 0, 0]));
-
-#[derive(Clone, Debug)]
-pub enum Origin {
-    Default,
-    /// A default that follows from another setting.
-    Implied(Key),
-    Written(Place),
-    CommandLine,
-}
-
-/// The settings of one block of a manifest, or of the command line.
-#[derive(Clone, Default, Debug)]
-pub struct Layer(pub Vec<(Key, Value, Origin)>);
-
-impl Layer {
-    /// The inverse of `from_assignments`.
-    pub fn assignments(&self) -> Vec<String> {
-        self.0.iter().map(|(key, value, _)| format!("{key}={value}")).collect()
-    }
-
-    /// Reads `--set` arguments, such as `heap.max=64MiB`.
-    pub fn from_assignments(assignments: &[String]) -> Result<Self, Findings> {
-        let mut layer = Self::default();
-        let mut errors = Vec::new();
-        for assignment in assignments {
-            match parse_assignment(assignment) {
-                Ok((key, value)) => layer.0.push((key, value, Origin::CommandLine)),
-                Err(mistakes) => errors.extend(mistakes.map(|finding| Finding {
-                    message: format!("`--set {assignment}`: {}", finding.message),
-                    ..finding
-                })),
-            }
-        }
-        Findings::check(errors)?;
-        Ok(layer)
-    }
-}
-
-fn parse_assignment(assignment: &str) -> Result<(Key, Value), Findings> {
-    let Some((name, text)) = assignment.split_once('=') else {
-        return Err(mistake("it has no value", "write it like `--set heap.max=64MiB`"));
-    };
-    let key = Key::parse(name.trim())?;
-    let words = key.value_type().split(text);
-    let words: Vec<_> = words.iter().map(String::as_str).collect();
-    Ok((key, key.value(&words)?))
-}
 
 #[derive(Clone, Debug)]
 struct Entry {
