@@ -12,19 +12,9 @@ case "$*" in
     *) echo "usage: $0 [--all]" >&2 && exit 2 ;;
 esac
 
-mapfile -t packages < <(sed -n 's/.*packages="\([^"]*\)".*/\1/p' toolchains/packages.kdl | tr ' ' '\n' | sort -u)
+from_apt 'tool|tests|benchmark'
 # Other distributors' node comes with npm, and conflicts with Debian's.
-command -v npm > /dev/null || packages+=(npm)
-missing=()
-for package in "${packages[@]}"; do
-    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2> /dev/null) == installed ]] || missing+=("$package")
-done
-if ((${#missing[@]})); then
-    as_root=(env DEBIAN_FRONTEND=noninteractive)
-    ((EUID == 0)) || as_root=(sudo "${as_root[@]}")
-    "${as_root[@]}" apt-get -q update || echo "some of apt's sources could not be reached" >&2
-    "${as_root[@]}" apt-get -q install -y --no-install-recommends "${missing[@]}"
-fi
+command -v npm > /dev/null || from_apt tool npm
 
 python3 -m venv "$kept/python"
 "$kept/python/bin/pip" install --quiet --disable-pip-version-check check-jsonschema

@@ -38,6 +38,17 @@ fn another_version_or_architecture_is_a_missing_tool() {
 }
 
 #[test]
+fn an_emsdk_is_found_where_it_has_the_version_that_is_asked_for() {
+    let mut project = Project::new(&format!("{TWO_TOOLCHAINS}\ntoolchain \"emscripten\" {{ version \"9.1\"; }}"));
+    assert_has(&project.run("doctor", 3).0, "conda-forge");
+    for name in ["emcc", "em++", "emar"] {
+        project.script(&format!("sdk/upstream/emscripten/{name}"), "echo emcc 9.1.2");
+    }
+    project.env.push(("EMSDK", project.root.join("sdk").into()));
+    assert_has(&project.run("doctor", 0).0, "sdk/upstream/emscripten/em++");
+}
+
+#[test]
 fn packages_are_installed_only_when_asked_for() {
     let mut project = Project::new(TWO_TOOLCHAINS);
     project.script("bin/apt-get", r#"echo "$@" >> apt.log"#).script("bin/sudo", r#"exec "$@""#);

@@ -13,18 +13,35 @@
 #include "module.h"
 #include "wasm-rt-impl.h"
 
-struct Z_wasi_snapshot_preview1_instance_t {
+/* wabt 1.0.33 renamed all that it generates. */
+#ifdef HAS_OLD_NAMES
+#define Module Z_m_instance_t
+#define Wasi Z_wasi_snapshot_preview1_instance_t
+#define IMPORT(name) Z_wasi_snapshot_preview1Z_##name
+#define memory_of Z_mZ_memory
+#define instantiate(...) (Z_m_init_module(), Z_m_instantiate(__VA_ARGS__))
+#define start Z_mZ__start
+#else
+#define Module w2c_m
+#define Wasi w2c_wasi__snapshot__preview1
+#define IMPORT(name) w2c_wasi__snapshot__preview1_##name
+#define memory_of w2c_m_memory
+#define instantiate wasm2c_m_instantiate
+#define start w2c_m_0x5Fstart
+#endif
+
+struct Wasi {
     char **args;
 };
 
-#define WASI(name, ...) Z_wasi_snapshot_preview1Z_##name(struct Z_wasi_snapshot_preview1_instance_t *wasi, __VA_ARGS__)
+#define WASI(name, ...) IMPORT(name)(struct Wasi *wasi, __VA_ARGS__)
 
 enum { WASM_PAGE = 1 << 16, WORKING_FOLDER = 3, BAD_FILE = 8 };
 
-static Z_m_instance_t instance;
+static Module instance;
 
 static void *at(u32 address, u64 size) {
-    const wasm_rt_memory_t *memory = Z_mZ_memory(&instance);
+    const wasm_rt_memory_t *memory = memory_of(&instance);
     if (address + size > memory->size) wasm_rt_trap(WASM_RT_TRAP_OOB);
     return memory->data + address;
 }
@@ -137,10 +154,13 @@ u32 WASI(random_get, u32 bytes, u32 size) {
     return is_filled ? 0 : failure();
 }
 
-u32 __real_wasm_rt_grow_memory(wasm_rt_memory_t *memory, u32 pages);
+/* It has 32 bits in some versions, and 64 in others. */
+typedef __typeof__(wasm_rt_grow_memory(NULL, 0)) PageCount;
+
+PageCount __real_wasm_rt_grow_memory(wasm_rt_memory_t *memory, PageCount pages);
 
 /* The module's own maximum refuses in silence. These are Emscripten's words for it, which handheld knows. */
-u32 __wrap_wasm_rt_grow_memory(wasm_rt_memory_t *memory, u32 pages) {
+PageCount __wrap_wasm_rt_grow_memory(wasm_rt_memory_t *memory, PageCount pages) {
     static bool has_said;
     unsigned long long wanted = (u64)memory->pages + pages, limit = memory->max_pages;
     if (wanted > limit && !has_said) {
@@ -153,7 +173,6 @@ u32 __wrap_wasm_rt_grow_memory(wasm_rt_memory_t *memory, u32 pages) {
 
 int main(int argc, char **argv) {
     wasm_rt_init();
-    Z_m_init_module();
     wasm_rt_trap_t trap = (wasm_rt_trap_t)wasm_rt_impl_try();
     if (trap) {
 #ifdef STACK_POINTER
@@ -164,10 +183,10 @@ int main(int argc, char **argv) {
         return 1;
     }
 #ifdef HAS_NO_IMPORTS
-    Z_m_instantiate(&instance);
+    instantiate(&instance);
 #else
-    Z_m_instantiate(&instance, &(struct Z_wasi_snapshot_preview1_instance_t){argv});
+    instantiate(&instance, &(struct Wasi){argv});
 #endif
-    Z_mZ__start(&instance);
+    start(&instance);
     return 0;
 }

@@ -6,6 +6,16 @@ use super::{error, items, texts};
 
 pub const NODES: &[&str] = &[];
 
+const RUNTIME: [&str; 7] = [
+    "wasm-rt.h",
+    "wasm-rt-exceptions.h",
+    "wasm-rt-impl.h",
+    "wasm-rt-impl.c",
+    "wasm-rt-impl-tableops.inc",
+    "wasm-rt-mem-impl.c",
+    "wasm-rt-mem-impl-helper.inc",
+];
+
 pub fn plan(request: &Value) -> Result<Value, Value> {
     if request["platform"] != "native" || request["kind"] != "program" {
         return Err(error("wasm2c makes native programs", "write `platform=\"native\"`, and no `kind`"));
@@ -20,10 +30,11 @@ pub fn plan(request: &Value) -> Result<Value, Value> {
 
     let target = request["target"].as_str().unwrap_or_default();
     let program = format!("_out/{target}");
-    let sources = ["module.c", "module.h", "wasm-rt.h", "wasm-rt-impl.h", "wasm-rt-impl.c"];
+    let sources = [&["module.c", "module.h"][..], &RUNTIME].concat();
+    let words = [&["sh", "_translate.sh", module][..], &RUNTIME].concat();
     let translate = json!({
         "label": format!("translate {target} to C"),
-        "command": ["sh", "_translate.sh", module],
+        "command": words,
         "inputs": [module],
         "files": { "_translate.sh": include_str!("translate.sh") },
         "tools": ["wasm2c"],
@@ -33,10 +44,8 @@ pub fn plan(request: &Value) -> Result<Value, Value> {
         "label": format!("compile {target} ahead of time"),
         "command": [
             "{cc}", "-O2", "{cflags}",
-            // Guard pages would take 8GiB of addresses, which a phone does not give. The real stack limits the depth.
-            "-DWASM_RT_MEMCHECK_SIGNAL_HANDLER=0", "-DWASM_RT_MAX_CALL_STACK_DEPTH=1000000000",
             "-Wl,--wrap=wasm_rt_grow_memory",
-            "_host.c", "module.c", "wasm-rt-impl.c", "{ldflags}", "-lm", "-o", program,
+            "_host.c", "module.c", "wasm-rt-impl.c", "wasm-rt-mem-impl.c", "{ldflags}", "-lm", "-o", program,
         ],
         "inputs": sources,
         "files": { "_host.c": include_str!("host.c") },

@@ -2,13 +2,68 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Host;
+use super::{Finder, Host, Remedy, conda};
 use crate::engine::Tool;
+use crate::model::Findings;
+
+/// On conda-forge.
+pub(super) const PACKAGE: &str = "emscripten";
 
 /// The variables through which an installation finds its parts. `EMCC_CFLAGS` and its like stay out.
 pub fn emscripten_configuration() -> impl Iterator<Item = (&'static str, String)> {
     let names = ["EM_CONFIG", "EM_CACHE", "EM_LLVM_ROOT", "EM_BINARYEN_ROOT", "EM_NODE_JS", "EMSDK_PYTHON"];
     names.into_iter().filter_map(|name| Some((name, std::env::var(name).ok()?)))
+}
+
+/// The variable that decides which emsdk is found.
+pub(super) fn configuration() -> Option<(&'static str, String)> {
+    Some(("EMSDK", std::env::var("EMSDK").ok()?))
+}
+
+/// Where people, and emsdk's own image, put it.
+fn usual_emsdks() -> Vec<PathBuf> {
+    let named = configuration().map(|(_, root)| root.into());
+    let at_home = dirs::home_dir().map(|home| home.join("emsdk"));
+    [named, at_home, Some("/opt/emsdk".into()), Some("/emsdk".into())].into_iter().flatten().collect()
+}
+
+impl Finder<'_> {
+    /// What goes before `emcc`, `em++` and `emar`: a folder, or nothing for those on `PATH`.
+    pub fn emscripten_prefix(&mut self) -> String {
+        if let Some(cc) = self.choice("cc") {
+            return cc.value.strip_suffix("emcc").unwrap_or_default().into();
+        }
+
+        let (host, wanted) = (self.host, self.wanted_version());
+        let mut folders: Vec<_> = usual_emsdks().iter().map(|root| root.join("upstream/emscripten")).collect();
+        folders.extend(
+            wanted.and_then(|version| conda::installed(host, PACKAGE, &version.value)).map(|root| root.join("bin")),
+        );
+        let elsewhere = folders.iter().map(|folder| format!("{}/", folder.display()));
+        let mut present = None;
+        for prefix in [String::new()].into_iter().chain(elsewhere) {
+            let Some(emcc) = host.which(&format!("{prefix}emcc")) else { continue };
+            if self.has_wanted_version(&emcc) {
+                return prefix;
+            }
+            present.get_or_insert(prefix);
+        }
+        present.unwrap_or_default()
+    }
+
+    /// Finds emcc, in the version that the manifest asks for. Only conda-forge has a choice of those.
+    pub fn emcc(&mut self, prefix: &str) -> Result<PathBuf, Findings> {
+        let name = format!("{prefix}emcc");
+        if let (Some(wanted), None) = (self.wanted_version(), self.choice("cc")) {
+            let emcc = self.host.which(&name);
+            if !emcc.as_ref().is_some_and(|emcc| self.has_wanted_version(emcc)) {
+                let mut finding = self.wrong_version(emcc.as_deref().unwrap_or(name.as_ref()), wanted);
+                finding.fix = finding.fix.map(|fix| format!("{fix}; or {}", conda::advice()));
+                return Err(self.lack("emcc", finding, vec![Remedy::Conda(PACKAGE, wanted.value.clone())]));
+            }
+        }
+        self.chosen("cc", &name)
+    }
 }
 
 impl Host<'_> {

@@ -136,23 +136,33 @@ impl<'a> Finder<'a> {
         self.blocks.get(self.block)?.version.as_ref()
     }
 
-    /// Holds a toolchain's main program to the manifest's `version`, in which "3.1" admits 3.1.6.
+    /// Holds a toolchain's main program to the manifest's `version`.
     pub fn version(&mut self, program: &Path) -> Result<String, Findings> {
-        let version = self.host.version(program);
-        let Some(wanted) = self.wanted_version() else {
-            return Ok(version.unwrap_or_default());
-        };
+        if let Some(wanted) = self.wanted_version()
+            && !self.has_wanted_version(program)
+        {
+            let finding = self.wrong_version(program, wanted);
+            return Err(self.lack(&program.display().to_string(), finding, Vec::new()));
+        }
+        Ok(self.host.version(program).unwrap_or_default())
+    }
 
-        let name = program.display().to_string();
-        let finding = match version {
-            Some(version) if format!("{version}.").starts_with(&format!("{}.", wanted.value)) => return Ok(version),
+    /// "3.1" admits 3.1.6.
+    pub(super) fn has_wanted_version(&self, program: &Path) -> bool {
+        let Some(wanted) = self.wanted_version() else { return true };
+        self.host.version(program).is_some_and(|own| format!("{own}.").starts_with(&format!("{}.", wanted.value)))
+    }
+
+    pub(super) fn wrong_version(&self, program: &Path, wanted: &Located<String>) -> Finding {
+        let name = program.display();
+        let finding = match self.host.version(program) {
             Some(version) => {
                 Finding::error(Code::ToolMissing, format!("{name} is version {version}, not {}", wanted.value))
                     .fix(format!("put version {} first on PATH, or write `version \"{version}\"`", wanted.value))
             }
             None => Finding::error(Code::ToolMissing, format!("`{name} --version` gives no version"))
-                .fix("mend its installation, or remove `version`"),
+                .fix(format!("install version {}, or remove `version`", wanted.value)),
         };
-        Err(self.lack(&name, finding.at(&wanted.place), Vec::new()))
+        finding.at(&wanted.place)
     }
 }

@@ -8,11 +8,19 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Remedy, conda, java, mono};
+use super::{Remedy, conda, emscripten, java, mono};
 use crate::model::{Arch, Named, listing};
 
 fn has_apt() -> bool {
     which::which("apt-get").is_ok() && Path::new("/etc/debian_version").exists()
+}
+
+/// Of a package with several names, like `new|old`, the first that this system offers.
+fn offered_name(names: &str) -> &str {
+    let Some((first, others)) = names.split_once('|') else { return names };
+    // It prints nothing for a name that has no version to install.
+    let shown = Command::new("apt-cache").args(["show", "--no-all-versions", first]).stderr(Stdio::null()).output();
+    if shown.is_ok_and(|shown| !shown.stdout.is_empty()) { first } else { offered_name(others) }
 }
 
 /// Debian has two architectures for armv7.
@@ -40,7 +48,7 @@ fn keep_links_inside(root: &Path) -> Result<()> {
 
 /// What to do about a missing tool.
 pub(super) fn advice(remedies: &[Remedy]) -> String {
-    let packages: Vec<_> = remedies.iter().filter_map(Remedy::package).collect();
+    let packages: Vec<_> = remedies.iter().filter_map(Remedy::package).map(offered_name).collect();
     match remedies {
         [] => "install it, or name another program in the manifest".into(),
         [Remedy::MonoRuntime(..) | Remedy::JavaRuntime(_)] if has_apt() => {
@@ -116,7 +124,8 @@ impl<'a> Installer<'a> {
 
         // One source that cannot be reached fails the update, though the others may have all that is needed.
         let _ = self.run([&apt[..], &["update"]].concat());
-        self.run([&apt[..], &["install", "-y", "--no-install-recommends"], packages].concat())
+        let names: Vec<_> = packages.iter().copied().map(offered_name).collect();
+        self.run([&apt[..], &["install", "-y", "--no-install-recommends"], &names].concat())
     }
 
     fn install_from_conda(&self, package: &str, version: &str) -> Result<()> {
@@ -135,6 +144,11 @@ impl<'a> Installer<'a> {
         let (prefix, wanted) = (root.to_string_lossy(), format!("{package}={version}"));
         let options = ["--yes", "--quiet", "--override-channels", "--channel", "conda-forge"];
         self.run([&["micromamba", "create", "--prefix", &prefix][..], &options, &[&wanted]].concat())?;
+        if package == emscripten::PACKAGE && version.starts_with('4') {
+            // The Binaryen that it depends on is too old for its `-O2`.
+            let replace = ["micromamba", "install", "--no-deps", "--prefix", &prefix];
+            self.run([&replace[..], &options, &["binaryen=121"]].concat())?;
+        }
         Ok(fs::write(root.join(conda::COMPLETE), "")?)
     }
 

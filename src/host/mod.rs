@@ -57,6 +57,7 @@ pub fn environment() -> Vec<(&'static str, String)> {
     let path = std::env::var_os("PATH").map(|path| ("PATH", path.to_string_lossy().into_owned()));
     path.into_iter()
         .chain(emscripten_configuration())
+        .chain(emscripten::configuration())
         .chain(rust::configuration())
         .chain(ndk::configuration())
         .chain(dotnet::configuration())

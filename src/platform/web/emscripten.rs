@@ -48,6 +48,8 @@ pub struct Emcc {
     compiler: Compiler,
     version: Option<Version>,
     accepted: Accepted,
+    /// Whether it would call a Babel that it does not have, as Debian's does for this cell's browser.
+    cannot_transpile: bool,
     babel: Option<Babel>,
 }
 
@@ -81,10 +83,14 @@ impl Accepted {
 
 pub fn find(cell: &Cell, finder: &mut Finder) -> Result<Emcc, Findings> {
     finder.turn_to(SPEC.name);
-    let chosen = finder.choice("cc").and_then(|cc| cc.value.strip_suffix("emcc")).unwrap_or_default().to_owned();
-    let cc = finder.chosen("cc", "emcc");
-    let cxx = finder.chosen("cxx", &format!("{chosen}em++"));
-    let ar = finder.chosen("ar", &format!("{chosen}emar"));
+    let prefix = finder.emscripten_prefix();
+    let cc = finder.emcc(&prefix);
+    // The other parts come with whichever version is installed in its place.
+    if finder.wanted_version().is_some() {
+        cc.clone()?;
+    }
+    let cxx = finder.chosen("cxx", &format!("{prefix}em++"));
+    let ar = finder.chosen("ar", &format!("{prefix}emar"));
     let is_program = cell.kind == Kind::Program && cell.platform.name == super::SPEC.name;
     let babel = if is_program { Babel::find(cell, finder) } else { Ok(None) };
     // All are looked for before the first error is returned, so that all that is missing is named at once.
@@ -114,8 +120,13 @@ pub fn find(cell: &Cell, finder: &mut Finder) -> Result<Emcc, Findings> {
     };
     let version = Version::parse(&version);
     let feature_matrix = installation.parts.iter().find(|part| part.ends_with("tools/feature_matrix.py"));
+    let has_own_babel = feature_matrix
+        .and_then(|path| path.ancestors().nth(2))
+        .is_some_and(|root| finder.host.files.is_file(root.join("node_modules/.bin/babel")));
+    let is_old = cell.settings.browser().is_some_and(|browser| !browser.has_syntax("operators.logical_or_assignment"));
+    let cannot_transpile = is_old && version >= Version::parse("3.1.51") && !has_own_babel;
     let feature_matrix = feature_matrix.and_then(|path| std::fs::read_to_string(path).ok()).unwrap_or_default();
-    Ok(Emcc { compiler, version, accepted: Accepted::read(&feature_matrix, version), babel })
+    Ok(Emcc { compiler, version, accepted: Accepted::read(&feature_matrix, version), cannot_transpile, babel })
 }
 
 /// The link flags that hold a program to a device.
@@ -178,6 +189,10 @@ impl Emcc {
         if is_javascript && self.is_before("3.1.55") {
             // These versions would write the memory's contents to a file of their own.
             flags.extend(["--memory-init-file", "0"].map(String::from));
+        }
+        if self.cannot_transpile {
+            // That leaves the script's syntax to `lower`.
+            flags.push("-sPOLYFILL=0".into());
         }
         flags.extend(device_flags(&cell.settings, cell.limits(), !is_javascript, &self.accepted));
         flags
@@ -322,10 +337,11 @@ impl Sdk for Emcc {
         env
     }
 
-    /// What another build system links is its own affair, but for a browser without ES6: no flags could suit that.
+    /// What another build system links is its own affair, unless no flags could make that suit the browser.
     fn adopt(&self, cell: &Cell, product: Product, _deps: &[&Product], graph: &mut Graph) -> Result<Product, Findings> {
         let mut files: Vec<_> = product.files().cloned().collect();
-        if cell.settings.browser().is_some_and(|browser| browser.at_least_es6() != browser.version) {
+        let lacks_es6 = cell.settings.browser().is_some_and(|browser| browser.at_least_es6() != browser.version);
+        if lacks_es6 || self.cannot_transpile {
             self.lower(cell, &mut files, graph);
         }
         Ok(product.with_files(files))

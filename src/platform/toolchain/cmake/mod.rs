@@ -91,12 +91,14 @@ fn outputs(cell: &Cell) -> Result<Vec<FilePath>, Findings> {
 }
 
 /// What CMake is told of the platform and by the manifest. Adds the programs that this needs to `tools`.
-fn invocation_for(cell: &Cell, tools: &mut Vec<String>) -> Result<Invocation, Findings> {
+fn invocation_for(cell: &Cell, finder: &mut Finder, tools: &mut Vec<String>) -> Result<Invocation, Findings> {
     let outputs = outputs(cell)?;
     let mut options = vec![("CMAKE_BUILD_TYPE", "Release")];
     let (mut wrapper, mut is_cross) = (None, true);
     let starter = match (cell.platform.name, cell.settings.arch()) {
         ("emscripten", _) => {
+            finder.turn_to("emscripten");
+            tools.push(format!("{}emcmake", finder.emscripten_prefix()));
             wrapper = Some("emcmake".to_owned());
             Some(Starter::Node)
         }
@@ -126,7 +128,7 @@ fn invocation_for(cell: &Cell, tools: &mut Vec<String>) -> Result<Invocation, Fi
 
     let lists_tests = cell.recipe.builds_tests();
     let starter = if lists_tests { starter } else { None };
-    tools.extend(wrapper.iter().cloned().chain(starter.as_ref().and_then(Starter::program)));
+    tools.extend(starter.as_ref().and_then(Starter::program));
     if lists_tests {
         tools.push("ctest".into());
     }
@@ -160,7 +162,7 @@ pub fn find(context: &Context, finder: &mut Finder) -> Result<Box<dyn Toolchain>
     let cell = context.cell;
     check_nodes(cell)?;
     let mut names = vec!["cmake".into(), "make".into()];
-    let invocation = invocation_for(cell, &mut names)?;
+    let invocation = invocation_for(cell, finder, &mut names)?;
     let sources = sources(cell, &invocation.project, finder)?;
 
     // All are looked for before the first error is returned.
