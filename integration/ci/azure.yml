@@ -1,12 +1,15 @@
-# A job for each device in mobile.kdl. Set the variable HANDHELD_GIT to the URL that handheld is installed from.
+# A job for each device in mobile.kdl. Set the variable HANDHELD_GIT to the URL of handheld's repository.
+# With handheld's own image as `image`, the jobs need install nothing.
 pool:
   vmImage: ubuntu-latest
 
 variables:
+  HANDHELD_VERSION: 0.1.0
+  image: rust:1.95-bookworm
   # As root, which a container job is not, so that `--install-missing` works.
   in_debian: >-
     docker run --rm --volume "$PWD:/src" --volume "$PIPELINE_WORKSPACE:/workspace" --workdir /src
-    --env HANDHELD_CACHE_DIR=/workspace/cache --env HANDHELD_CACHE_SIZE=2GiB rust:1.95-bookworm
+    --env HANDHELD_CACHE_DIR=/workspace/cache --env HANDHELD_CACHE_SIZE=2GiB ${{ variables.image }}
 
 jobs:
   - job: plan
@@ -14,12 +17,14 @@ jobs:
       - task: Cache@2
         inputs:
           path: $(Pipeline.Workspace)/tool
-          key: '"handheld-tool" | "$(Build.BuildId)"'
-          restoreKeys: '"handheld-tool"'
+          key: '"handheld-tool" | "$(HANDHELD_VERSION)"'
       - name: plan
         bash: |
           set -e
-          $(in_debian) env -C / cargo install --locked --root /workspace/tool --git "${HANDHELD_GIT:?}" handheld
+          bin=$PIPELINE_WORKSPACE/tool/bin && mkdir -p "$bin"
+          test -x "$bin/handheld" || $(in_debian) cp /usr/local/bin/handheld /workspace/tool/bin ||
+            curl -fsSL "${HANDHELD_GIT%.git}/releases/download/v$HANDHELD_VERSION/handheld-x86_64-unknown-linux-gnu.tar.gz" | tar -xzC "$bin" handheld ||
+            $(in_debian) env -C / cargo install --locked --root /workspace/tool --git "${HANDHELD_GIT:?}" --tag "v$HANDHELD_VERSION" handheld
           $(in_debian) /workspace/tool/bin/handheld matrix --format azure > matrix.json
           echo "##vso[task.setvariable variable=matrix;isOutput=true]$(< matrix.json)"
       - publish: $(Pipeline.Workspace)/tool/bin

@@ -1,5 +1,5 @@
 # A step for each device in mobile.kdl. hooks/pre-command installs handheld, from the URL in HANDHELD_GIT.
-# The agents need Debian 12, Rust 1.95, and root or sudo. Each keeps its own cache between builds.
+# The agents need Debian, root or sudo, and Rust 1.95 if there is no binary. Each keeps its own cache between builds.
 steps:
   - label: plan
     command: |

@@ -116,6 +116,24 @@ fn each_system_accepts_its_matrix_and_its_workflow() {
 }
 
 #[test]
+fn the_workflows_take_this_version_from_its_release() {
+    let (project, version) = (Project::new(""), env!("CARGO_PKG_VERSION"));
+    for name in ["github.yml", "gitlab.yml", "azure.yml", "buildkite-hook.sh"] {
+        let text = std::fs::read_to_string(format!("{CHECKOUT}/integration/ci/{name}")).unwrap();
+        assert_has(&text.replace('=', ": "), &format!("HANDHELD_VERSION: {version}\n"));
+        assert!(!text.contains("{0}:") || text.contains(&format!("{{0}}:{version}'")), "{name}");
+    }
+
+    let release = format!("../repository/releases/download/v{version}");
+    project
+        .script("handheld", "echo released")
+        .sh(&format!("mkdir -p {release} && tar -czf {release}/handheld-x86_64-unknown-linux-gnu.tar.gz handheld"));
+    let hook = format!(". '{CHECKOUT}/integration/ci/buildkite-hook.sh' && handheld");
+    let said = project.sh(&format!("HOME=$PWD HANDHELD_GIT=\"file://${{PWD%/*}}/repository.git\" bash -c \"{hook}\""));
+    assert_eq!(said, "released\n");
+}
+
+#[test]
 fn the_commands_of_the_workflow_in_the_docs_plan_and_build() {
     let workflow = blocks(include_str!("../../docs/ci.md"), "yaml")[0];
     let commands: Vec<_> = workflow.lines().filter_map(|line| Some(line.split_once(" run: ")?.1)).collect();

@@ -22,5 +22,6 @@ fn actionlint_accepts_the_workflow_for_github() {
     let project = Project::one_cell("native", "", r#"sources "hello.c""#).with_tools(&["actionlint"]);
     project.sh("git init -q");
     project.json("init --ci github", 0);
+    project.write(".github/workflows/release.yml", include_str!("../../.github/workflows/release.yml"));
     project.sh("actionlint");
 }

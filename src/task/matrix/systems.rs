@@ -44,7 +44,7 @@ impl System {
             // An output's megabyte is counted in UTF-16.
             Self::GitHub => (256, 500_000),
             Self::GitLab => (500, 5_000_000),
-            Self::Azure => (usize::MAX, usize::MAX),
+            Self::Azure => (256, usize::MAX),
             Self::Buildkite => (500, usize::MAX),
         }
     }
