@@ -1,4 +1,4 @@
-//! The plugins that ship with handheld. Each is a process of its own that speaks the protocol of docs/plugins.md, and
+//! The plugins that ship with handheld. Each is a process of its own that speaks the protocol of docs/reference/plugins.md, and
 //! nothing here uses the rest of the program.
 
 mod wasm2c;

@@ -1,6 +1,9 @@
 //! The `handheld` command. Its interface is the command line, the manifest and the JSON report, not this crate.
 //!
-//! docs/architecture.md describes the layers. Each of these modules uses only those that come after it there.
+//! docs/reference/architecture.md describes the layers. Each of these modules uses only those that come after it there.
+
+#[cfg(not(target_os = "linux"))]
+compile_error!("handheld runs only on Linux. On a Mac or Windows, use its dev container: see docs/install.md");
 
 mod binary;
 mod build;

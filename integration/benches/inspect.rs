@@ -1,4 +1,4 @@
-//! What inspecting a file for every built-in device costs. Prints the table in docs/inspect.md.
+//! What inspecting a file for every built-in device costs. Prints the table in docs/reference/inspect.md.
 //!
 //!     cargo bench --bench inspect
 

@@ -1,4 +1,4 @@
-//! What a server saves, and what a large file costs. Prints the table in docs/remote.md.
+//! What a server saves, and what a large file costs. Prints the table in docs/reference/remote.md.
 //!
 //!     cargo bench --bench remote
 

@@ -42,7 +42,8 @@ fn edit(tree: &Tree, name: &str) {
 fn cjson(root: &Path) {
     let fetch = concat!("'", env!("CARGO_MANIFEST_DIR"), "/integration/debian-source.sh' cjson .");
     // CTest uses its emulator only for a test that names a target, and cJSON's name their files.
-    let name_targets = r#"sed -i 's,COMMAND "\(\./\|${CMAKE_CURRENT_BINARY_DIR}/\),COMMAND ",' CMakeLists.txt tests/CMakeLists.txt"#;
+    let name_targets =
+        r#"sed -i 's,COMMAND "\(\./\|${CMAKE_CURRENT_BINARY_DIR}/\),COMMAND ",' CMakeLists.txt tests/CMakeLists.txt"#;
     let [ours, peers] = built_twice(root, |tree| _ = tree.shell(&format!("{fetch} && {name_targets}")));
     for (name, rounds, case) in [
         ("cJSON.c", 3, "cJSON, after an edit that reaches all 19 tests"),

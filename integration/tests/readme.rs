@@ -14,25 +14,37 @@ fn example() -> Project {
     project
 }
 
-#[track_caller]
-fn assert_passes(project: &Project, selection: &str, count: usize) {
-    let cells = project.json(&format!("build {selection} --install-missing"), 0).list("cells");
-    assert!(cells.len() == count && cells.iter().all(|cell| cell["status"] == "passed"));
-}
-
 #[test]
 fn the_example_passes_and_fails_as_shown() {
     let project = example();
-    assert_passes(&project, "core viewer", 10);
-    // Each further device takes half a minute to compile Mono's core library under qemu.
-    assert_passes(&project, "rules -d iphone-6", 1);
+    let cells = project.json("build --install-missing", 0).list("cells");
+    assert!(cells.len() == 10 && cells.iter().all(|cell| cell["status"] == "passed"));
+    let (printed, _) = project.run("build", 0);
+    assert!(!printed.contains("warning["), "{printed}");
+
     assert_eq!(follow(README, &project), 3);
 }
 
 #[test]
-#[ignore = "slow; integration/test.sh --all runs it"]
-fn the_whole_example_passes() {
-    assert_passes(&example(), "", 15);
+fn every_link_leads_to_a_file_and_a_heading() {
+    let anchors = |text: &str| -> Vec<String> {
+        let titles = text.lines().filter_map(|line| Some(line.strip_prefix('#')?.trim_start_matches('#').trim()));
+        let is_kept = |letter: &char| letter.is_alphanumeric() || " -".contains(*letter);
+        titles.map(|title| title.to_lowercase().chars().filter(is_kept).collect::<String>().replace(' ', "-")).collect()
+    };
+    let pages = walkdir::WalkDir::new(format!("{CHECKOUT}/docs")).into_iter().map(|entry| entry.unwrap().into_path());
+    let pages = pages.filter(|path| path.extension().is_some_and(|ending| ending == "md"));
+    for page in pages.chain([format!("{CHECKOUT}/README.md").into()]) {
+        let text = std::fs::read_to_string(&page).unwrap();
+        let links = text.split("](").skip(1).map(|rest| rest.split(')').next().unwrap());
+        for link in links.filter(|link| !link.contains("://")) {
+            let (name, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let file = if name.is_empty() { page.clone() } else { page.parent().unwrap().join(name) };
+            assert!(file.exists(), "{page:?} links to {link}");
+            let has_anchor = || anchors(&std::fs::read_to_string(&file).unwrap()).contains(&anchor.into());
+            assert!(anchor.is_empty() || has_anchor(), "{page:?} links to {link}");
+        }
+    }
 }
 
 #[test]
@@ -87,7 +99,9 @@ fn the_page_on_aot_goes_as_shown() {
 fn the_pages_with_files_of_their_own_go_as_shown() {
     let pages = [
         EXISTING_BUILDS,
-        include_str!("../../docs/plugins.md"),
+        include_str!("../../docs/real-phones.md"),
+        include_str!("../../docs/ios.md"),
+        include_str!("../../docs/reference/plugins.md"),
         include_str!("../../docs/ci.md"),
         include_str!("../../docs/tests.md"),
     ];
@@ -107,7 +121,7 @@ fn the_pages_with_files_of_their_own_go_as_shown() {
         *path = format!("{}:{}", project.root.with_file_name("bin").display(), path.display()).into();
         shown += follow(section, &project);
     }
-    assert_eq!(shown, 16);
+    assert_eq!(shown, 17);
 }
 
 fn manifest_in(page: &str) -> &str {
@@ -139,7 +153,7 @@ pub fn in_shell(project: &Project, block: &str) -> String {
 
 #[test]
 fn the_short_manifests_build_and_pass() {
-    let manual = include_str!("../../docs/manifest.md");
+    let manual = include_str!("../../docs/reference/manifest.md");
     let ([first, steps, tools], [driver]) = (&blocks(manual, "kdl")[..], &blocks(manual, "js")[..]) else { panic!() };
     let (project, done) = (Project::new(""), "#include <stdio.h>\nint main(void) { return puts(\"done\") < 0; }");
     for source in ["src/a.c", "viewer/a.c", "viewer/editor.c", "game/a.c"] {
@@ -171,7 +185,7 @@ fn the_commands_of_the_other_pages_work() {
     assert!(project.has("game.svg") && project.has(".github/workflows/handheld.yml"));
 
     let port = crate::server::free_port().to_string();
-    let trial = blocks(include_str!("../../docs/remote.md"), "sh")[1].replace("9092", &port);
+    let trial = blocks(include_str!("../../docs/reference/remote.md"), "sh")[1].replace("9092", &port);
     // integration/test.sh has the wheel already.
     let (download, trial) = trial.split_once('\n').unwrap();
     assert_has(include_str!("../test.sh"), download.split(" && ").next().unwrap().rsplit(' ').next().unwrap());
@@ -186,7 +200,7 @@ fn the_commands_of_the_other_pages_work() {
         Project::one_cell("native", r#"arch "x86_64""#, r#"sources "main.c"; link-flags "-O1""#).with_own_cache();
     project.write("main.c", "#include \"own.h\"\nint main(void) { return 0; }").write("own.h", "").json("build", 0);
     project.write("own.h", "\n").manifest(&project.read("mobile.kdl").replace("-O1", "-O2"));
-    assert_eq!(follow(include_str!("../../docs/rebuilds.md"), &project), 1);
+    assert_eq!(follow(include_str!("../../docs/reference/rebuilds.md"), &project), 1);
 }
 
 #[test]
@@ -264,7 +278,7 @@ fn a_report_has_the_fields_that_are_shown() {
         target "game" toolchain="emscripten" { sources "hoard.c"; run "levels" { args "20"; }; }
         step "index" { command "touch" "{output}"; output "index.h"; }"#,
     );
-    let shown = serde_json::from_str(blocks(include_str!("../../docs/commands.md"), "json")[0]).unwrap();
+    let shown = serde_json::from_str(blocks(include_str!("../../docs/reference/report.md"), "json")[0]).unwrap();
     let report = project.json("build", 1);
     assert!(has_shape_of(&report, &shown), "{:#}", report.0);
 }

@@ -150,7 +150,7 @@ fn credentials_go_over_tls_and_into_no_report() {
     assert_eq!(project.json(&args, 0).ran(), 0);
     let mut reader = machine();
     reader.env = vec![trust.clone(), ("TOKEN", "sesame".into())];
-    let set_up = blocks(include_str!("../../docs/remote.md"), "sh")[0]
+    let set_up = blocks(include_str!("../../docs/reference/remote.md"), "sh")[0]
         .replace("//cache.example.org:443", proxy.url().trim_start_matches("grpc:"));
     assert_has(&in_shell(&reader, &set_up), "0 ran");
     for (headers, exit, words) in

@@ -114,7 +114,7 @@ impl Session {
             && let Some(trouble) = remote.trouble()
         {
             let warning = Finding::warning(Code::RemoteUnavailable, trouble);
-            session.findings.push(warning.fix("the results are right all the same; see docs/remote.md"));
+            session.findings.push(warning.fix("the results are right all the same; see docs/reference/remote.md"));
         }
         session.stages.push(("", Instant::now()));
         Ok(session)

@@ -286,7 +286,7 @@ mod tests {
 
     #[test]
     fn the_manual_has_each_code_with_a_cause_and_a_fix() {
-        let rows = include_str!("../../docs/findings.md").lines().filter_map(|line| line.strip_prefix("| `"));
+        let rows = include_str!("../../docs/reference/findings.md").lines().filter_map(|line| line.strip_prefix("| `"));
         let rows: Vec<_> =
             rows.filter(|row| row.split(" | ").count() == 3).filter_map(|row| row.split('`').next()).collect();
         let codes: Vec<_> = rows.iter().map(|name| Code::parse(name).unwrap()).collect();

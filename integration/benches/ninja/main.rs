@@ -1,4 +1,4 @@
-//! handheld against Ninja, on the same graphs in the same run. Prints the table of docs/performance.md.
+//! handheld against Ninja, on the same graphs in the same run. Prints the table of docs/reference/performance.md.
 //!
 //!     cargo bench --bench ninja [-- small large target devices lua observing]
 

@@ -90,7 +90,7 @@ fn unobserved(session: &Session) -> Option<Finding> {
     let message = format!("{which} could not be observed{why}, so only declared inputs and depfiles are tracked");
     Some(
         Finding::note(Code::NotEnforced, message)
-            .fix("after a change to any other file, pass `--rerun`; see docs/rebuilds.md"),
+            .fix("after a change to any other file, pass `--rerun`; see docs/reference/rebuilds.md"),
     )
 }
 

@@ -78,7 +78,7 @@ pub fn find(context: &Context, finder: &mut Finder) -> Result<Box<dyn Toolchain>
         let said = format!("{error:#}");
         let (what, output) = said.split_once('\n').unwrap_or((&said, ""));
         let finding = Finding::error(Code::ActionFailed, format!("the plugin `{}` {what}", cell.toolchain.name));
-        finding.quoting(output).fix("mend the plugin; docs/plugins.md has the protocol").at(&source.place)
+        finding.quoting(output).fix("mend the plugin; docs/reference/plugins.md has the protocol").at(&source.place)
     };
     let reply = protocol::ask(command, &protocol::request(cell, &deps), host.files).map_err(fault)?;
     Findings::check(objections(&reply, cell))?;

@@ -1,4 +1,4 @@
-//! What is said to a plugin, and what it says back. docs/plugins.md is the contract.
+//! What is said to a plugin, and what it says back. docs/reference/plugins.md is the contract.
 
 use std::collections::BTreeMap;
 use std::process::Command;

@@ -4,15 +4,28 @@
 
 int map_generate(Map *map, uint32_t side, uint32_t seed) {
     map->side = side;
-    map->is_wall = malloc((size_t)side * side);
-    if (!map->is_wall) return 0;
-    for (uint32_t tile = 0; tile < side * side; tile++) {
-        seed = seed * 1664525u + 1013904223u;
-        /* Every sixteenth row and the last column are roads, so there is always a way out. */
-        int is_road = tile / side % 16 == 0 || tile % side == side - 1;
-        map->is_wall[tile] = !is_road && seed >> 30 == 0;
+    map->tiles = calloc(side, side);
+    if (!map->tiles) return 0;
+    /* Each room opens to the right or downwards, so there is always a way out. */
+    for (uint32_t row = 0; row < side; row += 2) {
+        for (uint32_t column = 0; column < side; column += 2) {
+            uint8_t *room = &map->tiles[row * side + column];
+            int has_right = column < side - 1, has_below = row < side - 1;
+            seed = seed * 1664525u + 1013904223u;
+            room[0] = TILE_FLOOR;
+            if (has_right && (!has_below || seed >> 31)) {
+                room[1] = TILE_FLOOR;
+            } else if (has_below) {
+                room[side] = TILE_FLOOR;
+            }
+        }
     }
     return 1;
+}
+
+int map_is_open(const Map *map, int column, int row) {
+    uint32_t x = column, y = row;
+    return x < map->side && y < map->side && map->tiles[y * map->side + x] != TILE_WALL;
 }
 
 int32_t map_steps_to_exit(const Map *map) {
@@ -30,7 +43,7 @@ int32_t map_steps_to_exit(const Map *map) {
                 column > 0 ? tile - 1 : tiles, column < side - 1 ? tile + 1 : tiles, tile - side, tile + side};
             for (int i = 0; i < 4; i++) {
                 uint32_t next = around[i];
-                if (next >= tiles || map->is_wall[next] || visited_at[next]) continue;
+                if (next >= tiles || map->tiles[next] == TILE_WALL || visited_at[next]) continue;
                 visited_at[next] = visited_at[tile] + 1;
                 queue[tail++] = next;
             }
