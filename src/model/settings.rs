@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::units::{self, KIB, MIB};
 use super::{
-    Abi, AotRules, Arch, Browser, Cpu, CpuFeatures, Finding, Findings, Key, Layer, Named, Origin, Os, Place, Runtime,
-    Screen, Unwind, Value, Version, WasmEngine, mistake, wasm_features,
+    Abi, AotRules, Arch, Browser, Cpu, CpuFeatures, Key, Layer, Named, Origin, Os, Place, Runtime, Screen, Unwind,
+    Value, Version, WasmEngine, wasm_features,
 };
 
 /// Each setting that another spells out. Whoever writes the first anew does not mean to inherit the second.
@@ -328,6 +328,7 @@ impl Settings {
 #[cfg(test)]
 pub(super) mod tests {
     use super::*;
+    use crate::model::Findings;
 
     fn parse(assignments: &[&str]) -> Result<Layer, Findings> {
         let assignments: Vec<_> = assignments.iter().map(|text| text.to_string()).collect();

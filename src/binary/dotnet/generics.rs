@@ -62,7 +62,7 @@ fn canonical(types: &[Type], depth: usize) -> Option<Vec<Type>> {
         Type::Named { name, is_value: true, arguments } if depth < DEEPEST => {
             Some(Type::Named { name: name.clone(), is_value: true, arguments: canonical(arguments, depth + 1)? })
         }
-        Type::Named { is_value: true, .. } | Type::OfType(_) | Type::OfMethod(_) => None,
+        Type::Named { is_value: true, .. } | Type::ClassParameter(_) | Type::MethodParameter(_) => None,
         _ => Some(shared()),
     };
     types.iter().map(one).collect()

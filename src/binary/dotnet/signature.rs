@@ -27,8 +27,8 @@ pub enum Type {
     /// A pointer to one, or a reference.
     Pointer(Box<Type>),
     /// A generic parameter of the type, by its position.
-    OfType(usize),
-    OfMethod(usize),
+    ClassParameter(usize),
+    MethodParameter(usize),
 }
 
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -77,8 +77,8 @@ impl Type {
             },
             Self::Array(element) => Self::Array(inner(element).into()),
             Self::Pointer(element) => Self::Pointer(inner(element).into()),
-            Self::OfType(index) => of_type.get(*index).unwrap_or(self).clone(),
-            Self::OfMethod(index) => of_method.get(*index).unwrap_or(self).clone(),
+            Self::ClassParameter(index) => of_type.get(*index).unwrap_or(self).clone(),
+            Self::MethodParameter(index) => of_method.get(*index).unwrap_or(self).clone(),
         }
     }
 }
@@ -90,8 +90,8 @@ impl fmt::Display for Type {
             Self::Named { name, arguments, .. } => write!(f, "{name}<{}>", joined(arguments)),
             Self::Array(element) => write!(f, "{element}[]"),
             Self::Pointer(element) => write!(f, "{element}&"),
-            Self::OfType(index) => write!(f, "!{index}"),
-            Self::OfMethod(index) => write!(f, "!!{index}"),
+            Self::ClassParameter(index) => write!(f, "!{index}"),
+            Self::MethodParameter(index) => write!(f, "!!{index}"),
         }
     }
 }
@@ -160,7 +160,7 @@ impl<'a> Reader<'a> {
                 let token = Token { table: *[TYPE_DEF, TYPE_REF, TYPE_SPEC].get(coded & 3)?, row: coded >> 2 };
                 Type::named(&self.assembly.plain_name(token)?, code == 0x11)
             }
-            0x13 => Type::OfType(self.number()?),
+            0x13 => Type::ClassParameter(self.number()?),
             0x14 => {
                 let element = self.one_type()?;
                 self.skip_shape()?;
@@ -180,7 +180,7 @@ impl<'a> Reader<'a> {
             }
             0x1c => system("Object", false),
             0x1d => Type::Array(self.one_type()?.into()),
-            0x1e => Type::OfMethod(self.number()?),
+            0x1e => Type::MethodParameter(self.number()?),
             // A modifier.
             0x1f | 0x20 => {
                 self.number()?;

@@ -120,7 +120,7 @@ fn damage_gives_no_panic() {
         let _ = identify(&bytes);
         let _ = inspect(&on_mono(false), &bytes);
         let _ =
-            read_imports(&bytes).map(|identity| identity.imports.values().map(|types| look_up(&bytes, types)).count());
+            read_imports(&bytes).map(|identity| identity.imports.values().for_each(|types| _ = look_up(&bytes, types)));
         let _ = deny_dynamic_code(&bytes);
         let _ = Assembly::read(&bytes).map(|assembly| generics::instantiated(&[assembly]));
     }
