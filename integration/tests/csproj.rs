@@ -229,7 +229,9 @@ fn a_missing_sdk_and_a_project_of_the_old_style_are_named() {
 #[test]
 #[ignore = "slow; integration/test.sh --all runs it"]
 fn install_missing_gets_the_oldest_sdk_that_is_known_to_work() {
-    let project = game(r#"run "r" { expect stdout="3"; }"#, "Console.WriteLine(new[] { 1, 2 }.Sum());");
+    let project = game(r#"run "r" { expect stdout="3"; }"#, "Console.WriteLine(Rules.Cards.Top.Length);");
+    add_rules(&project);
+    project.write("Game/Game.csproj", program(TO_RULES));
     project.manifest(&(project.read("mobile.kdl") + "toolchain \"dotnet\" { version \"8\"; }\n"));
     assert!(held(&project.json("build --install-missing", 0).cell("game/d")).contains(&"trampolines"));
     assert_has(&project.run("doctor", 0).0, &format!("{KEPT}/tools/dotnet-sdk-8"));

@@ -6,7 +6,7 @@ use super::{Finder, Host, Remedy, conda};
 use crate::engine::{Command, Tool};
 use crate::model::{Code, Finding, Findings, Version, listing};
 
-/// The first whose MSBuild reads a file of ours between a project and the SDK.
+/// The first whose runtime can be told that it has no dynamic code.
 const OLDEST: u32 = 8;
 /// The one that `--install-missing` brings where the manifest names none.
 const USUAL: &str = "10";

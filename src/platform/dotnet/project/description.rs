@@ -11,9 +11,10 @@ use crate::model::{CsharpProject, Named, Runtime};
 const FOLDER: &str = "_msbuild";
 
 /// Each with the property that makes MSBuild read it.
-const HOOKS: [(&str, &str, &str); 3] = [
+const HOOKS: [(&str, &str, &str); 4] = [
     ("CustomAfterDirectoryBuildProps", "folders.props", include_str!("folders.props")),
-    ("BeforeMicrosoftNETSdkTargets", "frameworks.targets", include_str!("frameworks.targets")),
+    ("CustomBeforeMicrosoftCommonTargets", "frameworks.targets", include_str!("frameworks.targets")),
+    ("CustomBeforeMicrosoftCommonCrossTargetingTargets", "frameworks.targets", include_str!("frameworks.targets")),
     ("CustomAfterMicrosoftCSharpTargets", "describe.targets", include_str!("describe.targets")),
 ];
 
@@ -141,7 +142,10 @@ pub fn ask(
     for (property, name, text) in HOOKS {
         // As variables, since MSBuild splits the value of an option at commas.
         command = command.env(property, Arg::in_scratch(&format!("{FOLDER}/{name}")));
-        inputs.push(File::embedded(&format!("{FOLDER}/{name}"), text));
+        let hook = File::embedded(&format!("{FOLDER}/{name}"), text);
+        if inputs.last().is_none_or(|last| last.name != hook.name) {
+            inputs.push(hook);
+        }
     }
 
     let kept = FilePath::new(FOLDER).join("kept");
