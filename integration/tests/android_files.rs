@@ -233,7 +233,7 @@ fn a_packages_manifest_and_configuration_count() {
 fn what_was_not_held_to_the_loader_is_said() {
     let project = empty();
     project.android("liba.so", PLAIN, "").write("a.c", "int f(void) { return puts(\"\"); }");
-    project.sh("aarch64-linux-gnu-gcc -w -shared -fPIC a.c -o linux.so");
+    project.sh("aarch64-linux-gnu-gcc -include stdio.h -shared -fPIC a.c -o linux.so");
     assert_has(project.first_finding("linux.so -d pixel-8", 0).text("message"), "only stands in");
     project.manifest(r#"device "d" { arch "arm64"; }"#);
     assert_has(project.first_finding("liba.so -d d", 0).text("message"), "has no `os`");

@@ -19,7 +19,7 @@ fn built_both_ways() -> Project {
         },
     );
     let target = format!(
-        r#"target "app" toolchain="native" {{ sources "{}"; flags "-fno-builtin" "-w"; link-flags "-lm"; }}"#,
+        r#"target "app" toolchain="native" {{ sources "{}"; flags "-fno-builtin" "-w" "-Wno-implicit-function-declaration"; link-flags "-lm"; }}"#,
         fixture("libc/*.c")
     );
     Project::sharing_cache(&(devices.concat() + &target)).with_ndk()

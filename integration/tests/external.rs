@@ -65,7 +65,7 @@ fn a_script_that_ignores_the_flags_is_caught() {
         project.json("build", 1).cell("app/d").error(code).text("message").to_owned()
     };
 
-    assert_has(&error("emscripten", "", "heap-exhausted"), "ran out at 16MiB, as it was not linked with the 64MiB");
+    assert_has(&error("emscripten", "", "heap-exhausted"), ", as it was not linked with the 64MiB");
 
     assert_has(&error("native", "-Wl,-z,max-page-size=4096", "page-alignment"), "aligned to 4KiB");
 

@@ -26,10 +26,17 @@ fn googletest_has_to_say_that_the_test_passed() {
 #[test]
 fn catch2_finds_a_test_whatever_its_name() {
     let source = r#"#define CATCH_CONFIG_MAIN
+        #if __has_include(<catch2/catch.hpp>)
         #include <catch2/catch.hpp>
+        #else
+        #include <catch2/catch_test_macros.hpp>
+        #endif
         TEST_CASE("a, [b] \"c\"") { CHECK(true); } TEST_CASE("-dies") { abort(); } TEST_CASE("bad") { CHECK(false); }"#;
+    // From version 3 on, it is a library.
+    let is_header = std::path::Path::new("/usr/include/catch2/catch.hpp").exists();
+    let libraries = if is_header { "" } else { r#"link-flags "-lCatch2Main" "-lCatch2";"# };
     assert_eq!(
-        results("native", "x86_64", r#"flags "-O0"; tests "catch2""#, source),
+        results("native", "x86_64", &format!(r#"{libraries} flags "-O0"; tests "catch2""#), source),
         r#"a, [b] "c" passed, -dies failed, bad failed"#
     );
 }
@@ -113,7 +120,7 @@ fn files_can_be_put_in_another_folder() {
 #[test]
 fn only_the_files_with_flags_of_their_own_may_go_beyond_the_cpu() {
     let body = r#"sources "a.c"; sources "neon.c" { flags "-mfpu=neon"; defines "LANE=3"; }"#;
-    let project = Project::one_cell("native", r#"arch "armv7"; cpu "cortex-a9" neon=#false"#, body);
+    let project = Project::one_cell("native", r#"arch "armv7"; cpu "cortex-a9" neon=#false d32=#false"#, body);
     project.write("neon.c", "#include <arm_neon.h>\nint fast(int n) { return vgetq_lane_s32(vdupq_n_s32(n), LANE); }");
     let main = "#include <sys/auxv.h>\n#if defined LANE || defined __ARM_NEON\n#error\n#endif\n\
         int fast(int); int main(void) { return GUARD && fast(3) != 3; }";

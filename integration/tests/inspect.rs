@@ -12,7 +12,7 @@ fn project(settings: &str) -> Project {
 fn what_a_loader_refuses_is_named() {
     let project = project(r#"aot-only #true; page-size "16KiB""#);
     project.write("t.s", "ldr r0, =word\n.data\nword: .word 1\n");
-    project.sh(&format!("{GCC} -shared t.s -o bad.so && {GCC} -shared f.c -Wl,-z,max-page-size=16384 -o good.so"));
+    project.sh(&format!("{GCC} -shared t.s -Wl,-z,execstack,-z,max-page-size=4096 -o bad.so && {GCC} -shared f.c -Wl,-z,max-page-size=16384 -o good.so"));
     let report = project.json("inspect bad.so good.so -d d", 1);
     let errors: Vec<_> = report.list("findings").into_iter().filter(|finding| finding["severity"] == "error").collect();
     assert_eq!(

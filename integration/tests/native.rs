@@ -58,8 +58,8 @@ fn an_illegal_instruction_is_traced_to_its_function() {
         ("armv7", r#""cortex-a9""#, "cortex-a15", ".arch armv7ve\nsdiv r0, r0, r0\nbx lr"),
         (
             "armv7",
-            r#""cortex-a9" neon=#false"#,
-            "cortex-a9 --set cpu.neon=true",
+            r#""cortex-a9" neon=#false d32=#false"#,
+            "cortex-a9 --set cpu.neon=true --set cpu.d32=true",
             ".syntax unified\n.fpu neon\n.thumb\n.thumb_func\nfancy:\nvadd.i32 d0, d0, d0\nbx lr",
         ),
         ("arm64", r#""cortex-a53""#, "cortex-a76", ".arch armv8.2-a+dotprod\nsdot v0.4s, v0.16b, v0.16b\nret"),

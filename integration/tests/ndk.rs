@@ -38,7 +38,7 @@ pub fn cases(devices: &str, driver: &str, names: &str) -> Project {
         format!("run \"{name}\" {{ driver \"{}\"; args \"{name}\"; expect stdout=\"gave 0\"; }}\n", fixture(driver))
     };
     let project = shipped(devices, r#""sdk.aar""#, &names.split(' ').map(run).collect::<String>());
-    project.jni("libsdk.so", &format!("'{}' -O1", fixture("cases.c"))).aar();
+    project.jni("libsdk.so", &format!("'{}' -O1 -fno-optimize-sibling-calls", fixture("cases.c"))).aar();
     project
 }
 
@@ -49,7 +49,10 @@ impl Project {
     }
 
     pub fn ndk_cc(&self, compiler: &str, args: &str) -> &Self {
-        self.sh(&format!("'{}'/toolchains/llvm/prebuilt/linux-x86_64/bin/{compiler} {args}", *NDK));
+        self.sh(&format!(
+            "'{}'/toolchains/llvm/prebuilt/linux-x86_64/bin/{compiler} -Wno-implicit-function-declaration {args}",
+            *NDK
+        ));
         self
     }
 

@@ -138,6 +138,8 @@ impl Project {
         command.env("HANDHELD_CACHE_DIR", &self.cache).env("HANDHELD_TOOLS_DIR", Path::new(KEPT).join("tools"));
         command.env("HANDHELD", HANDHELD).env_remove("MAKEFLAGS").env_remove("CARGO_MAKEFLAGS");
         command.env_remove("GITHUB_ACTIONS").env_remove("HANDHELD_REMOTE_CACHE").env_remove("HANDHELD_REMOTE_EXECUTOR");
+        // Java cannot open the project's folder in a locale that has only ASCII.
+        command.env("LC_ALL", "C.UTF-8");
         command.envs(self.env.iter().cloned());
         command
     }

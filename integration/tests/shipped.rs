@@ -21,7 +21,7 @@ impl Project {
         let target =
             flags.split(' ').find(|flag| flag.starts_with("--target")).unwrap_or("--target=aarch64-linux-android24");
         let clang = format!(
-            "clang {target} -fuse-ld=lld -nostdlib -fPIC -O1 -w -fno-builtin -Wl,-z,max-page-size=16384,-z,common-page-size=16384,--hash-style=both"
+            "clang {target} -fuse-ld=lld -nostdlib -fPIC -O1 -w -Wno-implicit-function-declaration -fno-builtin -Wl,-z,max-page-size=16384,-z,common-page-size=16384,--hash-style=both"
         );
         let soname = path.rsplit('/').next().unwrap();
         let kind = if flags.contains("-pie") { String::new() } else { format!("-shared -Wl,-soname,{soname}") };
@@ -41,7 +41,7 @@ impl Project {
         } else {
             "-nostdlib -fuse-ld=lld -mlinker-version=600 -Wl,-undefined,dynamic_lookup"
         };
-        self.sh(&format!("clang --target={target} -nostdlibinc -O1 -w {link} {flags} {file} -o {path}"));
+        self.sh(&format!("clang --target={target} -nostdlibinc -O1 -w -Wno-implicit-function-declaration {link} {flags} {file} -o {path}"));
         self
     }
 

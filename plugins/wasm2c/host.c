@@ -21,6 +21,7 @@
 #define memory_of Z_mZ_memory
 #define instantiate(...) (Z_m_init_module(), Z_m_instantiate(__VA_ARGS__))
 #define start Z_mZ__start
+#define catch_trap wasm_rt_impl_try
 #else
 #define Module w2c_m
 #define Wasi w2c_wasi__snapshot__preview1
@@ -28,6 +29,8 @@
 #define memory_of w2c_m_memory
 #define instantiate wasm2c_m_instantiate
 #define start w2c_m_0x5Fstart
+/* `wasm_rt_impl_try` would need the runtime for exceptions too. */
+#define catch_trap() WASM_RT_SETJMP(g_wasm_rt_jmp_buf)
 #endif
 
 struct Wasi {
@@ -173,7 +176,7 @@ PageCount __wrap_wasm_rt_grow_memory(wasm_rt_memory_t *memory, PageCount pages) 
 
 int main(int argc, char **argv) {
     wasm_rt_init();
-    wasm_rt_trap_t trap = (wasm_rt_trap_t)wasm_rt_impl_try();
+    wasm_rt_trap_t trap = (wasm_rt_trap_t)catch_trap();
     if (trap) {
 #ifdef STACK_POINTER
         /* The stack is first in memory, and grows down past 0. */

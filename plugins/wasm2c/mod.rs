@@ -6,9 +6,8 @@ use super::{error, items, texts};
 
 pub const NODES: &[&str] = &[];
 
-const RUNTIME: [&str; 7] = [
+const RUNTIME: [&str; 6] = [
     "wasm-rt.h",
-    "wasm-rt-exceptions.h",
     "wasm-rt-impl.h",
     "wasm-rt-impl.c",
     "wasm-rt-impl-tableops.inc",

@@ -22,6 +22,8 @@ pub struct Qemu {
     pub model: &'static Cpu,
     /// The model with its options.
     cpu: String,
+    /// Whether the program has to be given addresses of its own.
+    reserves_addresses: bool,
     /// A feature that should be missing, but that this version of qemu cannot take away.
     pub unheld: Option<Key>,
 }
@@ -67,6 +69,8 @@ impl Qemu {
             cpu: format!("{}{options}", cpu.model),
             version: Version::parse(&version),
             model: cpu,
+            // These versions would load it among their own libraries, where `brk` has no room to grow.
+            reserves_addresses: arch == Arch::Arm64 && Version::parse(&version) >= Version::parse("8.1"),
             unheld,
         })
     }
@@ -85,6 +89,7 @@ impl Qemu {
         let tool = self.tool.relying_on(&system.libraries);
         // Without `-L`, qemu looks in a folder of its own first.
         let root = system.path.as_deref().unwrap_or(Path::new("/"));
-        Command::new(&tool).args(["-cpu", &self.cpu, "-L", &root.to_string_lossy()])
+        let command = Command::new(&tool).args(["-cpu", &self.cpu, "-L", &root.to_string_lossy()]);
+        if self.reserves_addresses { command.args(["-R", "512G"]) } else { command }
     }
 }

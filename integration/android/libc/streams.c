@@ -111,7 +111,7 @@ static void check_folders(void) {
     free(resolved);
 
     struct dirent **entries;
-    int count = scandir("folder", &entries, is_shown, alphasort);
+    int count = scandir("folder", (void *)&entries, (void *)is_shown, alphasort);
     for (int index = 0; index < count; index++) {
         TEXT(entries[index]->d_name);
         free(entries[index]);

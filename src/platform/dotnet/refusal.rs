@@ -1,12 +1,19 @@
 //! What a watcher says of a run that did what IL2CPP or NativeAOT cannot, or that had no JIT on the SDK's runtime.
 
-use crate::model::{Cell, Code, Finding, JitCause, Runtime, managed_name, regex};
+use crate::model::{Cell, Code, Finding, Gap, JitCause, Key, Limit, Runtime, managed_name, regex};
 
 /// `words` is like ``generic Game.Box`1<Game.Card>``. `caller` is the program's method that asked for it.
 pub fn finding(words: &str, caller: Option<String>, cell: &Cell) -> Option<Finding> {
     let rules = cell.settings.aot_rules()?;
     let (kind, subject) = words.split_once(' ')?;
     let runtime = rules.runtime.title();
+    if kind == "unread" {
+        let message = format!(
+            "it made a generic by reflection, and this Mono does not say which, so {runtime} may lack its code"
+        );
+        let finding = Finding::not_enforced(Gap::Escaped(Limit::AotOnly), message).setting(Key::Runtime);
+        return Some(finding.fix("check the `jit-required` warnings by hand, or run it on Mono 6.8, as in Debian 12"));
+    }
     let (cause, what, why) = match kind {
         "generic" => {
             let instance = regex(r"`\d+").replace_all(subject, "").replace("::", ".").replace(',', ", ");

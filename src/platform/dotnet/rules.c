@@ -213,6 +213,12 @@ static void on_entry(void *unused, void *method, void *context) {
         throw_to_program("PlatformNotSupportedException", "This runtime runs only code that was compiled ahead of time.");
     }
 
+    /* Mono 6.12 gives a profiler no arguments. */
+    if (!context) {
+        note_need(runtime->unseen_generic, "unread", "generic");
+        return;
+    }
+
     struct name name = {0};
     name_instance(&name, kind, context);
     if (!name.has_value_type || was_compiled("generic", name.text)) return;

@@ -42,6 +42,12 @@ pub const DEBIAN_NODE_MODULES: &str = "/usr/share/nodejs";
 const MAP: &str = "_linker.map";
 /// emcc 3.1.6 drops the option `--Map` wherever it can see it, as in a file that starts a `-Wl,`.
 const MAP_REQUEST: (&str, &str) = ("_map.rsp", "--Map=_linker.map");
+/// Emscripten's script uses `globalThis` wherever it runs, and Babel rewrites only syntax.
+const GLOBAL_THIS: (&str, &str) = (
+    "_global-this.js",
+    "if (typeof globalThis == 'undefined') (function (scope) { scope.globalThis = scope; })\
+     (typeof self == 'object' ? self : typeof global == 'object' ? global : this);\n",
+);
 const PRELOADED: &str = "_preloaded";
 
 pub struct Emcc {
@@ -77,6 +83,8 @@ impl Accepted {
         let stated = Browser { version: browser.stated_version(), ..browser };
         let [major, minor, patch, _] = stated.at_least_es6().0.map(u64::from);
         let own = if browser.is_safari() { major * 10_000 + minor * 100 + patch } else { major };
+        // Emscripten has bulk memory from Safari 15, which got it only in 15.1.
+        let own = if browser.is_safari() && own / 100 == 1500 { 140_100 } else { own };
         own.max(self.oldest.get(browser.name).copied().unwrap_or(0))
     }
 }
@@ -288,6 +296,10 @@ impl Toolchain for Emcc {
             inputs.extend(materials.preloaded.iter().map(|file| file.named(&format!("{PRELOADED}/{}", file.name))));
         }
         inputs.push(File::embedded(MAP_REQUEST.0, MAP_REQUEST.1));
+        if self.cannot_transpile {
+            command = command.args(["--extern-pre-js", GLOBAL_THIS.0]);
+            inputs.push(File::embedded(GLOBAL_THIS.0, GLOBAL_THIS.1));
+        }
         let names: Vec<_> =
             self.outputs(cell, &command).iter().map(|ending| format!("{}.{ending}", cell.target.value)).collect();
         let instrument = self.instrument(cell, graph);
@@ -361,6 +373,7 @@ mod tests {
         assert_eq!([asked(&new, "safari", "12.5"), asked(&old, "safari", "12.5")], [150_000, 120_500]);
         assert_eq!([asked(&new, "chrome", "42"), asked(&new, "chrome", "106")], [85, 106]);
         assert_eq!(asked(&new, "safari", "16.7"), 160_600);
+        assert_eq!(asked(&old, "safari", "15"), 140_100);
         assert!(new.has_stack_size && !old.has_stack_size);
     }
 
