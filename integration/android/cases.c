@@ -46,6 +46,8 @@ APART static int guard(void) {
 APART static int strip_tag(void) {
     fill(16);
     free((void *)(uintptr_t)((uint64_t)(uintptr_t)kept << 8 >> 8));
+    /* Without this, the call could become a jump, which leaves no frame to name. */
+    kept = NULL;
     return 0;
 }
 

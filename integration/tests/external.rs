@@ -83,7 +83,8 @@ fn a_script_that_ignores_the_flags_is_caught() {
         assert_has(cell.findings("note", "heap-over-limit")[0].text("message"), declared);
     }
 
-    let project = scripted(device, "emscripten", "hello.c", "", "");
+    // Without optimisation, later versions put the stack first by themselves.
+    let project = scripted(device, "emscripten", "hello.c", "-O1", "");
     assert!(project.json("build", 0).cell("app/d").unenforced().contains(&"stack".into()));
     let project =
         scripted(device, "emscripten", "descend.c", "$LDFLAGS -sTOTAL_STACK=4MB", r#"run "r" { args "2000"; }"#);

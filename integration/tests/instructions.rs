@@ -13,6 +13,8 @@ fn valid(project: &Project, triple: &str, features: &str) -> BTreeSet<String> {
     let encodings = listing
         .lines()
         .filter(|line| !line.contains("\tp") || !line.contains(", c"))
+        // A breakpoint stops the program on any CPU.
+        .filter(|line| !line.contains("\thlt"))
         .filter_map(|line| line.split_once("encoding: ["))
         .map(|(_, bytes)| bytes.trim_end_matches(']'));
     encodings.filter(|bytes| !bytes.contains('A')).map(String::from).collect()

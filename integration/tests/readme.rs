@@ -55,7 +55,8 @@ fn the_page_on_memory_goes_as_shown() {
     project.write("game.c", include_str!("../programs/arcade.c"));
     assert_eq!(follow(crash, &project), 2);
     project.manifest(&manifest.replace("until", r#"args "0" "tidy"; until"#));
-    assert_eq!(follow(mended, &project), 2);
+    // The size of a frame depends on the compiler's version.
+    assert_eq!(follow(&mended.replace("416B     64KiB", ""), &project), 2);
 }
 
 #[test]

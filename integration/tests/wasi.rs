@@ -87,7 +87,8 @@ fn traps_and_unknown_imports_are_named() {
 fn the_browser_and_the_chosen_engine_are_not_passed_over() {
     let project = Project::one_cell("wasi", "", r#"sources "hello.c""#);
     assert_eq!(project.run("run app", 0).0, "hello\n");
-    project.json("build --set browser=safari:9.3", 1).cell("app/d").error("wasm-feature");
+    let cell = project.json("build --set browser=safari:9.3", 1).cell("app/d");
+    assert!(cell.findings("error", "wasm-feature").iter().any(|error| error.text("message").contains("`bigint`")));
     assert!(project.json("build --set emulator=jsc", 0).cell("app/d").unenforced().contains(&"emulator".into()));
 }
 

@@ -24,7 +24,7 @@ fn counts_repeat_and_a_baseline_names_what_grew() {
         let count =
             |options: &str| project.json(&format!("build {options}"), 0).cell("app/d").number("/metrics/instructions");
         project.write("a.c", source(100_000));
-        let first = count("--report base.json");
+        let first = count("--report base.json --install-missing");
         assert!((300_000 * 4..300_000 * 20).contains(&first), "{toolchain} {arch}: {first}");
         assert!(first.abs_diff(count("--repeat 1")) <= first / 1000);
 

@@ -20,12 +20,13 @@ pub struct Java {
 impl Java {
     pub fn find(finder: &mut Finder, arch: Arch) -> Result<Self, Findings> {
         let javac = finder.program("javac");
-        let (name, root) = (format!("OpenJDK for {}", arch.name()), unpacked_root(finder.host.unpacked, arch));
+        let glibc = glibc_version(finder);
+        let (name, root) = (format!("OpenJDK for {}", arch.name()), unpacked_root(finder.host.unpacked, arch, &glibc));
         let home = root.join(HOME);
         let candidates = ["server", "client", "zero"].map(|kind| home.join(format!("lib/{kind}/libjvm.so")));
         let Some(jvm) = candidates.into_iter().find(|path| finder.host.files.is_file(path)) else {
             let finding = Finding::error(Code::ToolMissing, format!("{name} has not been unpacked"));
-            return Err(finder.lack(&name, finding, vec![Remedy::JavaRuntime(arch)]));
+            return Err(finder.lack(&name, finding, vec![Remedy::JavaRuntime(arch, glibc)]));
         };
         finder.have(&name, &jvm);
 
@@ -52,6 +53,12 @@ fn major(version: &str) -> u32 {
     version.split(['.', '-']).next().and_then(|major| major.parse().ok()).unwrap_or(0)
 }
 
-pub(super) fn unpacked_root(tools: &Path, arch: Arch) -> PathBuf {
-    tools.join(format!("java-{}", arch.name()))
+fn glibc_version(finder: &Finder) -> String {
+    let answer = finder.host.which("getconf").and_then(|getconf| finder.host.ask(&getconf, &["GNU_LIBC_VERSION"]));
+    answer.unwrap_or_default().trim_start_matches("glibc ").into()
+}
+
+/// The runtime brings the C library that the watcher runs with. After an upgrade of the system, that would be too old.
+pub(super) fn unpacked_root(tools: &Path, arch: Arch, glibc: &str) -> PathBuf {
+    tools.join(format!("java-glibc{glibc}-{}", arch.name()))
 }

@@ -12,6 +12,7 @@ mod packages;
 mod parts;
 mod qemu;
 mod rust;
+mod unpack;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -29,7 +30,7 @@ pub use install::Installer;
 pub use java::Java;
 pub use mono::Mono;
 pub use packages::Remedy;
-pub use qemu::{Qemu, Sysroot};
+pub use qemu::{Qemu, QemuOptions, Sysroot};
 pub use rust::{CARGO_VARIABLES, Rust};
 
 use crate::engine::{Digest, Files, Tool, fixed_environment};

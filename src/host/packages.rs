@@ -25,8 +25,10 @@ pub enum Remedy {
     Package(&'static str),
     /// This version of Mono for another architecture, unpacked without root.
     MonoRuntime(Arch, String),
-    /// The same for OpenJDK.
-    JavaRuntime(Arch),
+    /// The same for OpenJDK, with the version of this machine's C library.
+    JavaRuntime(Arch, String),
+    /// Debian 12's qemu, unpacked without root.
+    QemuWithPlugins,
     /// A package of conda-forge, and the start of its version.
     Conda(&'static str, String),
 }

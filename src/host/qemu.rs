@@ -2,9 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Finder;
+use super::{Finder, Remedy};
 use crate::engine::{Command, Tool};
 use crate::model::{Arch, Code, Cpu, Finding, Findings, Key, Version};
+
+/// Starts the unpacked program of its own name. The libraries that came with that must not reach the emulated program.
+pub(super) const LAUNCHER: &str = r#"#!/bin/sh
+root=${0%/*}
+unset PWD
+exec /lib64/ld-linux-x86-64.so.2 --library-path "$root/usr/lib/x86_64-linux-gnu:$root/lib/x86_64-linux-gnu" \
+    "$root/usr/bin/${0##*/}" "$@"
+"#;
 
 /// The system libraries that a native program was linked against, and so must run with.
 #[derive(Clone, Debug)]
@@ -13,6 +21,14 @@ pub struct Sysroot {
     pub path: Option<PathBuf>,
     /// Its files, as a part of the emulator that loads them.
     pub libraries: Tool,
+}
+
+/// What is asked of a qemu, beyond a model of CPU.
+#[derive(Clone, Copy, Default)]
+pub struct QemuOptions {
+    pub no_neon: bool,
+    pub no_d32: bool,
+    pub with_plugins: bool,
 }
 
 pub struct Qemu {
@@ -34,11 +50,16 @@ impl Qemu {
         finder: &mut Finder,
         arch: Arch,
         wanted: &[&'static Cpu],
-        no_neon: bool,
-        no_d32: bool,
+        options: QemuOptions,
     ) -> Result<Self, Findings> {
-        let name = format!("qemu-{}", arch.machine());
-        let program = finder.program(&name)?;
+        let QemuOptions { no_neon, no_d32, with_plugins } = options;
+        let name = program_name(arch);
+        let (mut program, mut parts) = (finder.program(&name)?, Vec::new());
+        if with_plugins && !finder.host.ask(&program, &["-h"]).is_some_and(|help| help.contains("-plugin")) {
+            program = find_unpacked(finder, &name)?;
+            parts.push(program.with_file_name("usr/bin").join(&name));
+        }
+
         let version = finder.host.version(&program).unwrap_or_default();
         let models = finder.host.ask(&program, &["-cpu", "help"]).unwrap_or_default();
         let Some(&cpu) = wanted.iter().find(|cpu| models.split_whitespace().any(|model| model == cpu.model)) else {
@@ -64,7 +85,7 @@ impl Qemu {
         };
 
         Ok(Self {
-            tool: finder.host.tool(&program, &[]),
+            tool: finder.host.tool(&program, &parts),
             name: format!("{name} {version} ({}{options})", cpu.model),
             cpu: format!("{}{options}", cpu.model),
             version: Version::parse(&version),
@@ -73,10 +94,6 @@ impl Qemu {
             reserves_addresses: arch == Arch::Arm64 && Version::parse(&version) >= Version::parse("8.1"),
             unheld,
         })
-    }
-
-    pub fn takes_plugins(&self, finder: &Finder) -> bool {
-        finder.host.ask(&self.tool.path, &["-h"]).is_some_and(|help| help.contains("-plugin"))
     }
 
     /// For one that changes nothing which the report should name.
@@ -92,4 +109,23 @@ impl Qemu {
         let command = Command::new(&tool).args(["-cpu", &self.cpu, "-L", &root.to_string_lossy()]);
         if self.reserves_addresses { command.args(["-R", "512G"]) } else { command }
     }
+}
+
+pub(super) fn program_name(arch: Arch) -> String {
+    format!("qemu-{}", arch.machine())
+}
+
+pub(super) fn unpacked_root(tools: &Path) -> PathBuf {
+    tools.join("qemu-with-plugins")
+}
+
+/// Stands in for a static qemu, such as Debian 13's.
+fn find_unpacked(finder: &mut Finder, program: &str) -> Result<PathBuf, Findings> {
+    let (name, path) = (format!("{program} with plugins"), unpacked_root(finder.host.unpacked).join(program));
+    if !finder.host.files.is_file(&path) {
+        let message = format!("this {program} takes no plugins, so it cannot count instructions");
+        return Err(finder.lack(&name, Finding::error(Code::ToolMissing, message), vec![Remedy::QemuWithPlugins]));
+    }
+    finder.have(&name, &path);
+    Ok(path)
 }

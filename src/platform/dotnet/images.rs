@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::builtins::{self, CompiledAhead};
 use super::{Assemblies, CORE_LIBRARY, Managed, closure};
 use crate::engine::{Action, Command, File, Graph};
-use crate::host::{Finder, Mono, Qemu};
+use crate::host::{Finder, Mono, Qemu, QemuOptions};
 use crate::model::{Arch, Cell, Code, Cpu, Finding, Findings, Key, Kind, Named, POOLS, Runtime, managed_name};
 use crate::platform::native::{self, Runnable, instruments};
 use crate::platform::{Product, is_shared};
@@ -56,7 +56,8 @@ impl AotCompiler {
             None
         } else {
             // The compiler targets the CPU that it runs on. The plainest one gives images that every device can share.
-            Some(Qemu::find(finder, arch, &[Cpu::default_for(arch)], is_armv7, is_armv7))
+            let options = QemuOptions { no_neon: is_armv7, no_d32: is_armv7, with_plugins: false };
+            Some(Qemu::find(finder, arch, &[Cpu::default_for(arch)], options))
         };
         let prefix = tool_prefix(arch);
         let assembler = finder.program(&format!("{prefix}as"));

@@ -42,6 +42,11 @@ struct reflected_method {
     void *header[2], *method;
 };
 
+/* The end of `MonoProfilerCallContext`. */
+struct context_end {
+    void *interpreter_frame, *method, *result, ***arguments;
+};
+
 void *mono_profiler_create(void *profiler);
 int mono_profiler_enable_call_context_introspection(void);
 void mono_profiler_set_runtime_initialized_callback(void *handle, void (*callback)(void *));

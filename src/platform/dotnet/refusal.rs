@@ -12,7 +12,7 @@ pub fn finding(words: &str, caller: Option<String>, cell: &Cell) -> Option<Findi
             "it made a generic by reflection, and this Mono does not say which, so {runtime} may lack its code"
         );
         let finding = Finding::not_enforced(Gap::Escaped(Limit::AotOnly), message).setting(Key::Runtime);
-        return Some(finding.fix("check the `jit-required` warnings by hand, or run it on Mono 6.8, as in Debian 12"));
+        return Some(finding.fix("check the `jit-required` warnings by hand, or run it on Mono 6.8 or 6.12"));
     }
     let (cause, what, why) = match kind {
         "generic" => {

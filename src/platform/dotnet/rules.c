@@ -13,6 +13,7 @@
 #define NAME_LENGTH 1024
 #define ON_ENTRY 2
 #define WITH_CONTEXT 4
+#define SEARCHED_WORDS 256
 
 enum kind { EMIT, LOADING, GENERIC_TYPE, GENERIC_METHOD };
 
@@ -120,9 +121,29 @@ static void *take_object(void *buffer) {
     return object;
 }
 
+/* Mono 6.12 fills in a context on the caller's stack, after a list of the arguments' addresses, and then passes none. */
+static const struct context_end *find_context(void *method, void **start) {
+    for (void **word = start; word < start + SEARCHED_WORDS; word++) {
+        const struct context_end *end = (void *)word;
+        bool has_list = (void **)end->arguments >= start && (void **)end->arguments < word;
+        if (end->method == method && !end->interpreter_frame && !end->result && has_list) return end;
+    }
+    return NULL;
+}
+
+/* Both of the watched functions take what is generic, and an array of types. Mono's frames start at `stack`. */
+static bool read_arguments(void *method, void *context, void **stack, void *arguments[2]) {
+    const struct context_end *found = context ? NULL : find_context(method, stack);
+    if (!context && !found) return false;
+    for (int index = 0; index < 2; index++) {
+        if (found) arguments[index] = *found->arguments[index];
+        else arguments[index] = take_object(mono_profiler_call_context_get_argument(context, index));
+    }
+    return true;
+}
+
 /* The instance that `MakeGenericType` or `MakeGenericMethod` is asked for, as generics.rs would write it. */
-static void name_instance(struct name *name, enum kind kind, void *context) {
-    void *open = take_object(mono_profiler_call_context_get_argument(context, 0));
+static void name_instance(struct name *name, enum kind kind, void *open, void *types) {
     if (kind == GENERIC_TYPE) {
         append_class(name, mono_class_from_mono_type(mono_reflection_type_get_type(open)));
     } else {
@@ -132,7 +153,7 @@ static void name_instance(struct name *name, enum kind kind, void *context) {
         append(name, "::");
         append(name, mono_method_get_name(method));
     }
-    append_arguments(name, take_object(mono_profiler_call_context_get_argument(context, 1)));
+    append_arguments(name, types);
 }
 
 static bool is_wrapper(void *method, const char *kind) {
@@ -213,14 +234,14 @@ static void on_entry(void *unused, void *method, void *context) {
         throw_to_program("PlatformNotSupportedException", "This runtime runs only code that was compiled ahead of time.");
     }
 
-    /* Mono 6.12 gives a profiler no arguments. */
-    if (!context) {
+    void *arguments[2];
+    if (!read_arguments(method, context, __builtin_dwarf_cfa(), arguments)) {
         note_need(runtime->unseen_generic, "unread", "generic");
         return;
     }
 
     struct name name = {0};
-    name_instance(&name, kind, context);
+    name_instance(&name, kind, arguments[0], arguments[1]);
     if (!name.has_value_type || was_compiled("generic", name.text)) return;
     note_need(runtime->unseen_generic, "generic", name.text);
     if (!is_il2cpp) throw_to_program("NotSupportedException", "No code was compiled ahead of time for this generic.");

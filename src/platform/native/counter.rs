@@ -13,12 +13,8 @@ const END: &[u8] = b"\nend\n";
 
 /// The command that compiles the plugin for this qemu.
 pub fn find(qemu: &Qemu, finder: &mut Finder) -> Result<Command, Findings> {
-    let (Some(host), true) = (Arch::all().find(|arch| arch.is_host()), qemu.takes_plugins(finder)) else {
-        let finding = Finding::error(
-            Code::ToolMissing,
-            format!("{} takes no plugins, so it cannot count instructions", qemu.name),
-        );
-        return Err(finding.fix("install a qemu that is not static, such as Debian's `qemu-user`").into());
+    let Some(host) = Arch::all().find(|arch| arch.is_host()) else {
+        return Err(Finding::error(Code::ToolMissing, "instructions cannot be counted on this machine's CPU").into());
     };
     let has_scoreboards = qemu.version >= Version::parse("9");
     let cc = c_compiler(host, finder)?.args(["-O2", "-shared", "-fPIC", "counter.c", "-o", PLUGIN]);

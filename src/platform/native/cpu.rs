@@ -8,7 +8,7 @@ use super::System;
 use crate::binary::arm::features::ID_REGISTERS;
 use crate::binary::instructions::{CAPPED_REGISTERS, Traps};
 use crate::engine::Command;
-use crate::host::{Finder, Qemu};
+use crate::host::{Finder, Qemu, QemuOptions};
 use crate::model::{Arch, Cell, Cpu, Findings, Key, Settings, table};
 
 #[derive(Deserialize)]
@@ -33,20 +33,22 @@ fn named_model(cell: &Cell) -> &'static Cpu {
     cell.settings.cpu().unwrap_or(Cpu::default_for(System::of(cell).arch))
 }
 
-fn find(cell: &Cell, models: &[&'static Cpu], finder: &mut Finder) -> Result<Qemu, Findings> {
+fn find(cell: &Cell, models: &[&'static Cpu], with_plugins: bool, finder: &mut Finder) -> Result<Qemu, Findings> {
     let settings = &cell.settings;
-    Qemu::find(finder, System::of(cell).arch, models, settings.lacks(Key::Neon), settings.lacks(Key::D32))
+    let options = QemuOptions { no_neon: settings.lacks(Key::Neon), no_d32: settings.lacks(Key::D32), with_plugins };
+    Qemu::find(finder, System::of(cell).arch, models, options)
 }
 
 /// With the model that `cpu` names, or else the nearest below it. That suits a program which gets no traps.
 pub fn find_nearest_qemu(cell: &Cell, finder: &mut Finder) -> Result<Qemu, Findings> {
-    find(cell, &named_model(cell).covered(), finder)
+    find(cell, &named_model(cell).covered(), false, finder)
 }
 
 /// With a model that runs every instruction of the device.
 pub fn find_qemu(cell: &Cell, finder: &mut Finder) -> Result<Qemu, Findings> {
     let features = cell.settings.cpu_features();
-    let mut qemu = find(cell, &named_model(cell).covering(&features), finder)?;
+    let with_plugins = cell.counts_instructions() && !System::of(cell).is_android();
+    let mut qemu = find(cell, &named_model(cell).covering(&features), with_plugins, finder)?;
     if qemu.model.model == "max" && named_model(cell).model != "max" && System::of(cell).arch == Arch::Arm64 {
         // Phones have the shortest vectors, and qemu's own way of signing pointers is far faster than Arm's.
         qemu.add_option(if features.contains("pauth") { "pauth-impdef=on" } else { "pauth=off" });
