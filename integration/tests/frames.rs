@@ -126,6 +126,15 @@ fn apples_objects_are_checked_and_get_directives() {
         project.write("a.s", lines.join("\n") + "\n");
         compile("a.s");
     };
+    // As Apple's compiler writes a tail call for arm64e. Its CFI has nothing on the signature.
+    let signed = ".arch armv8.3-a; .globl _f; _f:; .cfi_startproc; pacibsp; stp x19, x20, [sp, #-32]!; stp x29, x30, [sp, #16]; \
+        add x29, sp, #16; .cfi_def_cfa w29, 16; .cfi_offset w30, -8; .cfi_offset w29, -16; .cfi_offset w19, -32; \
+        .cfi_offset w20, -24; blr x0; ldp x29, x30, [sp, #16]; ldp x19, x20, [sp], #32; autibsp; \
+        eor x16, x30, x30, lsl #1; tbz x16, #62, 1f; brk #0xc471; 1: b _g; .cfi_endproc;";
+    project.write("e.s", signed.replace(';', "\n"));
+    compile("e.s");
+    assert_eq!(project.json("unwind check e.o", 0).number("/coverage/0/compared"), 1);
+
     source("", "", "");
     assert_eq!(symbols(&project.json("unwind check a.o", 1), "unwind-missing"), ["f"]);
     assert_has(&project.run("unwind annotate a.o --print", 0).0, ".cfi_startproc");

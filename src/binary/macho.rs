@@ -81,7 +81,7 @@ pub struct Contents {
 impl Contents {
     pub fn read(name: &str, bytes: &[u8]) -> Result<Self> {
         let mut contents = Self::default();
-        for slice in slices(bytes)? {
+        for (_, slice) in slices(bytes)? {
             if !archive::is_archive(slice) {
                 contents.images.extend(Image::read(name, slice)?);
                 continue;
@@ -101,19 +101,23 @@ impl Contents {
     }
 }
 
+/// The name of its CPU, if it is one of a fat file's, and its bytes.
+pub type Slice<'a> = (Option<&'static str>, &'a [u8]);
+
 /// Those of a fat file, or else the whole.
-pub fn slices(bytes: &[u8]) -> Result<Vec<&[u8]>> {
+pub fn slices(bytes: &[u8]) -> Result<Vec<Slice<'_>>> {
     match bytes.get(3) {
         Some(0xbe) if is_fat(bytes) => fat_slices::<macho::FatArch32>(bytes),
         Some(0xbf) if is_fat(bytes) => fat_slices::<macho::FatArch64>(bytes),
-        _ => Ok(vec![bytes]),
+        _ => Ok(vec![(None, bytes)]),
     }
 }
 
-fn fat_slices<Fat: FatArch>(bytes: &[u8]) -> Result<Vec<&[u8]>> {
+fn fat_slices<Fat: FatArch>(bytes: &[u8]) -> Result<Vec<Slice<'_>>> {
     let file = MachOFatFile::<Fat>::parse(bytes)?;
     ensure!(!file.arches().is_empty(), "it is a fat file with nothing in it");
-    Ok(file.arches().iter().map(|arch| arch.data(bytes)).collect::<Result<_, _>>()?)
+    let slice = |arch: &Fat| Ok((Some(arch_name(arch.cputype(), arch.cpusubtype())), arch.data(bytes)?));
+    file.arches().iter().map(slice).collect()
 }
 
 fn arch_name(cpu: macho::CpuType, subtype: macho::CpuSubtype) -> &'static str {

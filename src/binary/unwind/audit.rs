@@ -57,6 +57,11 @@ fn unchecked(message: String, fix: &str) -> Finding {
     Finding::not_enforced(model::Gap::Escaped(Limit::Unwind), message).setting(Key::Unwind).fix(fix)
 }
 
+pub fn of_32_bit_apple(name: &str) -> Finding {
+    let message = format!("{name} has code for one of Apple's 32-bit systems, whose unwinding is not checked");
+    unchecked(message, "check that code on a device, or ship only the code for arm64")
+}
+
 /// Compilers leave their names in an object, and a file symbol that names the source.
 fn is_hand_written(name: &str, file: &object::File) -> bool {
     let mut sources =
@@ -83,8 +88,7 @@ pub fn audit(name: &str, bytes: &[u8], tables: Tables) -> Result<Audit> {
     if file.format() == BinaryFormat::MachO
         && ![Architecture::Aarch64, Architecture::X86_64].contains(&file.architecture())
     {
-        let message = format!("{name} has code for one of Apple's 32-bit systems, whose unwinding is not checked");
-        audit.findings.push(unchecked(message, "check its slice for arm64"));
+        audit.findings.push(of_32_bit_apple(name));
         return Ok(audit);
     }
 
@@ -197,13 +201,14 @@ fn trials<'a>(present: &'a Present, kind: Kind, function: &Function, rows: &[pro
             (Some("gives no way to its caller".into()), None)
         } else {
             let rules = present.rules(kind, position, function).into_iter();
-            let unsigned;
-            let mut own = &*row.rule;
-            if own.signature.is_some() && present.is_compact(position) {
-                unsigned = Rule { signature: None, ..own.clone() };
-                own = &unsigned;
-            }
-            let verdicts = rules.map(|rule| (row.state.mismatch(rule, own, row.is_call), Some(rule)));
+            let mismatch = |rule: &Rule| {
+                if present.ignores_signatures && row.rule.signature != rule.signature {
+                    let own = Rule { signature: rule.signature, ..Rule::clone(&row.rule) };
+                    return row.state.mismatch(rule, &own, row.is_call);
+                }
+                row.state.mismatch(rule, &row.rule, row.is_call)
+            };
+            let verdicts = rules.map(|rule| (mismatch(rule), Some(rule)));
             let Some(best) = verdicts.min_by_key(|(fault, _)| fault.is_some()) else { continue };
             best
         };

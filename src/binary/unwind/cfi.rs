@@ -25,7 +25,6 @@ struct Description {
     length: u64,
     /// From each offset on.
     rows: Vec<(u64, Row)>,
-    is_compact: bool,
 }
 
 enum Row {
@@ -87,7 +86,7 @@ impl Frames {
         // An unwinder looks at these first.
         for compact::Entry { start, length, rule } in compact::entries(file)? {
             let rows = rule.into_iter().map(|rule| (0, Row::Rule(rule))).collect();
-            frames.0.insert(start, Description { length, rows, is_compact: true });
+            frames.0.insert(start, Description { length, rows });
         }
         Ok(frames)
     }
@@ -134,7 +133,7 @@ impl Frames {
                 };
                 rows.push((row.start_address().wrapping_sub(frame.initial_address()), read));
             }
-            self.0.insert(start, Description { length: frame.len(), rows, is_compact: false });
+            self.0.insert(start, Description { length: frame.len(), rows });
         }
         Ok(())
     }
@@ -149,10 +148,6 @@ impl Frames {
     /// The start of each description, with whether that is the middle of a function, by its frame.
     pub fn starts(&self, isa: Option<Isa>) -> impl Iterator<Item = (Position, bool)> {
         self.0.keys().map(move |&start| (start, isa.is_some_and(|isa| self.rule(start) != Some(&Rule::at_entry(isa)))))
-    }
-
-    pub fn is_compact(&self, position: Position) -> bool {
-        self.description(position).is_some_and(|(_, description)| description.is_compact)
     }
 
     pub fn cover(&self, position: Position) -> bool {

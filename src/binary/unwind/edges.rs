@@ -50,13 +50,16 @@ pub fn failures<'a, 't>(isa: Isa, code: &[Instruction], trials: &'t [Trial<'a>])
 fn prologues_and_epilogues(isa: Isa, code: &[Instruction]) -> HashSet<u64> {
     let mut edges = HashSet::default();
     for stretch in code.split_inclusive(|instruction| !matches!(instruction.flow, Flow::Next | Flow::System)) {
-        let leaves = stretch.last().is_some_and(|last| match last.flow {
+        let ends_function = stretch.last().is_some_and(|last| match last.flow {
             Flow::Through(_) => true,
             Flow::Jump(_) => last.condition.is_none(),
             _ => false,
         });
         // What is pushed and popped again within the stretch is its body.
         let teardown = stretch.iter().position(|each| tears_down_frame(isa, each)).unwrap_or(stretch.len());
+        // Before a tail call, arm64e takes the signature off the return address, and branches to test the result.
+        let authenticates = |each: &Instruction| each.effects.iter().any(|effect| matches!(effect, Effect::Sign(_)));
+        let leaves = ends_function || stretch[teardown..].iter().any(authenticates);
         let last_setup = (0..teardown).rfind(|&at| builds_frame(isa, &stretch[at], &stretch[..at]));
         let prologue = last_setup.map_or(0, |last| last + 1);
         let epilogue = if leaves { (teardown + 1).min(stretch.len()) } else { stretch.len() };

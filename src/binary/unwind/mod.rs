@@ -79,7 +79,15 @@ impl Tables {
     /// For an ELF or Mach-O file, an archive of them, or a fat file of either.
     pub fn audit(self, name: &str, bytes: &[u8]) -> Result<Audit> {
         let mut all = Audit::default();
-        for slice in macho::slices(bytes)? {
+        for (cpu, slice) in macho::slices(bytes)? {
+            let name = &match cpu {
+                Some(cpu) => format!("{name}[{cpu}]"),
+                None => name.to_owned(),
+            };
+            if cpu.is_some_and(|cpu| !["arm64", "arm64e", "x86_64"].contains(&cpu)) {
+                all.findings.push(audit::of_32_bit_apple(name));
+                continue;
+            }
             if !archive::is_archive(slice) {
                 all.add(audit::audit(name, slice, self)?);
                 continue;

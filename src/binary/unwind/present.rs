@@ -12,6 +12,8 @@ use crate::binary::code::{Function, MachineCode, Position};
 pub struct Present {
     index: Option<Index>,
     frames: Option<Frames>,
+    /// Apple's unwinders take the signature off every return address, so its tables need not say which have one.
+    pub ignores_signatures: bool,
 }
 
 impl Present {
@@ -22,6 +24,7 @@ impl Present {
         Ok(Self {
             index: if wants(Kind::Exidx) { Some(Index::read(file)?) } else { None },
             frames: if wants(Kind::Cfi) { Some(Frames::read(file, is_armv7)?) } else { None },
+            ignores_signatures: file.format() == object::BinaryFormat::MachO,
         })
     }
 
@@ -45,11 +48,6 @@ impl Present {
     pub fn cover(&self, position: Position) -> bool {
         let is_indexed = self.index.is_none() || self.entry_start(position).is_some_and(|(_, can_unwind)| can_unwind);
         is_indexed && self.frames.as_ref().is_none_or(|frames| frames.cover(position))
-    }
-
-    /// Like exidx, Apple's compact form describes only a function's body. It says nothing of signatures.
-    pub fn is_compact(&self, position: Position) -> bool {
-        self.frames.as_ref().is_some_and(|frames| frames.is_compact(position))
     }
 
     /// Whether a table has a form here that no rule can stand for.
