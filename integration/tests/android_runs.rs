@@ -58,12 +58,35 @@ fn fit_leaks_and_profile_see_into_the_library() {
         assert_eq!((&site["stack"][0], &site["stack"][1]), (&json!("fill"), &json!("lose_blocks")));
         assert_eq!((site.number("/blocks"), &site["growing"]), (200, &json!(true)));
     }
+    cases(RECENT, "driver.c", "nothing").json("leaks sdk", 0);
     let project = cases(RECENT, "driver.c", "spin");
     for device in ["v8", "v7"] {
         let functions = project.json(&format!("profile sdk -d {device}"), 0).list("functions");
         assert_eq!(functions[0]["name"], "spin");
         assert!(functions.iter().any(|function| function["name"] == "main"), "{functions:?}");
     }
+}
+
+#[test]
+fn a_backtrace_on_armv7_calls_no_personality_routine_of_the_librarys() {
+    let source = r#"void *malloc(unsigned size);
+        void *take(void) { return malloc(100); }
+        __attribute__((visibility("hidden"))) void personality(void) { __builtin_trap(); }
+        __asm__(".arm; .text; .type start, %function; start: .fnstart; .personality personality; .save {r4, lr}; push {r4, lr};"
+                "bl take; pop {r4, pc}; .fnend; .size start, . - start; .section .init_array, \"aw\"; .word start; .text");"#;
+    let project = shipped(RECENT, r#""jni/armeabi-v7a/liba.so""#, "");
+    project.write("a.c", source).sh("mkdir -p jni/armeabi-v7a");
+    project.ndk_cc(ABIS[1].1, "-shared -fPIC -funwind-tables a.c -o jni/armeabi-v7a/liba.so");
+    let cell = project.json("leaks sdk -d v7", 0).cell("sdk/v7");
+    assert_has(&cell["sites"].to_string(), r#"["take","start""#);
+}
+
+#[test]
+fn a_jar_brings_the_libraries_in_its_lib_folder() {
+    let project = cases(RECENT, "driver.c", "small");
+    project.sh("mv jni lib && zip -qr sdk.jar lib");
+    project.manifest(&project.read("mobile.kdl").replace("sdk.aar", "sdk.jar"));
+    assert_eq!(project.json("build", 0).statuses(), "sdk/v8 passed, sdk/v7 passed");
 }
 
 #[test]

@@ -115,7 +115,10 @@ impl<'a> App<'a> {
 
     pub fn add(&mut self, name: &FilePath, bytes: Vec<u8>) -> Result<()> {
         if name.extension() == "jar" {
-            return self.put("classes", &name.replace('/', "_"), bytes).map(drop);
+            self.put("classes", &name.replace('/', "_"), bytes.clone())?;
+            if !is_package(name, &bytes) {
+                return Ok(());
+            }
         }
         if let Some(asset) = name.strip_prefix("assets/") {
             return self.put("assets", asset, bytes).map(drop);
@@ -207,6 +210,12 @@ impl<'a> App<'a> {
 /// Any other zip is the program's own data.
 pub fn is_package(name: &FilePath, bytes: &[u8]) -> bool {
     let ending = name.extension().to_ascii_lowercase();
+    if ending == "jar" {
+        // Android's build takes these libraries into the app.
+        let is_library = |entry: &str| regex(r"^lib/[^/]+/[^/]+\.so$").is_match(entry);
+        return Package::from_zip(name, name.file_name(), bytes.to_vec())
+            .is_ok_and(|jar| jar.entries().iter().any(|entry| is_library(&entry.path)));
+    }
     Format::of(bytes) == Format::Zip && ["aar", "apk", "aab", "whl"].contains(&&*ending)
 }
 

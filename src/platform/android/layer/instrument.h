@@ -28,6 +28,8 @@ void note_libraries(void);
 void filter_faults(bool (*filter)(int signal, siginfo_t *fault, void *context));
 /* For a program that makes its own system calls. One that is static moves the thread pointer too. */
 void release_program(bool is_static);
+/* The layer has set itself up. What it allocated for that is no leak of the program's. */
+void note_layer_ready(void);
 void prepare_for_java(void);
 /* This thread's stack is from now on the main one, but for the `unused` bytes at its top. */
 void become_main_thread(size_t unused);

@@ -24,6 +24,8 @@ void release_program(bool is_static) {
     if (is_static) tell_of_libraries();
 }
 
+void note_layer_ready(void) {}
+
 void prepare_for_java(void) {}
 
 void become_main_thread(size_t unused) {

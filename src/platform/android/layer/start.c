@@ -190,6 +190,7 @@ static void keep_arguments(int count, char **arguments, int last_own, const char
 EXPORT int start_layer(int count, char **arguments, void *layer, struct java_hooks *hooks) {
     own_library = layer;
     start_libc(arguments);
+    note_layer_ready();
     const char *mode = arguments[3], *unfit = next_content("unfit ", &(const char *){NULL});
     if (unfit) halt(UNFIT, unfit, "");
 

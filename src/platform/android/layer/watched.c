@@ -47,6 +47,14 @@ void release_program(bool is_static) {
     }
 }
 
+__attribute__((constructor)) static void wait_for_layer(void) {
+    ledger_pause(true);
+}
+
+void note_layer_ready(void) {
+    ledger_pause(false);
+}
+
 void prepare_for_java(void) {
     options.shares_process = true;
     options.stack_margin = JAVA_GUARD;

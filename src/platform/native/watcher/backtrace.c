@@ -7,7 +7,6 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
-#include <unwind.h>
 
 #define MOST_FUNCTIONS 8
 #define LONGEST_UNWINDING 64
@@ -120,6 +119,7 @@ static void add_function(struct walk *walk, struct function function) {
 
 static _Unwind_Reason_Code add_caller(struct _Unwind_Context *frame, void *data) {
     struct walk *walk = data;
+    skip_personality(frame);
     uintptr_t address = _Unwind_GetIP(frame);
     if (walk->has_reached_first && address) add_function(walk, caller_at(address));
     walk->has_reached_first |= (address | THUMB_BIT) == (walk->first | THUMB_BIT);

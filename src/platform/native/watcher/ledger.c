@@ -5,7 +5,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <unwind.h>
 
 #define DEEPEST 32
 #define AGES 32
@@ -50,12 +49,13 @@ static struct ledger *ledger;
 static struct block **blocks, *spare_blocks;
 static struct site **sites_by_hash;
 static bool ledger_is_in_use, is_closed;
-static PER_THREAD bool is_tracing;
+static PER_THREAD bool is_unrecorded;
 /* The callers of a function of the C library that may have no unwind table, while it runs. */
 static PER_THREAD const struct trace *callers;
 
 static _Unwind_Reason_Code add_frame(struct _Unwind_Context *frame, void *data) {
     struct trace *trace = data;
+    skip_personality(frame);
     trace->frames[trace->depth++] = _Unwind_GetIP(frame);
     return trace->depth < DEEPEST ? _URC_NO_REASON : _URC_END_OF_STACK;
 }
@@ -63,9 +63,9 @@ static _Unwind_Reason_Code add_frame(struct _Unwind_Context *frame, void *data) 
 static struct trace trace_here(void) {
     struct trace trace = {0};
     if (callers) return *callers;
-    is_tracing = true;
+    is_unrecorded = true;
     _Unwind_Backtrace(add_frame, &trace);
-    is_tracing = false;
+    is_unrecorded = false;
     return trace;
 }
 
@@ -120,7 +120,7 @@ static struct block **bucket(const void *address) {
 }
 
 void ledger_hold(void *address, size_t size) {
-    if (is_closed || is_tracing) return;
+    if (is_closed || is_unrecorded) return;
     int saved_errno = errno;
     struct trace trace = trace_here();
     lock(&ledger_is_in_use);
@@ -143,7 +143,7 @@ void ledger_hold(void *address, size_t size) {
 }
 
 void ledger_release(void *address) {
-    if (is_closed || is_tracing || !blocks) return;
+    if (is_closed || is_unrecorded || !blocks) return;
     lock(&ledger_is_in_use);
     struct block **link = bucket(address);
     while (*link && (*link)->address != address) link = &(*link)->next;
@@ -156,6 +156,10 @@ void ledger_release(void *address) {
         spare_blocks = block;
     }
     unlock(&ledger_is_in_use);
+}
+
+void ledger_pause(bool is_paused) {
+    is_unrecorded = is_paused;
 }
 
 /* What the program frees as it dies would hide what it held. */

@@ -9,6 +9,7 @@
 #include <stdint.h>
 #include <sys/single_threaded.h>
 #include <sys/types.h>
+#include <unwind.h>
 
 #define EXPORT __attribute__((visibility("default")))
 #define PER_THREAD __thread __attribute__((tls_model("initial-exec")))
@@ -158,6 +159,8 @@ bool is_until_signal(int signal);
 void ledger_hold(void *block, size_t size);
 void ledger_release(void *block);
 void ledger_close(bool at_refusal);
+/* For this thread. */
+void ledger_pause(bool is_paused);
 /* Debian's C library for armv7 has unwind tables for few functions, so a call into it is traced before it is made. */
 #define WITH_CALLERS(call)                   \
     ({                                       \
@@ -173,7 +176,27 @@ void ledger_close(bool at_refusal);
 #define ledger_hold(block, size) ((void)0)
 #define ledger_release(block) ((void)0)
 #define ledger_close(at_refusal) ((void)0)
+#define ledger_pause(is_paused) ((void)(is_paused))
 #endif
+
+#ifdef __arm__
+static _Unwind_Reason_Code only_unwind(_Unwind_State state, _Unwind_Control_Block *block, struct _Unwind_Context *frame) {
+    (void)state;
+    return __gnu_unwind_frame(block, frame) == _URC_OK ? _URC_CONTINUE_UNWIND : _URC_FAILURE;
+}
+#endif
+
+/* On armv7 even a backtrace calls each frame's personality routine. One that came with an unwinder of its own, as in the
+ * NDK's libraries, would crash on ours. Call this for each frame that `_Unwind_Backtrace` shows. */
+static inline void skip_personality(struct _Unwind_Context *frame) {
+#ifdef __arm__
+    _Unwind_Control_Block *block = (_Unwind_Control_Block *)_Unwind_GetGR(frame, UNWIND_POINTER_REG);
+    bool is_compact = *block->pr_cache.ehtp >> 31;
+    if (!is_compact) block->unwinder_cache.reserved2 = (uintptr_t)only_unwind;
+#else
+    (void)frame;
+#endif
+}
 
 static inline void lock(bool *is_taken) {
     while (!__libc_single_threaded && __atomic_test_and_set(is_taken, __ATOMIC_ACQUIRE)) {
