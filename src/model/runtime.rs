@@ -111,4 +111,12 @@ impl AotRules {
             && !self.has_interpreter;
         if interpreter_helps { format!("{remedy}; or write `aot-only #true interpreter=#true`") } else { remedy.into() }
     }
+
+    /// For a run that has reached such a call.
+    pub fn remedy_of_run(self, cause: JitCause) -> String {
+        format!(
+            "{}; if the program catches the failure and gets by, write `allow \"jit-required\"`",
+            self.remedy(cause)
+        )
+    }
 }

@@ -37,11 +37,11 @@ pub fn finding(words: &str, caller: Option<String>, cell: &Cell) -> Option<Findi
     // Unity shares such code among value types from 2022.1.
     let is_shared = cause == JitCause::Generic && rules.runtime == Runtime::Il2cpp;
     let finding = if is_shared {
-        Finding::warning(Code::JitRequired, message)
+        Finding::warning(Code::JitRequired, message).fix(rules.remedy(cause))
     } else {
-        Finding::error(Code::JitRequired, message)
+        Finding::error(Code::JitRequired, message).fix(rules.remedy_of_run(cause))
     };
-    Some(Finding { symbol: caller, ..finding }.setting(cell.settings.aot_key()).fix(rules.remedy(cause)))
+    Some(Finding { symbol: caller, ..finding }.setting(cell.settings.aot_key()))
 }
 
 /// The first that is the program's, or failing that, the class library's.

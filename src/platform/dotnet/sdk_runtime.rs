@@ -72,7 +72,7 @@ impl Emulator for SdkRuntime {
 
     fn gaps(&self, cell: &Cell) -> Vec<Finding> {
         let message = format!("it ran on {}, with neither the device's CPU nor its runtime; {}", self.name, self.why);
-        let elsewhere = Finding::not_enforced(Gap::NeverHeld(Limit::Cpu), message);
+        let elsewhere = Finding::not_enforced(Gap::Escaped(Limit::Cpu), message);
         let mut gaps = vec![
             elsewhere.fix("keep to the APIs of .NET Standard 2.1, or check it on a real device"),
             not_enforced(Gap::NeverHeld(Limit::Heap), cell.settings.cap_key(), "only .NET's managed heap is capped"),

@@ -117,7 +117,7 @@ impl MonoReport {
             Finding::error(Code::JitRequired, message)
                 .symbol(method)
                 .setting(Key::AotOnly)
-                .fix(rules.remedy(JitCause::of(method))),
+                .fix(rules.remedy_of_run(JitCause::of(method))),
         )
     }
 

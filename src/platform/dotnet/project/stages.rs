@@ -73,7 +73,7 @@ fn first_error(log: &[u8]) -> String {
     let log = String::from_utf8_lossy(log);
     let line = log.lines().find(|line| line.contains("error ")).unwrap_or_default();
     let line = regex(r" \(are you missing .*| and no accessible extension method .*").replace(line, "");
-    format!("against Mono's class library, the compiler says\n{}", line.trim_start_matches("./"))
+    format!("against Mono's class library, the compiler says: {}", line.trim_start_matches("./"))
 }
 
 impl<'a> Stages<'a> {
