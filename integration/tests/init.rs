@@ -82,3 +82,28 @@ fn a_suite_a_web_folder_and_a_package_each_get_a_target() {
     assert_eq!(report.statuses(), "sum/pixel-8 passed, site/pixel-8 passed");
     assert_eq!(report.cell("sum/pixel-8").results(), "zero passed");
 }
+
+#[test]
+fn a_main_may_have_a_type_of_the_projects_own() {
+    let main = "typedef int Status;\nStatus main ( void ) { return 0; }";
+    let project = folder(&[("one.c", main), ("two.c", main)]);
+    assert_eq!(builds(&project, "one two -d pixel-8"), "one/pixel-8 passed, two/pixel-8 passed");
+}
+
+#[test]
+fn a_page_at_the_top_does_not_ship_the_reports_beside_it() {
+    let project = folder(&[("index.html", "<!doctype html>"), ("game.js", ""), ("art/a.png", ""), ("levels.json", "")]);
+    project.json("init", 0);
+    let outputs = || {
+        let report = project.json("build -d pixel-8 --no-validate --report main.json --html report.html", 0);
+        report.cell("site/pixel-8").list("outputs").len()
+    };
+    assert_eq!([outputs(), outputs()], [4, 4]);
+}
+
+#[test]
+fn loose_libraries_for_android_get_a_target() {
+    let project = folder(&[("one.txt", "int one;")]);
+    project.jni("libone.so", "-x c one.txt");
+    assert_eq!(builds(&project, "-d pixel-8"), "jni/pixel-8 passed");
+}

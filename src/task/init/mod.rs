@@ -232,7 +232,8 @@ fn draft(project: &Project) -> Result<Draft, Findings> {
     finished::add(&mut draft, root);
     if draft.targets.is_empty() {
         let message = "found no C, C++ or C# sources, no web folder or Android package, and no Cargo.toml, CMakeLists.txt or .csproj that names a program or library";
-        let fix = "run it in the project's folder; docs/existing-builds.md shows how to use a script";
+        let fix = "run it in the project's folder; docs/existing-builds.md shows how to use a script, and \
+                   `handheld inspect FILE` checks a finished file, such as an xcframework, with no manifest";
         return Err(refuse(message.into(), fix));
     }
     Ok(draft)

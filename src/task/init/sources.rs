@@ -167,7 +167,8 @@ fn add_c_targets(draft: &mut Draft, root: &Path, all: &[FilePath]) {
     shared_nodes.extend(assembly_nodes(root, &assembly, all));
     shared_nodes.push(node("flags", ["-O2"]));
 
-    let main = regex(r"(?m)^(\s*(int|void|auto)\s+)?main\s*\(");
+    // At the start of a line, its type may be a name of the project's own.
+    let main = regex(r"(?m)^(\s*(int|void|auto)\s+|(\w+[ \t]+)+)?main\s*\(");
     let (tests, plain): (Vec<_>, Vec<_>) = c.into_iter().partition(|path| framework_of(&read(root, path)).is_some());
     let mut all_products = products(draft, root, &plain, &main);
     let framework = tests.first().and_then(|path| framework_of(&read(root, path)));
