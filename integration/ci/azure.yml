@@ -46,6 +46,8 @@ jobs:
           chmod +x "$PIPELINE_WORKSPACE/handheld/handheld"
           $(in_debian) /workspace/handheld/handheld build $(args) --install-missing \
             --report "reports/$(name).json" --junit junit.xml
+      - bash: test ! -d out/_screenshots || $(in_debian) cp -r --parents out/_screenshots reports
+        condition: succeededOrFailed()
       - task: PublishTestResults@2
         condition: succeededOrFailed()
         inputs: { testResultsFiles: junit.xml, testRunTitle: $(name) }
@@ -62,9 +64,8 @@ jobs:
       - bash: |
           chmod +x "$PIPELINE_WORKSPACE/handheld/handheld"
           # A job's last attempt takes the place of its others.
-          mkdir -p reports
-          for folder in $(ls -dv "$PIPELINE_WORKSPACE"/job-*); do cp "$folder"/*.json reports; done
-          $(in_debian) /workspace/handheld/handheld report reports/*.json \
+          for folder in $(ls -dv "$PIPELINE_WORKSPACE"/job-*); do cp -r "$folder"/. .; done
+          $(in_debian) /workspace/handheld/handheld report ./*.json \
             --html all/report.html --report all/report.json
       - publish: all
         artifact: report-$(System.JobAttempt)

@@ -12,5 +12,6 @@ steps:
   - label: report
     command: |
       buildkite-agent artifact download "reports/*.json" .
+      buildkite-agent artifact download "out/_screenshots/*" . || echo "no job took a screenshot"
       handheld report reports/*.json --html report.html --report report.json
     artifact_paths: [report.html, report.json]

@@ -81,7 +81,9 @@ jobs:
         if: ${{ !cancelled() }}
         with:
           name: job-${{ matrix.name }}
-          path: reports
+          path: |
+            reports
+            out/_screenshots
           overwrite: true
 
   report:
@@ -93,7 +95,7 @@ jobs:
       - uses: actions/download-artifact@v8
         with: { name: handheld, path: /usr/local/bin }
       - uses: actions/download-artifact@v8
-        with: { pattern: job-*, path: reports, merge-multiple: true }
+        with: { pattern: job-*, merge-multiple: true }
       - run: |
           chmod +x /usr/local/bin/handheld
           handheld report reports/*.json --html all/report.html --report all/report.json

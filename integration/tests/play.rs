@@ -33,6 +33,15 @@ fn both_browsers_give_the_page_a_finger_and_keys() {
 }
 
 #[test]
+fn a_picture_that_is_new_on_each_run_is_named_as_such() {
+    let body = r#"run "r" { play { wait frames=2; screenshot "start" like="start.png"; }; }"#;
+    let draw = "const pen = document.querySelector('canvas').getContext('2d');
+        for (let n = 0; n < 50; n++) pen.fillRect(Math.random() * 200, Math.random() * 100, 10, 10);";
+    let report = site(BOTH, body, draw).json("build -d chromium --accept-pictures", 1);
+    assert_has(report.cell("site/chromium").error("unexpected-picture").text("fix"), "a fixed seed");
+}
+
+#[test]
 fn a_picture_is_accepted_compared_and_shown() {
     let body = r#"run "r" { play { wait frames=2; screenshot "start" like="expected/{device}.png"; }; }"#;
     let draw = |side: u32| format!("document.querySelector('canvas').getContext('2d').fillRect(0, 0, {side}, {side})");

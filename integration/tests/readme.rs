@@ -65,7 +65,7 @@ fn the_page_on_the_web_goes_as_shown() {
     let project = Project::new("");
     write_titled_blocks(page, &project);
     assert_eq!(follow(page, &project), 2);
-    assert!(project.has("expected/pixel-8.png") && project.read("report.html").contains("<img"));
+    assert!(project.has("expected/pixel-8/after.png") && project.read("report.html").contains("<img"));
 }
 
 #[test]

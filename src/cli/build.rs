@@ -89,6 +89,7 @@ impl Build {
             let mut report = build::build(&project, &request, &options, progress)?;
             if self.accept_pictures && !report.interrupted && pictures::accept(&project, &report, progress)? {
                 report = build::build(&project, &request, &options, progress)?;
+                pictures::blame_chance(&mut report);
             }
             Ok(self.answer(report, &root, progress.verbosity, as_json))
         });

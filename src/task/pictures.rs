@@ -11,7 +11,7 @@ use crate::model::{Code, Finding, Findings, Report, listing};
 
 /// Returns whether there were any. Nothing is written unless each file has just one picture to take.
 pub fn accept(project: &Project, report: &Report, progress: &dyn Progress) -> Result<bool, Findings> {
-    // By a `like`: the cells that are compared with it.
+    // By a `like`: the screenshots that are compared with it.
     let mut users: BTreeMap<_, Vec<_>> = BTreeMap::new();
     let mut pictures = Vec::new();
     for cell in &report.cells {
@@ -22,7 +22,7 @@ pub fn accept(project: &Project, report: &Report, progress: &dyn Progress) -> Re
             let lacks_only_pictures = errors.any(|error| error.code == Code::UnexpectedPicture);
             for screenshot in &run.screenshots {
                 let Some((like, is_unlike)) = &screenshot.like else { continue };
-                users.entry(like).or_default().push(cell.name());
+                users.entry(like).or_default().push(format!("\"{}\" of {}", screenshot.path.stem(), cell.name()));
                 if *is_unlike && lacks_only_pictures {
                     pictures.push((like, &screenshot.path, cell.name()));
                 }
@@ -31,7 +31,7 @@ pub fn accept(project: &Project, report: &Report, progress: &dyn Progress) -> Re
     }
 
     if let Some((like, ..)) = pictures.iter().find(|(like, ..)| users[like].len() > 1) {
-        let message = format!("{like} would have to hold several pictures, of {}", listing(&users[like]));
+        let message = format!("{like} would have to hold several pictures: {}", listing(&users[like]));
         let fix = "give each its own file, as in `like=\"expected/{device}/start.png\"`";
         return Err(Finding::error(Code::BadInput, message).fix(fix).into());
     }
@@ -41,6 +41,17 @@ pub fn accept(project: &Project, report: &Report, progress: &dyn Progress) -> Re
         progress.say(&format!("kept the picture of {cell} as {like}"));
     }
     Ok(!pictures.is_empty())
+}
+
+/// For the build that follows `accept`, in which accepting a picture again would not help.
+pub fn blame_chance(report: &mut Report) {
+    for finding in report.cells.iter_mut().flat_map(|cell| &mut cell.findings) {
+        if finding.code == Code::UnexpectedPicture {
+            let fix = "the page draws another picture on each run; give it a fixed seed and time through `args`, \
+                       or raise `tolerance`";
+            finding.fix = Some(fix.into());
+        }
+    }
 }
 
 fn copy(project: &Project, from: &FilePath, to: &FilePath) -> Result<()> {

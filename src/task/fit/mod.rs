@@ -212,6 +212,9 @@ fn shortfall(cell: &Cell, &Proposal { key, current, needed, proposed, .. }: &Pro
         _ => Code::TrampolinesExhausted,
     };
     let message = format!("`{key}` is {}, but the runs need {}", key.with_number(current), key.measurement(needed));
-    let fix = format!("{}, or run `handheld fit --write`", cell.edit(key, &key.with_number(proposed)));
+    let mut fix = cell.edit(key, &key.with_number(proposed));
+    if !cell.has_fixed_limits() {
+        fix += ", or run `handheld fit --write`";
+    }
     Some(cell.review(Finding::error(code, message).setting(key).fix(fix)))
 }

@@ -100,7 +100,7 @@ fn gitlab(jobs: &[Job]) -> String {
   cache:
     - {{ key: {key}, paths: [.handheld-cache], when: always }}
     - {{ key: handheld-tool, paths: [.handheld-tool], policy: pull }}
-  artifacts: {{ when: always, paths: [reports], reports: {{ junit: reports/*.xml }} }}
+  artifacts: {{ when: always, paths: [reports, out/_screenshots], reports: {{ junit: reports/*.xml }} }}
 "#
         )
     };
@@ -113,7 +113,7 @@ fn buildkite(jobs: &[Job]) -> String {
         let label = Value::from(job.name.as_str());
         // The upload expands variables.
         let command = Value::from(command(job).replace('$', "$$"));
-        format!("  - label: {label}\n    command: {command}\n    artifact_paths: reports/*\n")
+        format!("  - label: {label}\n    command: {command}\n    artifact_paths: [reports/*, out/_screenshots/**/*]\n")
     };
     "steps:\n".to_owned() + &jobs.iter().map(step).collect::<String>()
 }
