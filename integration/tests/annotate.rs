@@ -231,6 +231,13 @@ fn code_that_cannot_be_followed_or_described_gets_no_table() {
 }
 
 #[test]
+fn a_private_function_that_a_computed_jump_enters_gets_no_table() {
+    let body = "mov ip, sp; push {ip, lr}; blx r0; adr r3, tail; add pc, r3, r0, lsl #3
+        .type tail, %function; tail: ldr r0, [r2]; ldm sp, {sp, pc}; .size tail, . - tail";
+    assert_has(&judged(ARM, body, "annotate -o fixed.o", 1), "a frame that it did not build");
+}
+
+#[test]
 fn a_table_that_ends_early_or_misses_a_signature_is_wrong() {
     let (save, rest) =
         ("str x30, [sp, -16]!; .cfi_def_cfa_offset 16; .cfi_offset 30, -16", "blr x0; ldr x30, [sp], 16; ret");

@@ -88,8 +88,8 @@ fn conclude(cell: &Cell, report: &mut CellReport) {
         }
     }
     if all.is_empty() && report.has_run() {
-        let finding =
-            Finding::warning(Code::NotEnforced, "the program has no function in assembly, so nothing was verified");
+        let message = "none of the program's functions comes from its own assembly sources, so nothing was verified";
+        let finding = Finding::warning(Code::NotEnforced, message);
         findings.push(finding.fix("name some with `--function`"));
     }
 

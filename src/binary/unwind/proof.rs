@@ -8,7 +8,7 @@ use foldhash::HashSet;
 
 use super::activation::{Activation, Section};
 use super::frame::{Loss, State};
-use super::paths::Visit;
+use super::paths::{Exit, Visit};
 use super::rule::Rule;
 use super::value::Value;
 use crate::binary::arm::{Flow, Instruction, Isa};
@@ -146,6 +146,19 @@ impl<'a> Proofs<'a> {
             let returns = paths.exits().filter(|exit| exit.target == Value::Entry(self.section.isa.lr()));
             for exit in returns.filter(|exit| exit.state.depth() != Some(0) && exit.state.rule().is_ok()) {
                 faults.push((exit.index, "it returns with the stack pointer somewhere else than it found it".into()));
+            }
+        }
+        // Nothing calls it, and it does not leave as a function does, so its frame at the start is anyone's guess.
+        let is_local = self.section.function_from(activation.entry).is_some_and(|own| own.linkage == Linkage::Local);
+        if is_local && !self.called.contains(&activation.entry) {
+            let is_foreign = |exit: &&Exit| {
+                matches!(exit.target, Value::Passed(_)) || (exit.target == Value::Unknown && exit.state.rule().is_err())
+            };
+            for exit in paths.exits().filter(is_foreign) {
+                faults.push((
+                    exit.index,
+                    "it leaves by a frame that it did not build, as if it had been jumped to".into(),
+                ));
             }
         }
         faults.into_iter().min()
