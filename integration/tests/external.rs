@@ -207,6 +207,21 @@ fn libraries_pass_both_ways_with_their_headers() {
 }
 
 #[test]
+fn a_finished_library_brings_its_headers() {
+    for [first, second] in [["libtwo.a", "two.h"], ["sdk/lib/libtwo.a", "sdk/include/two.h"]] {
+        let project = Project::sharing_cache(&format!(
+            r#"device "d" {{ arch "x86_64"; }}
+            target "theirs" toolchain="external" platform="native" kind="library" {{ output "{first}" "{second}"; }}
+            target "app" toolchain="native" {{ sources "src/main.c"; deps "theirs"; }}"#
+        ));
+        project.write("two.c", "int two(void) { return 2; }").write(second, "int two(void);").write(first, "");
+        project.sh(&format!("gcc -c two.c && rm {first} && ar rcs {first} two.o"));
+        project.write("src/main.c", "#include <two.h>\nint main(void) { return two() - 2; }");
+        assert_eq!(project.json("build app", 0).statuses(), "app/d passed");
+    }
+}
+
+#[test]
 fn validation_sees_what_post_leaves() {
     let project = Project::one_cell("emscripten", "", r#"sources "hello.c""#);
     let size = project.json("build", 0).cell("app/d").number("/metrics/size");

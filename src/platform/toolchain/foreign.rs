@@ -1,7 +1,9 @@
 //! A platform's part in a build that someone else runs: its SDK's compilers, and taking in the files that come back.
 
+use std::collections::BTreeSet;
+
 use super::{BuildEnv, Context, Dependency, Sdk};
-use crate::engine::{Arg, Command, Dir, File, FilePath, Graph, Tool};
+use crate::engine::{Arg, Artifact, Command, Dir, File, FilePath, Graph, Tool};
 use crate::host::Finder;
 use crate::manifest::Folder;
 use crate::model::{Cell, Findings, Kind, Placeholder, Template};
@@ -103,13 +105,21 @@ impl Foreign {
     ) -> Result<Product, Findings> {
         let mut files = below_common_folder(files);
         let headers = files.iter().filter(|file| matches!(file.name.extension(), "h" | "hh" | "hpp"));
-        let place = |file: &File| file.named(&self.made_headers.join(file.name.trim_start_matches("include/")));
-        let made: Vec<_> = headers.map(place).collect();
+        let (mut made, mut finished) = (Vec::new(), BTreeSet::new());
+        for header in headers {
+            let name = header.name.trim_start_matches("include/");
+            match &header.artifact {
+                // A compiler finds the project's own files where they are.
+                Artifact::Source(path) => finished.extend(path.strip_suffix(name).map(FilePath::new)),
+                _ => made.push(header.named(&self.made_headers.join(name))),
+            }
+        }
 
         let mut product = Product::new(files.remove(0));
         product.beside = files;
         product.compiled.link_flags = cell.recipe.link_flags.clone();
         product.compiled.includes = materials.includes.clone();
+        product.compiled.includes.extend(finished.into_iter().map(|path| HeaderFolder { path, generated: None }));
         if !made.is_empty() {
             product.compiled.includes.push(HeaderFolder { path: self.made_headers.clone(), generated: Some(made) });
         }
