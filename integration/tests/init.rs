@@ -107,3 +107,16 @@ fn loose_libraries_for_android_get_a_target() {
     project.jni("libone.so", "-x c one.txt");
     assert_eq!(builds(&project, "-d pixel-8"), "jni/pixel-8 passed");
 }
+
+#[test]
+fn only_a_folder_called_include_is_one_and_what_is_not_used_is_named() {
+    let project = folder(&[
+        ("my_include/sum.h", "#define sum(a, b) (a + b)"),
+        ("main.c", MAIN),
+        ("mips.S", "addiu $sp, $sp, -8"),
+        ("configure", ""),
+    ]);
+    let left_out = project.json("init", 0)["left-out"].to_string();
+    assert!(left_out.contains("mips.S") && left_out.contains("configure"), "{left_out}");
+    assert_eq!(project.json("build my-project -d nexus-5", 0).statuses(), "my-project/nexus-5 passed");
+}

@@ -111,7 +111,7 @@ pub fn draft(root: &Path, finder: &mut Finder) -> Result<Draft, Findings> {
     let (name, kind) = if let Some(options) = probe.options_for_tests() {
         nodes.extend(options.iter().map(|name| format!("options {name}=\"ON\"")));
         nodes.push(node("tests", ["ctest"]));
-        let advice = "to publish and inspect one by itself, give it a target with `output`";
+        let advice = "they are built for the tests; to copy one to out/ and inspect it, add a target with `output`";
         let libraries = targets.iter().filter(|target| target.kind != "EXECUTABLE" && !is_auxiliary(target));
         draft.leave_out("the libraries", libraries.map(|target| &*target.name), advice);
         (probe.in_cache(r"(?m)^CMAKE_PROJECT_NAME:STATIC=(.*)$").concat(), None)

@@ -129,13 +129,18 @@ fn list_node(name: &str, values: &[String]) -> Option<String> {
 fn include_folders(all: &[FilePath]) -> Vec<String> {
     let mut folders = BTreeSet::new();
     for header in all.iter().filter(|path| ["h", "hpp", "hh"].contains(&path.extension())) {
-        let folder = match header.split_once("include/") {
+        let folder = match format!("./{header}").split_once("/include/") {
             Some((above, _)) => FilePath::new(above).join("include"),
             None => header.parent(),
         };
         folders.insert(folder.to_string());
     }
     folders.into_iter().collect()
+}
+
+/// By the ways in which other CPUs name their registers, such as `%rax`, `%o0` and `$sp`.
+fn is_for_arm(assembly: &str) -> bool {
+    !regex(r"%([re][a-ds][xip]|[rgoi][0-9]+)\b|\$([rafst]?[0-9]+|sp|ra),|\.intel_syntax").is_match(assembly)
 }
 
 /// Gives each architecture its assembly, and leaves out the other devices if only one has any.
@@ -157,14 +162,14 @@ fn assembly_nodes(root: &Path, assembly: &[&FilePath], all: &[FilePath]) -> Vec<
 }
 
 fn add_c_targets(draft: &mut Draft, root: &Path, all: &[FilePath]) {
-    let (mut assembly, c): (Vec<_>, Vec<_>) =
+    let (assembly, c): (Vec<_>, Vec<_>) =
         all.iter().filter(|path| is_c(path)).partition(|path| matches!(path.extension(), "s" | "S" | "sx"));
-    let x86 = regex(r"%[re][a-ds][xip]\b|\.intel_syntax");
-    assembly.retain(|path| !x86.is_match(&read(root, path)));
+    let (for_arm, for_others): (Vec<_>, Vec<_>) = assembly.into_iter().partition(|path| is_for_arm(&read(root, path)));
+    draft.leave_out("the assembly in", for_others.iter().take(MOST_PROGRAMS).map(|path| &***path), "it is not for ARM");
 
     let mut shared_nodes = Vec::new();
     shared_nodes.extend(list_node("includes", &include_folders(all)));
-    shared_nodes.extend(assembly_nodes(root, &assembly, all));
+    shared_nodes.extend(assembly_nodes(root, &for_arm, all));
     shared_nodes.push(node("flags", ["-O2"]));
 
     // At the start of a line, its type may be a name of the project's own.
@@ -186,7 +191,7 @@ fn add_c_targets(draft: &mut Draft, root: &Path, all: &[FilePath]) {
         let mut nodes = Vec::new();
         nodes.extend(list_node("sources", &patterns(&sources, all)));
         nodes.extend_from_slice(&shared_nodes);
-        let mut needs = Needs::of(root, sources.iter().chain(&assembly).copied());
+        let mut needs = Needs::of(root, sources.iter().chain(&for_arm).copied());
         if let Some(framework) = framework
             && index == last
         {
@@ -235,5 +240,8 @@ pub fn draft(root: &Path) -> Draft {
     let all = files(root);
     let mut draft = Draft::default();
     add_c_targets(&mut draft, root, &all);
+    let scripts = ["configure", "Makefile", "meson.build"].into_iter().filter(|name| root.join(name).is_file());
+    let advice = "the targets compile the sources directly; to use the build, see docs/existing-builds.md";
+    draft.leave_out("the build of", scripts, advice);
     draft
 }
