@@ -122,7 +122,7 @@ static void *take_object(void *buffer) {
 }
 
 /* Mono 6.12 fills in a context on the caller's stack, after a list of the arguments' addresses, and then passes none. */
-static const struct context_end *find_context(void *method, void **start) {
+static const struct context_end *find_context(const void *method, void **start) {
     for (void **word = start; word < start + SEARCHED_WORDS; word++) {
         const struct context_end *end = (void *)word;
         bool has_list = (void **)end->arguments >= start && (void **)end->arguments < word;
@@ -132,7 +132,7 @@ static const struct context_end *find_context(void *method, void **start) {
 }
 
 /* Both of the watched functions take what is generic, and an array of types. Mono's frames start at `stack`. */
-static bool read_arguments(void *method, void *context, void **stack, void *arguments[2]) {
+static bool read_arguments(const void *method, void *context, void **stack, void *arguments[2]) {
     const struct context_end *found = context ? NULL : find_context(method, stack);
     if (!context && !found) return false;
     for (int index = 0; index < 2; index++) {

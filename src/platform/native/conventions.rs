@@ -21,10 +21,16 @@ pub struct Conventions {
     is_apples_arm64: bool,
     /// Why it is hard-float, where the device is not.
     float_obstacle: Option<String>,
+    /// Every crate keeps that ABI, and nothing that its author writes changes it.
+    is_crate: bool,
 }
 
 pub fn reserves_x18(settings: &Settings) -> bool {
     settings.arch() == Some(Arch::Arm64) && settings.os().is_some_and(|os| os.name != OsName::FirefoxOs)
+}
+
+fn is_rusts_helper(name: &str) -> bool {
+    name.contains("compiler_builtins-") || regex(r"\([0-9a-f]{16}-\w+\.o\)$").is_match(name)
 }
 
 impl Conventions {
@@ -44,7 +50,12 @@ impl Conventions {
         if x18.is_none() && !is_apples_arm64 && cell.abi_obstacle.is_none() {
             return None;
         }
-        Some(Self { x18, is_apples_arm64, float_obstacle: cell.abi_obstacle.clone() })
+        Some(Self {
+            x18,
+            is_apples_arm64,
+            float_obstacle: cell.abi_obstacle.clone(),
+            is_crate: cell.recipe.package.is_some(),
+        })
     }
 
     fn check_x18(&self, name: &str, file: &object::File) -> Result<Vec<Finding>> {
@@ -78,7 +89,8 @@ impl Conventions {
             let pattern = regex(pattern);
             file.symbols().filter_map(|symbol| symbol.name().ok()).find(|name| pattern.is_match(name))
         };
-        if self.is_apples_arm64 && find(LONG_DOUBLE).is_some() {
+        // Rust brings these helpers to every library, whether it uses them or not.
+        if self.is_apples_arm64 && !is_rusts_helper(name) && find(LONG_DOUBLE).is_some() {
             let message = format!("{name} computes in `long double`, which has 16 bytes here, but 8 on the device");
             findings.push(warning(message).symbol(name).group("long double").fix("see that it gets by with `double`"));
         }
@@ -117,7 +129,8 @@ impl Inspector for Conventions {
         if let Some(obstacle) = &self.float_obstacle {
             let message = format!("it keeps Linux's hard-float ABI, which is not the device's, because {obstacle}");
             let fix = "test any assembly that takes or returns floats in a target of its own";
-            findings.push(Finding::not_enforced(Gap::Escaped(Limit::Os), message).setting(Key::Os).fix(fix));
+            let gap = if self.is_crate { Gap::NeverHeld(Limit::Os) } else { Gap::Escaped(Limit::Os) };
+            findings.push(Finding::not_enforced(gap, message).setting(Key::Os).fix(fix));
         }
         Ok(findings)
     }

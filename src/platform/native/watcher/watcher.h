@@ -180,6 +180,11 @@ void ledger_pause(bool is_paused);
 #endif
 
 #ifdef __arm__
+/* libgcc keeps the address of a frame's control block in this register. */
+#define BLOCK_REGISTER 12
+
+_Unwind_Reason_Code __gnu_unwind_frame(_Unwind_Control_Block *block, struct _Unwind_Context *frame);
+
 static _Unwind_Reason_Code only_unwind(_Unwind_State state, _Unwind_Control_Block *block, struct _Unwind_Context *frame) {
     (void)state;
     return __gnu_unwind_frame(block, frame) == _URC_OK ? _URC_CONTINUE_UNWIND : _URC_FAILURE;
@@ -190,7 +195,7 @@ static _Unwind_Reason_Code only_unwind(_Unwind_State state, _Unwind_Control_Bloc
  * NDK's libraries, would crash on ours. Call this for each frame that `_Unwind_Backtrace` shows. */
 static inline void skip_personality(struct _Unwind_Context *frame) {
 #ifdef __arm__
-    _Unwind_Control_Block *block = (_Unwind_Control_Block *)_Unwind_GetGR(frame, UNWIND_POINTER_REG);
+    _Unwind_Control_Block *block = (_Unwind_Control_Block *)_Unwind_GetGR(frame, BLOCK_REGISTER);
     bool is_compact = *block->pr_cache.ehtp >> 31;
     if (!is_compact) block->unwinder_cache.reserved2 = (uintptr_t)only_unwind;
 #else
