@@ -12,7 +12,7 @@ trap 'rm -rf "$work"' EXIT
 cd "$work"
 cargo init --quiet --lib --vcs none --name empty
 RUSTC_BOOTSTRAP=1 CARGO_PROFILE_RELEASE_OPT_LEVEL=0 \
-    cargo build --quiet --release -Zbuild-std=std,panic_abort --target-dir target "${@/#/--target=}"
+    cargo build --quiet --release -Zbuild-std=std,panic_abort,test --target-dir target "${@/#/--target=}"
 for target in "$@"; do
     mkdir -p "$target/lib/self-contained"
     cp target/"$target"/release/deps/*.r{lib,meta} "$target/lib"
