@@ -18,6 +18,22 @@ fn node_18_stops_a_loop_holds_the_cap_and_is_sampled() {
 
 #[test]
 #[ignore = "needs conda-forge; .ci/run runs it"]
+fn the_wasm_that_node_18_loads_for_itself_is_not_taken_for_the_programs() {
+    let target = r#"sources "take.c"; link-flags "-sMODULARIZE"; run "r" { driver "import.js"; }"#;
+    let project = Project::one_cell("emscripten", "", target).with_tools(&["node-18"]);
+    project.write(
+        "take.c",
+        "#include <emscripten.h>\n#include <stdlib.h>\nEMSCRIPTEN_KEEPALIVE void *take(int size) { return malloc(size); }",
+    );
+    // To import a CommonJS script, this node parses it with a wasm module.
+    project
+        .write("import.js", "const { default: make } = await import(process.argv[2]); (await make())._take(5 << 20);");
+    let cell = project.json("build", 0).cell("app/d");
+    assert!(cell.number("/metrics/peak-heap") > 5 << 20, "{cell:?}");
+}
+
+#[test]
+#[ignore = "needs conda-forge; .ci/run runs it"]
 fn actionlint_accepts_the_workflow_for_github() {
     let project = Project::one_cell("native", "", r#"sources "hello.c""#).with_tools(&["actionlint"]);
     project.sh("git init -q");

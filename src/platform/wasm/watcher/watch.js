@@ -36,6 +36,13 @@ function isModuleSource(source) {
   }
 }
 
+/** Whether node is loading a module of its own, as it does for `Response`, and to import a CommonJS script. */
+function isCalledByNode() {
+  const frames = (new Error().stack ?? '').split('\n').slice(1);
+  const caller = frames.find((frame) => !/_watch\.c?js/.test(frame));
+  return caller !== undefined && /node:internal\/deps\//.test(caller);
+}
+
 class Watcher {
   report = {
     started: false,
@@ -110,13 +117,15 @@ class Watcher {
   watchInstances(api) {
     const { Instance } = api;
     api.Instance = new Proxy(Instance, {
-      construct: (_, [code, imports]) => this.start(new Instance(code, this.watchImports(imports))),
+      construct: (_, [code, imports]) => {
+        if (isCalledByNode()) return new Instance(code, imports);
+        return this.start(new Instance(code, this.watchImports(imports)));
+      },
     });
     for (const name of ['instantiate', 'instantiateStreaming'].filter((name) => api[name])) {
       const instantiate = api[name];
       api[name] = (/** @type {unknown} */ code, /** @type {Imports} */ imports) => {
-        // node loads a module of its own when a script first touches `Response`.
-        if (/node:internal\/deps\/undici/.test(new Error().stack ?? '')) return instantiate(code, imports);
+        if (isCalledByNode()) return instantiate(code, imports);
         const made = instantiate(code, this.watchImports(imports));
         // The stand-in's is no real promise, and goes through `Instance`.
         if (!(made instanceof Promise)) return made;
