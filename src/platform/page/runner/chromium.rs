@@ -39,8 +39,11 @@ const FLAGS: &[&str] = &[
     "--disable-sync",
     // These ask Google's servers on a page's behalf, or start processes that no run needs.
     "--disable-features=AutofillServerCommunication,OptimizationHints,Translate,MediaRouter,HttpsUpgrades,\
-     SpareRendererForSitePerProcess,WebUIOmniboxPopup,WebUIOmniboxAimPopup",
+     PreconnectToSearch,SpareRendererForSitePerProcess,WebUIOmniboxPopup,WebUIOmniboxAimPopup",
 ];
+/// The browser's search features ask Google through the page's proxy, and the page would be blamed for that. So they
+/// are given this host, which goes around the proxy and is not found.
+const IN_PLACE_OF_GOOGLE: &str = "browser.handheld.invalid";
 const FOR_LAST_SCREENSHOT: Duration = Duration::from_secs(20);
 const MICROSECONDS_BETWEEN_SAMPLES: u32 = 1000;
 
@@ -61,6 +64,7 @@ impl Chromium {
         let (ours, theirs) = UnixStream::pair()?;
         let mut command = Command::new(program);
         command.args(FLAGS).arg("--user-data-dir=profile").stdout(Stdio::null());
+        command.arg(format!("--google-base-url=https://{IN_PLACE_OF_GOOGLE}"));
         // Workers have no other way to get it.
         command.args(setup.user_agent().map(|agent| format!("--user-agent={agent}")));
 
@@ -94,8 +98,9 @@ impl Chromium {
 
     fn make_page(&mut self, setup: &Setup) -> Result<()> {
         let deadline = Instant::now() + STARTUP;
-        // Without this, requests to this machine's own servers would go around the proxy.
-        let proxy = json!({ "proxyServer": setup.proxy.to_string(), "proxyBypassList": "<-loopback>" });
+        // Without the first rule, requests to this machine's own servers would go around the proxy.
+        let bypass = format!("<-loopback>;{IN_PLACE_OF_GOOGLE}");
+        let proxy = json!({ "proxyServer": setup.proxy.to_string(), "proxyBypassList": bypass });
         let context = self.call("Target.createBrowserContext", proxy, deadline)?;
         let blank = json!({ "url": "about:blank", "browserContextId": context["browserContextId"] });
         let target = self.call("Target.createTarget", blank, deadline)?;
