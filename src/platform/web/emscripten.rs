@@ -56,6 +56,8 @@ pub struct Emcc {
     accepted: Accepted,
     /// Whether it would call a Babel that it does not have, as Debian's does for this cell's browser.
     cannot_transpile: bool,
+    /// Whether its script uses `globalThis`, which this cell's browser may lack.
+    needs_global_this: bool,
     babel: Option<Babel>,
 }
 
@@ -132,9 +134,11 @@ pub fn find(cell: &Cell, finder: &mut Finder) -> Result<Emcc, Findings> {
         .and_then(|path| path.ancestors().nth(2))
         .is_some_and(|root| finder.host.files.is_file(root.join("node_modules/.bin/babel")));
     let is_old = cell.settings.browser().is_some_and(|browser| !browser.has_syntax("operators.logical_or_assignment"));
-    let cannot_transpile = is_old && version >= Version::parse("3.1.51") && !has_own_babel;
+    let needs_global_this = is_old && version >= Version::parse("3.1.51");
+    let cannot_transpile = needs_global_this && !has_own_babel;
     let feature_matrix = feature_matrix.and_then(|path| std::fs::read_to_string(path).ok()).unwrap_or_default();
-    Ok(Emcc { compiler, version, accepted: Accepted::read(&feature_matrix, version), cannot_transpile, babel })
+    let accepted = Accepted::read(&feature_matrix, version);
+    Ok(Emcc { compiler, version, accepted, cannot_transpile, needs_global_this, babel })
 }
 
 /// The link flags that hold a program to a device.
@@ -296,7 +300,7 @@ impl Toolchain for Emcc {
             inputs.extend(materials.preloaded.iter().map(|file| file.named(&format!("{PRELOADED}/{}", file.name))));
         }
         inputs.push(File::embedded(MAP_REQUEST.0, MAP_REQUEST.1));
-        if self.cannot_transpile {
+        if self.needs_global_this {
             command = command.args(["--extern-pre-js", GLOBAL_THIS.0]);
             inputs.push(File::embedded(GLOBAL_THIS.0, GLOBAL_THIS.1));
         }

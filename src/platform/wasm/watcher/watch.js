@@ -415,7 +415,10 @@ class Watcher {
     globals.Module = Object.assign(globals.Module ?? {}, settings);
     // With -sMODULARIZE, the stand-in for `WebAssembly` would be a local variable, out of our sight.
     const standIn = /\bvar\s+(\/\*[^]*?\*\/\s*)?(?=WebAssembly\s*=\s*\{)/;
-    this.host.evaluate(this.host.readText(this.options.program).replace(standIn, ''), this.options.program);
+    // Babel moves the variables of an `async` function into one list at its top.
+    const hoisted = /(\bvar\s[\w$,\s]+),\s*WebAssembly(?=\s*[,;])/;
+    const source = this.host.readText(this.options.program).replace(standIn, '').replace(hoisted, '$1');
+    this.host.evaluate(source, this.options.program);
     return own.exports;
   }
 
