@@ -108,6 +108,26 @@ fn what_monos_library_lacks_runs_on_the_sdks_runtime_and_held_says_so() {
 }
 
 #[test]
+fn the_sdks_runtime_is_seen_at_a_short_peak_and_in_a_full_heap() {
+    let source = r#"
+        Console.WriteLine(System.Text.Json.JsonSerializer.Serialize(1));
+        if (args[0] == "peak") { Hold(40_000); for (int i = 0; i < 4; i++) GC.Collect(); }
+        if (args[0] == "full") try { Hold(int.MaxValue); } catch (OutOfMemoryException) { }
+        if (args[0] == "own") try { throw new OutOfMemoryException("the pool is empty"); } catch (OutOfMemoryException) { }
+        static void Hold(int count) { var all = new LinkedList<byte[]>(); while (all.Count < count) all.AddLast(new byte[1000]); }"#;
+    let runs = r#"heap max="64MiB"
+        run "peak" { args "peak"; }
+        run "full" { args "full"; }
+        run "own" { args "own"; }"#;
+    let project = game(runs, source);
+    let cell = project.json("build", 1).cell("game/d");
+    assert_eq!(cell.results(), "peak passed, full failed, own passed", "{:#}", cell.0);
+    assert_eq!(cell.failed_runs("heap-exhausted"), ["full"]);
+    let peak = project.json("build --run peak", 0).cell("game/d").number("/metrics/peak-heap");
+    assert!((40 << 20..64 << 20).contains(&peak), "{peak}");
+}
+
+#[test]
 fn a_library_has_its_kind_from_its_project_and_runs_under_a_driver() {
     let project = Project::sharing_cache(&format!(
         r#"{PHONE}target "rules" toolchain="dotnet" {{ project "Rules/Rules.csproj"; }}

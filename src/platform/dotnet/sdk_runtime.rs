@@ -13,7 +13,6 @@ use crate::platform::Product;
 use crate::platform::emulator::{Emulator, Observation, Profiling, Read, TIMEOUT, not_enforced, with_run_env};
 
 pub const WATCHER: &str = "Handheld.Watcher";
-pub const WATCHER_SOURCE: &str = include_str!("StartupHook.cs");
 const REPORT: &str = "_watch.txt";
 const CONFIGURATION: &str = "_runtimeconfig.json";
 /// As small as a phone's. The default follows this machine's caches.
@@ -24,6 +23,14 @@ struct SdkRuntime {
     name: String,
     /// Why Mono does not run it.
     why: String,
+}
+
+pub fn watcher_sources() -> Vec<File> {
+    vec![
+        File::embedded("StartupHook.cs", include_str!("hook/StartupHook.cs")),
+        File::embedded("HeapListener.cs", include_str!("hook/HeapListener.cs")),
+        File::embedded("GenericsListener.cs", include_str!("hook/GenericsListener.cs")),
+    ]
 }
 
 /// Or why it cannot run.
@@ -137,7 +144,10 @@ impl Emulator for SdkRuntime {
 
         let heap_series: Vec<u64> =
             report.lines().filter_map(|line| line.strip_prefix("heap ")?.parse().ok()).collect();
-        let usage = Usage { heap: heap_series.last().copied(), heap_series, ..Usage::default() };
+        let mut usage = Usage::default();
+        if !has("missed-collections") {
+            usage = Usage { heap: heap_series.last().copied(), heap_series, ..usage };
+        }
         Observation { stopped: has("stopped"), causes, usage, ..Observation::of(outcome) }
     }
 

@@ -267,7 +267,7 @@ impl<'a> Stages<'a> {
         let mut beside: Vec<_> =
             managed.shipped().map(|(_, own)| own.file.clone()).filter(|file| *file != main).collect();
         if self.cell.kind == Kind::Program {
-            let sources = vec![File::embedded("StartupHook.cs", sdk_runtime::WATCHER_SOURCE)];
+            let sources = sdk_runtime::watcher_sources();
             managed.watcher =
                 Some(roslyn.compile(Unit::plain(sdk_runtime::WATCHER, "the watcher of .NET", sources), graph).assembly);
             managed.for_runs.extend(managed.assemblies.values().map(|assembly| assembly.file.clone()));
