@@ -75,6 +75,10 @@
   Object.assign(globals, { require: createRequire(program), __filename: program, __dirname });
   // Emscripten 3.1.6 takes node's `fetch` for a browser's, and hands it a path.
   delete globals.fetch;
+  // node's code for these calls built-ins that may be taken away. A program that misses one goes to a browser.
+  if (options.mayHandOver && options.lacking !== null && options.driver === null) {
+    for (const name of ['Request', 'Response', 'Headers', 'FormData', 'WebSocket']) delete globals[name];
+  }
   // As an ES module, it hands `fs` the address of its module in place of a path.
   const asPath = (/** @type {unknown} */ name) => (/^file:/.test(String(name)) ? fileURLToPath(String(name)) : name);
   for (const name of watcher.isEmscripten ? ['readFile', 'readFileSync'] : []) {

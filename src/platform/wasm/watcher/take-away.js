@@ -7,11 +7,13 @@
  */
 function takeAway(root, lacking) {
   const { defineProperty, getOwnPropertyDescriptor, getPrototypeOf } = Object;
+  // This does not read the property, which would make node load the code behind it.
+  const hasOwn = (/** @type {object} */ holder, /** @type {string} */ key) => ({}).hasOwnProperty.call(holder, key);
   /** @type {Loose} The objects that the tables name, and that are not the globals of those names. */
   const unnamed = {
     TypedArray: getPrototypeOf(Int8Array),
     Iterator: { prototype: getPrototypeOf(getPrototypeOf([].keys())) },
-    };
+  };
   // The members of these are on the global object itself.
   for (const name of ['Window', 'DedicatedWorkerGlobalScope'].filter((each) => root[each])) {
     unnamed[name] = { prototype: root };
@@ -29,7 +31,7 @@ function takeAway(root, lacking) {
     if (alias && property && !(alias in owner)) defineProperty(owner, alias, property);
     // A worker has most of its globals on a prototype.
     let holder = owner;
-    while (owner === root && holder && !getOwnPropertyDescriptor(holder, key)) holder = getPrototypeOf(holder);
+    while (owner === root && holder && !hasOwn(holder, key)) holder = getPrototypeOf(holder);
     if (holder) Reflect.deleteProperty(holder, key);
   }
 }

@@ -17,8 +17,9 @@ const LAST_WORDS = 'exiting due to exception: ';
 /** What a script dies of in a bare engine, if it was written for a page. */
 const MISSES_PAGE = new RegExp(
   "(Can't find variable: |ReferenceError: )(window|document|screen|navigator|self|location|URL|fetch|XMLHttpRequest|" +
-    'WebSocket|Worker|Image|Audio|AudioContext|localStorage|indexedDB)\\b|not compiled for this environment|' +
-    'environment detected but not enabled|both async and sync fetching of the wasm failed',
+    'Request|Response|Headers|FormData|WebSocket|Worker|Image|Audio|AudioContext|localStorage|indexedDB)\\b|' +
+    'not compiled for this environment|environment detected but not enabled|' +
+    'both async and sync fetching of the wasm failed',
 );
 
 /**
@@ -98,9 +99,12 @@ class Watcher {
 
   /** Emscripten catches some errors itself, and prints them as it exits. */
   watchLastWords() {
-    for (const name of ['warn', 'error']) {
-      const print = globals.console[name];
-      globals.console[name] = (/** @type {unknown[]} */ ...values) => {
+    const printers = [[globals.console, 'warn'], [globals.console, 'error']];
+    // In a shell, it puts this one in the console's place.
+    if (globals.printErr) printers.push([globals, 'printErr']);
+    for (const [owner, name] of printers) {
+      const print = owner[name];
+      owner[name] = (/** @type {unknown[]} */ ...values) => {
         const [text] = values;
         if (typeof text === 'string' && text.startsWith(LAST_WORDS)) this.noteDeath(text);
         print(...values);
