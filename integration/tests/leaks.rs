@@ -17,6 +17,7 @@ fn assert_trends(cell: &Report) {
         assert_eq!(site(cell, function)["growing"], GROWING.contains(function), "{function} in {:#}", cell.0);
     }
     assert_eq!(cell.findings("error", "leak").len(), GROWING.len());
+    assert!(cell.findings("error", "leak").iter().all(|leak| leak["run"] == "r"));
 }
 
 fn arcade(settings: &str, run: &str) -> Project {

@@ -26,6 +26,8 @@ impl Server {
         command
             .args([format!("--bind=127.0.0.1:{port}"), format!("--buildbox-run={}/buildbox-run", programs.display())]);
         command.args([(usr, usr)].iter().chain(mounts).map(mount)).arg("--jobs=2").arg(store.path());
+        // It is killed, and so leaves its temporary files behind.
+        command.env("TMPDIR", store.path());
         let mut process = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
         while TcpStream::connect(("127.0.0.1", port)).is_err() {
             assert!(process.try_wait().unwrap().is_none(), "buildbox-casd did not start");

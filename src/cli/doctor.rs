@@ -12,7 +12,8 @@ use crate::report::{Reporter, doctor};
   handheld doctor
   handheld doctor -d arch:arm64 --install-missing
 
-Outside a project, it looks for the tools of every toolchain.")]
+Outside a project, it looks for the tools that compile and run C, C++ and Mono's C#. It looks for the .NET SDK, Cargo
+and the tools of plugins only where a target uses them.")]
 pub struct Doctor {
     #[command(flatten)]
     cells: Cells,

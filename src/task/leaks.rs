@@ -1,7 +1,7 @@
 //! What stays allocated and what keeps growing, by call stack.
 
 use crate::build::{self, Progress, Project, Request};
-use crate::model::{Cell, Clause, Code, Finding, Findings, Report, Site, Variant, units};
+use crate::model::{Cell, Clause, Code, DEFAULT_RUN, Finding, Findings, Report, Site, Variant, units};
 
 /// The table of sites has the rest.
 const MOST_FINDINGS: usize = 10;
@@ -34,7 +34,8 @@ fn leak(site: &Site, cell: &Cell) -> Finding {
     let blocks = if site.blocks == 1 { "1 block".into() } else { format!("{} blocks", site.blocks) };
     let message = format!("{run}{place} holds {held} in {blocks}, and keeps growing");
     let fix = "free what it allocates, or if it is meant to grow, write `allow \"leak\" symbol=\"FUNCTION\"`";
-    let finding = Finding::error(Code::Leak, message).fix(fix);
+    let mut finding = Finding::error(Code::Leak, message).fix(fix);
+    finding.run = Some(site.run.as_deref().unwrap_or(DEFAULT_RUN).into());
 
     // The innermost function is often a wrapper that every site shares, so an `allow` may name any.
     for name in &own {

@@ -15,6 +15,8 @@
 /* Address space for the report and a ledger after it. */
 #define LONGEST_REPORT (32 << 20)
 
+int __cxa_atexit(void (*function)(void *), void *argument, void *library);
+
 struct report *report;
 struct options options;
 static char report_path[PATH_MAX];
@@ -104,6 +106,11 @@ static void tell_counter(enum event event) {
     REAL(syscall)(SYS_getppid, sign, sign, (long)event);
 }
 
+static void after_destructors(void *unused) {
+    (void)unused;
+    finish();
+}
+
 /* The native watcher is linked to start before all other libraries, even the one that sets `environ`. */
 __attribute__((constructor)) static void before_main(int count, char **arguments, char **environment) {
     (void)count, (void)arguments;
@@ -114,11 +121,13 @@ __attribute__((constructor)) static void before_main(int count, char **arguments
     start_system(environment);
     hide_variables(environ);
     pthread_atfork(NULL, NULL, leave_report);
+    /* It is registered before the loader's own, and so runs after the destructors of all libraries. */
+    __cxa_atexit(after_destructors, NULL, NULL);
     start_stacks();
     tell_counter(WORK_STARTS);
 }
 
-__attribute__((destructor)) void finish(void) {
+void finish(void) {
     if (!report) return;
     tell_counter(WORK_ENDS);
     measure();

@@ -21,7 +21,6 @@
 #define REACH (64 << 10)
 
 extern char *__libc_stack_end;
-int __cxa_atexit(void (*function)(void *), void *argument, void *library);
 void *__libc_malloc(size_t size);
 
 /* It lies at the start of its thread's signal stack. */
@@ -247,16 +246,9 @@ static int count_thread_variables(struct dl_phdr_info *object, size_t size, void
     return 0;
 }
 
-static void after_destructors(void *unused) {
-    (void)unused;
-    finish();
-}
-
 void start_stacks(void) {
     dl_iterate_phdr(count_thread_variables, NULL);
     pthread_key_create(&thread_end, end_thread);
-    /* It is the first to be registered, and so runs after the destructors of all libraries. */
-    __cxa_atexit(after_destructors, NULL, NULL);
     start_faults();
     /* The guard is a little way off, so that a small overflow is measured to the byte. */
     char *bottom = (char *)round_up((uintptr_t)__libc_stack_end - options.stack - REACH, HOST_PAGE);
