@@ -267,6 +267,20 @@ fn unusual_output_of_compilers_is_not_called_wrong() {
 }
 
 #[test]
+fn a_store_over_a_saved_register_blames_the_table_only_if_the_code_has_left_that_slot() {
+    let body = |rest: &str| {
+        let save = "sub sp, sp, 16; .cfi_def_cfa_offset 16; str x19, [sp]; .cfi_offset 19, -16";
+        let end = "add sp, sp, 16; .cfi_def_cfa_offset 0; .cfi_restore 19; ret";
+        format!(".cfi_startproc; {save}; {rest}; {end}; .cfi_endproc")
+    };
+    // clang unrolls a loop past the end of a local array, on a path that cannot be taken.
+    let unrolled = body("cbz x0, 1f; str x1, [sp]; 1: cbz x2, 2f; mov x19, 1; 2: ldr x19, [sp]");
+    assert_has(&judged(ARM64, &unrolled, "check", 0), "cannot be shown to restore x19");
+    let reused = body("mov x19, 1; ldr x19, [sp]; str x1, [sp]; cbz x2, 2f; mov x0, 1; 2:");
+    assert_has(&judged(ARM64, &reused, "check", 1), "looks for x19 in the wrong place");
+}
+
+#[test]
 fn an_entry_that_is_shared_on_purpose_is_left_as_it_is() {
     let project = Project::sharing_cache("");
     let function = |name: &str, body: &str| {

@@ -191,6 +191,8 @@ fn trials<'a>(present: &'a Present, kind: Kind, function: &Function, rows: &[pro
     // After its last return, a function may well say that it has no caller, as where a new thread starts.
     let last_return = rows.iter().rfind(|row| matches!(row.instruction.flow, Flow::Through(_)));
 
+    let trusted = rows.iter().fold(0, |all, row| all | row.state.restored_from_overwritten(&row.instruction.effects));
+
     let mut trials = Vec::new();
     for row in rows {
         // While the callee runs, an unwinder looks just before the return address.
@@ -204,9 +206,9 @@ fn trials<'a>(present: &'a Present, kind: Kind, function: &Function, rows: &[pro
             let mismatch = |rule: &Rule| {
                 if present.ignores_signatures && row.rule.signature != rule.signature {
                     let own = Rule { signature: rule.signature, ..Rule::clone(&row.rule) };
-                    return row.state.mismatch(rule, &own, row.is_call);
+                    return row.state.mismatch(rule, &own, row.is_call, trusted);
                 }
-                row.state.mismatch(rule, &row.rule, row.is_call)
+                row.state.mismatch(rule, &row.rule, row.is_call, trusted)
             };
             let verdicts = rules.map(|rule| (mismatch(rule), Some(rule)));
             let Some(best) = verdicts.min_by_key(|(fault, _)| fault.is_some()) else { continue };

@@ -125,6 +125,7 @@ impl State {
 
     fn load(&self, address: Value) -> Value {
         match (self.slots.iter().find(|slot| slot.0 == address), address) {
+            (Some((_, Value::Overwritten(_))), _) => Value::Unknown,
             (Some(&(_, value)), _) => value,
             (None, Value::Stack(offset @ 0..)) => Value::Passed(offset),
             _ => Value::Unknown,
@@ -132,7 +133,7 @@ impl State {
     }
 
     fn size_of(&self, value: Value) -> i32 {
-        if matches!(value, Value::Entry(D8..)) { 8 } else { self.isa.word() }
+        if matches!(value, Value::Entry(D8..) | Value::Overwritten(D8..)) { 8 } else { self.isa.word() }
     }
 
     /// A store through a pointer that is not known to lead into the frame is taken to leave the saved registers alone.
@@ -209,7 +210,14 @@ impl State {
         if !is_kept && self.slots.iter().all(|slot| is_apart(&slot)) {
             return;
         }
-        let mut slots: Vec<_> = self.slots.iter().filter(is_apart).copied().collect();
+        let mut slots = Vec::new();
+        for slot in &self.slots {
+            if is_apart(&slot) {
+                slots.push(*slot);
+            } else if !is_kept && let Some(remains) = slot.1.overwritten() {
+                slots.push((slot.0, remains));
+            }
+        }
         if is_kept {
             slots.push((at, stored));
         }
@@ -280,12 +288,15 @@ impl State {
         if Rc::ptr_eq(&self.0, &other.0) {
             return false;
         }
-        let has_other_slots = !self.slots.iter().all(|slot| other.slots.contains(slot));
-        if has_other_slots {
-            self.edit().slots.retain(|slot| other.slots.contains(slot));
+        let mut has_changed = false;
+        if !self.slots.iter().all(|slot| other.slots.contains(slot)) {
+            let slots: Vec<_> = self.slots.iter().filter_map(|&slot| other.meet_slot(slot)).collect();
+            if slots != self.slots {
+                self.edit().slots = slots;
+                has_changed = true;
+            }
         }
 
-        let mut has_changed = has_other_slots;
         for index in 0..REGISTERS {
             let ours = self.registers[index];
             if ours != other.registers[index] && ours != Value::Unknown {
@@ -295,6 +306,33 @@ impl State {
             }
         }
         has_changed
+    }
+
+    /// What is left of another path's slot where that path meets this one.
+    fn meet_slot(&self, (address, value): (Value, Value)) -> Option<(Value, Value)> {
+        let &(_, own) = self.slots.iter().find(|slot| slot.0 == address)?;
+        if own == value {
+            return Some((address, value));
+        }
+        let remains = value.overwritten()?;
+        if own.overwritten() == Some(remains) { Some((address, remains)) } else { None }
+    }
+
+    /// The registers that an instruction restores from their slots, although a store may have gone over those.
+    pub fn restored_from_overwritten(&self, effects: &[Effect]) -> Registers {
+        let (mut registers, mut address) = (0, Value::Unknown);
+        for &effect in effects {
+            match effect {
+                Effect::Address(base) => address = self.get(base),
+                Effect::Load(to, offset)
+                    if self.slots.contains(&(address.offset_by(offset), Value::Overwritten(to))) =>
+                {
+                    registers |= 1 << to;
+                }
+                _ => {}
+            }
+        }
+        registers
     }
 
     /// The rule that holds here, or why there is none.
@@ -359,7 +397,10 @@ impl State {
     }
 
     /// What a table's rule gets wrong here. Nothing is said of what is not known.
-    pub fn mismatch(&self, table: &Rule, own: &Rule, is_call: bool) -> Option<String> {
+    ///
+    /// The function restores the `trusted` registers from slots that a store may reach. Compilers leave such stores on
+    /// paths that cannot be taken, and if one were taken, the fault would be the code's and not the table's.
+    pub fn mismatch(&self, table: &Rule, own: &Rule, is_call: bool, trusted: Registers) -> Option<String> {
         let isa = self.isa;
         if table == own {
             return None;
@@ -383,7 +424,11 @@ impl State {
             }
         }
 
+        let is_trusted = |register: Register, offset| {
+            trusted >> register & 1 == 1 && self.slots.contains(&(Value::Stack(offset), Value::Overwritten(register)))
+        };
         let is_misplaced = |register: Register| match table.place(register) {
+            Place::Slot(offset) if is_trusted(register, offset) => false,
             Place::Slot(offset) => self.load(Value::Stack(offset)) != Value::Entry(register),
             Place::Register(holder) => self.get(holder) != Value::Entry(register),
             Place::Lost => false,

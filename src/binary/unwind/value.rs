@@ -20,11 +20,21 @@ pub enum Value {
     Code(u32),
     /// The way back from a local subroutine, as the index of an instruction.
     Return(u32),
+    /// Only in a slot: this register was saved there, and on some path a store has gone over it since.
+    Overwritten(Register),
 }
 
 impl Value {
     pub fn is_on_stack(self) -> bool {
         matches!(self, Self::Stack(_) | Self::Inner(_))
+    }
+
+    /// What a slot that holds this is known to hold after a store over it.
+    pub fn overwritten(self) -> Option<Self> {
+        match self {
+            Self::Entry(register) | Self::Overwritten(register) => Some(Self::Overwritten(register)),
+            _ => None,
+        }
     }
 
     pub fn offset_by(self, more: i32) -> Self {
