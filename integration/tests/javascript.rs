@@ -103,7 +103,7 @@ fn a_script_that_is_linked_here_is_lowered_unless_it_cannot_be() {
 fn a_bare_engine_lacks_the_browsers_built_ins_too() {
     let project = Project::new(
         r#"device "jsc" { browser "safari" "15"; }; device "node" { browser "chrome" "91"; }; device "pixel-8"
-        target "app" toolchain="emscripten" { sources "main.c"; flags "-O1"; }"#,
+        target "app" toolchain="emscripten" { sources "main.c"; flags "-O2"; }"#,
     );
     project.write("main.c", "#include <emscripten.h>\nint main(void) { return EM_ASM_INT(return [0].at(0)); }");
     let report = project.json("build", 1);

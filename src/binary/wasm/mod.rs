@@ -172,8 +172,8 @@ impl Module {
             ("the device's browser", self.features_setting)
         };
         let message = format!("{name} uses the wasm feature `{feature}`{user}, which {engine} lacks");
-        let fix = "move the flag that turns it on into an `on` block for the devices that have it; \
-                   if a library brings it, take a build of that library without it";
+        let fix = "build it without that feature for this device, and its libraries too: \
+                   move the flag into an `on` block, or let the page choose between two modules";
         Finding { symbol: function, ..Finding::error(Code::WasmFeature, message) }.setting(setting).fix(fix)
     }
 }
