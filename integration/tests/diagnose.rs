@@ -65,7 +65,9 @@ fn logs_are_read_as_they_were_saved() {
         assert_eq!(project.json("diagnose crash.log", 1).error("trampolines-exhausted")["line"], 2);
     }
     assert_eq!(project.sh(r#"echo all is well | "$HANDHELD" diagnose -"#), "no known failure in 1 line\n");
-    project.sh("gzip crash.log");
+    assert_eq!(project.sh(r#"printf 'a\nb\0\n' | "$HANDHELD" diagnose -"#), "no known failure in 2 lines\n");
+    // The header has the file's time, and the first byte of this one is a line feed.
+    project.sh("touch -d @1798761482 crash.log && gzip crash.log");
     assert_has(&project.run("diagnose crash.log.gz", 2).0, "it is not text");
     assert_has(&project.run("diagnose absent.log", 2).0, "absent.log");
 }

@@ -19,6 +19,8 @@ use crate::model::{Advice, Device, Finding, Findings, Key, Place, Setting, Setti
 const MOST_FINDINGS: usize = 100;
 /// Of a line, around the words that were recognised.
 const CONTEXT: usize = 60;
+/// How much of a file tells whether it is text.
+const START: usize = 8 << 10;
 
 struct LogReader<'a> {
     name: &'a str,
@@ -78,16 +80,18 @@ impl<'a> LogReader<'a> {
     }
 
     fn read(mut self, log: &mut dyn Read) -> Result<(Vec<Finding>, usize)> {
-        let mut is_binary = false;
+        let mut start = Vec::new();
         let count = lines::for_each(log, |piece, line| {
-            is_binary |= line == 1 && piece.contains(&0);
+            if start.len() < START {
+                start.extend(piece.iter().chain(b"\n"));
+            }
             if !self.continue_report(piece) && self.known.may_be_in(piece) {
                 self.start_report(&String::from_utf8_lossy(piece), line);
             }
         })?;
         self.finish_report();
 
-        ensure!(!is_binary || !self.found.is_empty(), "it is not text; unpack it, or save it as UTF-8");
+        ensure!(!is_binary(&start) || !self.found.is_empty(), "it is not text; unpack it, or save it as UTF-8");
         Ok((self.found.into_iter().map(Found::into_finding).collect(), count))
     }
 
@@ -200,6 +204,12 @@ impl<'a> LogReader<'a> {
             format!("try `{}` (`handheld fit` measures it)", key.written(&key.with_number(value)))
         }
     }
+}
+
+/// Compressed data has line ends by chance, even in its header. A log may have a stray NUL, or a stray byte of Latin-1.
+fn is_binary(start: &[u8]) -> bool {
+    let mut first_line = start.iter().take_while(|&&byte| byte != b'\n');
+    first_line.any(|&byte| byte == 0) || (start.contains(&0) && str::from_utf8(start).is_err())
 }
 
 /// A finding for which no value would do counts as needing more than any other.
