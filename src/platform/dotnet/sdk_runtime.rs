@@ -142,8 +142,8 @@ impl Emulator for SdkRuntime {
             causes.push(Finding::error(Code::UnexpectedExit, message).fix("mend the program"));
         }
 
-        let heap_series: Vec<u64> =
-            report.lines().filter_map(|line| line.strip_prefix("heap ")?.parse().ok()).collect();
+        let peaks = report.lines().filter_map(|line| line.strip_prefix("heap ")?.parse::<u64>().ok());
+        let heap_series: Vec<u64> = peaks.map(|size| size.saturating_add(NURSERY)).collect();
         let mut usage = Usage::default();
         if !has("missed-collections") {
             usage = Usage { heap: heap_series.last().copied(), heap_series, ..usage };

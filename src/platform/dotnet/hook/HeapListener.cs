@@ -8,7 +8,6 @@ sealed class HeapListener : EventListener
 {
     const EventKeywords Collector = (EventKeywords)0x1;
     const int CollectionStarted = 1, SizesAfterCollection = 4, Allocated = 10;
-    const long Nursery = 4 << 20;
     static readonly string[] Generations = ["GenerationSize0", "GenerationSize1", "GenerationSize2", "GenerationSize3", "GenerationSize4"];
 
     readonly object progress = new();
@@ -64,7 +63,7 @@ sealed class HeapListener : EventListener
         if (size > peak)
         {
             peak = size;
-            StartupHook.Write($"heap {peak + Nursery}");
+            StartupHook.Write($"heap {peak}");
         }
     }
 
